@@ -1,0 +1,133 @@
+"""Timing whole commands, and what every benchmark shares."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+WORK = Path(os.environ.get("BENCHMARK_DIR", Path(__file__).parent / "work")).absolute()
+EGSFLOW = [sys.executable, "-m", "egsflow"]
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_mb: float
+    """Of the largest single process."""
+    read_mb: float
+    """From the disk, not from the page cache."""
+
+
+def run(command: Command, cwd: Path | None = None) -> Usage:
+    """GNU time measures the memory, because a child of this process inherits its peak."""
+    started = time.perf_counter()
+    result = subprocess.run(
+        ["time", "-f", "%M %I", *command],
+        cwd=cwd,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        check=False,
+    )
+    seconds = time.perf_counter() - started
+    if result.returncode:
+        sys.exit(f"{command[:4]} failed:\n{result.stderr[-2000:]}")
+    kibibytes, blocks = map(int, result.stderr.splitlines()[-1].split())
+    return Usage(seconds, kibibytes * 1024 / 1e6, blocks * 512 / 1e6)
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def remove(path: Path) -> Path:
+    """Remove earlier output and let the disk settle, so that no run pays for the last."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    os.sync()
+    time.sleep(1)
+    return path
+
+
+def set_cache(directory: Path, warm: bool) -> None:
+    """Put a directory's files into the page cache, or drop them from it."""
+    os.sync()
+    for path in filter(Path.is_file, directory.rglob("*")):
+        with open(path, "rb", buffering=0) as stream:
+            if warm:
+                while stream.read(1 << 20):
+                    pass
+            else:
+                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def directory_size(directory: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(directory):
+        for name in names:
+            try:
+                total += os.lstat(os.path.join(folder, name)).st_size
+            except FileNotFoundError:
+                continue
+    return total
+
+
+@contextmanager
+def watching_size(directory: Path) -> Iterator[list[int]]:
+    """Samples of a directory's size while the block runs, and one after it."""
+    samples: list[int] = []
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.25):
+            samples.append(directory_size(directory))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
+        samples.append(directory_size(directory))
+
+
+def write_and_sync(num_bytes: int) -> float:
+    """Seconds to put that many bytes on the disk: the floor for any program that syncs."""
+    path, block = remove(WORK / "floor.bin"), os.urandom(8 << 20)
+
+    def write() -> None:
+        with open(path, "wb", buffering=0) as stream:
+            for _ in range(num_bytes // len(block) + 1):
+                stream.write(block)
+            os.fsync(stream.fileno())
+
+    seconds = seconds_for(write)
+    remove(path)
+    return seconds
+
+
+def require_programs(*names: str) -> None:
+    for name in ("time", *names):
+        if not shutil.which(name):
+            sys.exit(f"{name} is not on PATH; see docs/performance.md")
+
+
+def report(label: str, text: str) -> None:
+    print(f"{label:44}{text}", flush=True)
+
+
+def spread(seconds: Sequence[float]) -> str:
+    return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"

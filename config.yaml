@@ -1,0 +1,45 @@
+# Settings for `snakemake`. Override them with `--config name=value` or `--configfile`.
+# The defaults are those of Kaldi's get_egs.sh; docs/settings.md says more.
+
+# The Kaldi data directory to read and the egs directory to write. Give both or neither.
+data: example/data
+egs_dir: example/egs
+
+# Each training archive has one chunk length, drawn from this range. The longest chunk must fit
+# in most speakers' utterances. VoxCeleb recipes use 200 to 400.
+min_frames_per_chunk: 50
+max_frames_per_chunk: 300
+
+# There are (training frames x num_repeats / frames_per_iter) + 1 archives. Each holds
+# num_repeats examples of every speaker, unless it reaches frames_per_iter first. Tune the two
+# with a dry run, which prints the archives, their size and the share of the corpus they hold.
+frames_per_iter: 10000000
+num_repeats: 1
+
+# Utterances kept out of training for validation; as many again form the training subset.
+# A diagnostic archive has one example per speaker, so more utterances give steadier figures.
+num_heldout_utts: 100
+# Archives in each diagnostic set, with chunks from the shortest to the longest.
+num_diagnostic_archives: 3
+# Caps the frames in each of them. Raise it along with num_heldout_utts.
+frames_per_iter_diagnostic: 100000
+
+# Change it for another draw. The same seed gives the same bytes on any machine.
+seed: 123
+
+# false stores floats, at four times the size.
+compress: true
+# false keeps the values of compressed features exactly, and is faster.
+# true compresses each chunk a second time, as Kaldi does, for Kaldi's exact bytes.
+requantize: false
+
+# The rest never changes the output.
+
+# Most archives dumped at once. Raise it as far as your disks keep up.
+nj: 6
+# Memory for a dump job's output. More means fewer passes over the feature files.
+buffer_mb: 256
+# run.pl runs jobs here. A Kaldi wrapper, such as "queue.pl --mem 4G", submits them.
+cmd: run.pl
+# Accepted and ignored: whatever is missing or outdated is rebuilt.
+stage: 0

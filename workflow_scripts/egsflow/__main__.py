@@ -1,0 +1,3 @@
+from egsflow.cli.main import main
+
+main(prog_name="egsflow")

@@ -1,0 +1,1 @@
+"""The `egsflow` command: argument parsing only."""

@@ -1,0 +1,59 @@
+"""`egsflow get-egs`."""
+
+from typing import Any
+
+import click
+
+from egsflow.cli.config_file import read_config_file
+from egsflow.plan.settings import ALIASES, setting_fields
+from egsflow.workflow.driver import run_workflow
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _setting_options() -> list[click.Parameter]:
+    """Values stay text here: the settings model is the one place that checks them."""
+    metavars: dict[object, str] = {bool: "true|false", int: "INTEGER", float: "NUMBER"}
+    options: list[click.Parameter] = []
+    for name, setting in setting_fields().items():
+        flags = [_flag(name), *(_flag(alias) for alias in ALIASES if ALIASES[alias] == name)]
+        description = setting.metadata["description"]
+        if setting.default is not None:
+            description += f"  [default: {str(setting.default).lower()}]"
+        metavar = metavars.get(setting.type, "TEXT")
+        options.append(click.Option([*flags, name], metavar=metavar, help=description))
+    return options
+
+
+@click.command(
+    "get-egs",
+    params=_setting_options(),
+    context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")},
+)
+@click.option(
+    "--config",
+    multiple=True,
+    metavar="FILE",
+    help="Settings as name=value lines; flags override them.",
+)
+@click.option("--dry-run", "-n", is_flag=True, help="Print the plan and the jobs; write nothing.")
+@click.option("--profile", metavar="NAME|DIR", help="A Snakemake profile: slurm, sge or your own.")
+@click.argument("data")
+@click.argument("egs_dir")
+def command(
+    data: str,
+    egs_dir: str,
+    config: tuple[str, ...],
+    dry_run: bool,
+    profile: str | None,
+    **flags: Any,
+) -> None:
+    """Turn a data directory into an egs directory, as Kaldi's get_egs.sh does.
+
+    The same command again continues an interrupted run, or rebuilds what is outdated.
+    """
+    values = {name: value for path in config for name, value in read_config_file(path).items()}
+    values |= {name: value for name, value in flags.items() if value is not None}
+    raise SystemExit(run_workflow({"data": data, "egs_dir": egs_dir, **values}, dry_run, profile))

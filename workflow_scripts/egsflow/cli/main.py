@@ -1,0 +1,39 @@
+"""The command group."""
+
+import importlib
+import logging
+from typing import Any
+
+import click
+
+from egsflow.workflow.messages import PREFIX, exit_on_error
+
+_COMMANDS = ("get-egs", "dump-egs")
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs: start-up time counts in a pipe of programs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(
+            f"egsflow.cli.{cmd_name.replace('-', '_')}"
+        ).command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with exit_on_error():
+            return super().invoke(ctx)
+
+
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(package_name="egsflow")
+def main() -> None:
+    """Make, check and rearrange Kaldi training examples (egs)."""
+    logging.basicConfig(format=f"{PREFIX}warning: %(message)s", level=logging.WARNING)

@@ -1,0 +1,74 @@
+"""Write, sync, rename: no reader ever sees half a file."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from egsflow.errors import EgsflowError
+
+PARTIAL_SUFFIX = ".egsflow-partial"
+
+
+def partial_path(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose bytes appear under `path` only if the block ends without an error."""
+    partial = partial_path(path)
+    try:
+        with open(partial, "xb", buffering=1 << 16) as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(partial, path)
+    except OSError as error:
+        if error.filename not in (None, str(partial)):
+            raise
+        raise EgsflowError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as stream:
+        stream.write(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, json.dumps(content, indent=1).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise EgsflowError(f"{path} is damaged: {error}") from None
+
+
+def write_symlink(path: Path, target: str) -> None:
+    partial = partial_path(path)
+    partial.symlink_to(target)
+    os.replace(partial, path)
+
+
+def sync_directory(path: Path) -> None:
+    """Make the renames and removals so far survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def size_of(path: Path | str) -> int | None:
+    """The size of a file or of a link's target; None if there is none."""
+    try:
+        return os.stat(path).st_size
+    except (FileNotFoundError, NotADirectoryError):
+        return None

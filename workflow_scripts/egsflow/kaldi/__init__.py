@@ -1,0 +1,1 @@
+"""Kaldi's formats: bytes to arrays and back."""

@@ -1,0 +1,122 @@
+"""Kaldi's compressed matrices: CM, CM2 and CM3."""
+
+import math
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from egsflow.errors import EgsflowError
+
+HEADER = struct.Struct("<ffii")
+BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
+MAX_TWO_BYTE_ROWS = 8
+PERCENTILE_BYTES = 8
+
+
+def data_size(form: str, rows: int, columns: int) -> int:
+    """The bytes after the header."""
+    if form == BY_COLUMN:
+        return columns * (PERCENTILE_BYTES + rows)
+    return rows * columns * (2 if form == TWO_BYTE else 1)
+
+
+def fresh_form(rows: int) -> str:
+    return BY_COLUMN if rows > MAX_TWO_BYTE_ROWS else TWO_BYTE
+
+
+@dataclass(slots=True)
+class CompressedMatrix:
+    """A matrix as Kaldi stores it. `numpy.asarray(matrix)` gives Kaldi's values, bit for bit."""
+
+    form: str
+    minimum: float
+    range: float
+    shape: tuple[int, int]
+    data: bytes
+
+    def __repr__(self) -> str:
+        return f"CompressedMatrix(form={self.form!r}, shape={self.shape})"
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        values = np.empty(self.shape, np.float32)
+        decode_rows(self, 0, values)
+        return np.asarray(values, dtype)
+
+
+def column_codes(matrix: CompressedMatrix) -> NDArray[np.uint8]:
+    """The (columns, rows) codes of a CM matrix."""
+    rows, columns = matrix.shape
+    return np.ndarray((columns, rows), np.uint8, matrix.data, PERCENTILE_BYTES * columns)
+
+
+def _row_codes(matrix: CompressedMatrix) -> np.ndarray:
+    return np.ndarray(matrix.shape, "<u2" if matrix.form == TWO_BYTE else "u1", matrix.data)
+
+
+def header_bytes(matrix: CompressedMatrix, rows: int) -> bytes:
+    """The token and header that `rows` rows of the matrix would have."""
+    header = HEADER.pack(matrix.minimum, matrix.range, rows, matrix.shape[1])
+    return b"%b %b" % (matrix.form.encode(), header)
+
+
+def decode_rows(matrix: CompressedMatrix, first: int, out: NDArray[np.float32]) -> None:
+    if matrix.form == BY_COLUMN:
+        from egsflow.kaldi import kernels
+
+        data = np.frombuffer(matrix.data, np.uint8)
+        kernels.decode(data, matrix.minimum, matrix.range, matrix.shape[0], first, out)
+        return
+    with np.errstate(all="ignore"):
+        step = np.float32(matrix.range * (1.0 / (65535.0 if matrix.form == TWO_BYTE else 255.0)))
+        np.multiply(_row_codes(matrix)[first : first + len(out)], step, out=out)
+        out += np.float32(matrix.minimum)
+
+
+def crop(matrix: CompressedMatrix, rows: range, columns: range) -> CompressedMatrix:
+    """Part of a matrix with exactly the stored values: the same headers, fewer codes."""
+    row_slice, column_slice = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+    if matrix.form == BY_COLUMN:
+        data = matrix.data[PERCENTILE_BYTES * columns.start : PERCENTILE_BYTES * columns.stop]
+        data += column_codes(matrix)[column_slice, row_slice].tobytes()
+    else:
+        data = _row_codes(matrix)[row_slice, column_slice].tobytes()
+    shape = (len(rows), len(columns))
+    return CompressedMatrix(matrix.form, matrix.minimum, matrix.range, shape, data)
+
+
+def compress(values: ArrayLike) -> CompressedMatrix:
+    """What Kaldi's automatic compression makes of a matrix."""
+    from egsflow.kaldi import kernels
+
+    array = np.require(values, np.float32, ["C", "A", "W"])
+    if array.ndim != 2 or array.size == 0:
+        raise EgsflowError(f"cannot compress an array of shape {array.shape}")
+    if not np.isfinite(array).all():
+        raise EgsflowError("cannot compress a matrix with NaN or Inf")
+    rows, columns = array.shape
+    form = fresh_form(rows)
+    data = np.empty(data_size(form, rows, columns), np.uint8)
+    minimum, span = kernels.compress(array, form == TWO_BYTE, data)
+    if not math.isfinite(span):
+        raise EgsflowError("cannot compress a matrix whose range of values overflows a float")
+    return CompressedMatrix(form, minimum, span, (rows, columns), data.tobytes())
+
+
+def requantize(matrix: CompressedMatrix, first: int, count: int) -> CompressedMatrix:
+    """What Kaldi gets by decoding `count` rows and compressing them afresh."""
+    rows, columns = matrix.shape
+    if matrix.form == fresh_form(count) == BY_COLUMN:
+        from egsflow.kaldi import kernels
+
+        old = np.frombuffer(matrix.data, np.uint8)
+        new = np.empty(data_size(BY_COLUMN, count, columns), np.uint8)
+        minimum, span = kernels.requantize(
+            old, matrix.minimum, matrix.range, rows, columns, first, count, new
+        )
+        if math.isfinite(span):
+            return CompressedMatrix(BY_COLUMN, minimum, span, (count, columns), new.tobytes())
+    values = np.empty((count, columns), np.float32)
+    decode_rows(matrix, first, values)
+    return compress(values)

@@ -1,0 +1,107 @@
+"""Feature matrices in every form that Kaldi reads, kept in their stored form."""
+
+from dataclasses import dataclass
+
+from egsflow.kaldi import compression, numpy_entries
+from egsflow.kaldi.locations import WHOLE, Location, is_pipe, window_ranges
+from egsflow.kaldi.matrices import (
+    MAX_HEADER_BYTES,
+    Matrix,
+    MatrixHeader,
+    check_finite,
+    crop,
+    read_header,
+    read_matrix,
+)
+from egsflow.kaldi.random_access import OpenFiles
+from egsflow.kaldi.readers import BINARY_MARK, BinaryReader, FormatError, Reader, TruncatedError
+
+# Of a larger matrix, such as a whole meeting's, only the rows that are asked for are read.
+_MAX_WHOLE_READ = 1 << 20
+
+
+def read_features(reader: Reader) -> Matrix:
+    """Parse one entry of a feature table."""
+    if not isinstance(reader, BinaryReader):
+        start = reader.buffer[reader.position : reader.position + 3]
+        if start == b"PKL":
+            raise FormatError(
+                "the entry is a Python pickle, which can run code and is never loaded; "
+                "store the features as Kaldi matrices"
+            )
+        if start == numpy_entries.MARK:
+            binary = BinaryReader(reader.buffer, reader.position)
+            matrix = numpy_entries.read_numpy_entry(binary)
+            reader.position = binary.position
+            return matrix
+    return read_matrix(reader)
+
+
+@dataclass(slots=True)
+class PagedMatrix:
+    """A window of a binary matrix whose values are still on disk."""
+
+    files: OpenFiles
+    path: str
+    data_offset: int
+    header: MatrixHeader
+    rows: range
+    columns: range
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def load(self, first: int, count: int) -> Matrix:
+        header, first = self.header, self.rows[first]
+
+        def read(offset: int, size: int) -> bytes:
+            return self.files.read_exactly(self.path, self.data_offset + offset, size)
+
+        if header.form == compression.BY_COLUMN:
+            percentiles = compression.PERCENTILE_BYTES * header.columns
+            data = read(0, percentiles) + b"".join(
+                read(percentiles + column * header.rows + first, count)
+                for column in range(header.columns)
+            )
+        else:
+            row_size = header.data_size() // header.rows
+            data = read(first * row_size, count * row_size)
+        matrix = crop(header._replace(rows=count).with_data(data), range(count), self.columns)
+        check_finite(matrix)
+        return matrix
+
+
+class FeatureFiles(OpenFiles):
+    def open_matrix(
+        self, location: Location, max_read: int = _MAX_WHOLE_READ
+    ) -> Matrix | PagedMatrix:
+        """The matrix at a location, checked for NaN; on disk still if above `max_read` bytes."""
+        path, offset, window = location
+        start = b""
+        if not is_pipe(path):
+            start = self.read_up_to(path, offset, len(BINARY_MARK) + MAX_HEADER_BYTES)
+        if start.startswith(BINARY_MARK):
+            reader = BinaryReader(start, len(BINARY_MARK))
+            header = read_header(reader)
+            offset, size = offset + reader.position, header.data_size()
+            if size > max_read:
+                if offset + size > self.size(path):
+                    raise TruncatedError(size)
+                ranges = window_ranges(window, (header.rows, header.columns))
+                return PagedMatrix(self, path, offset, header, *ranges)
+            matrix = header.with_data(self.read_exactly(path, offset, size))
+        else:
+            matrix = self.parse(location, read_features)
+        if window != WHOLE:
+            matrix = crop(matrix, *window_ranges(window, matrix.shape))
+        check_finite(matrix)
+        return matrix
+
+    def read_matrix(self, location: Location) -> Matrix:
+        matrix = self.open_matrix(location)
+        return matrix.load(0, matrix.shape[0]) if isinstance(matrix, PagedMatrix) else matrix
+
+    def read_shape(self, location: Location) -> tuple[int, int]:
+        rows, columns = self.open_matrix(location, max_read=0).shape
+        return rows, columns

@@ -1,0 +1,246 @@
+"""The arithmetic of Kaldi's matrix compression, compiled.
+
+Equal bytes need Kaldi's own mix of float and double, so every cast here matters and fast-math
+stays off. Importing Numba takes most of a second: import this module where it is first needed.
+
+`data` is always a CM matrix after its 16-byte header: four 16-bit percentiles per column, then
+the codes, column by column.
+"""
+
+import numpy as np
+from numba import float32, float64, int32, njit, uint8, uint64
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Knots = tuple[float, float, float, float]
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@kernel
+def _put_uint16(out: Bytes, at: int, value: int) -> None:
+    out[at] = value & 255
+    out[at + 1] = value >> 8
+
+
+@kernel
+def _knots(data: Bytes, column: int, minimum: float, span: float) -> Knots:
+    """The values of a column's 0th, 25th, 75th and 100th percentiles."""
+    step = span * float32(1.52590218966964e-05)
+    at = 8 * column
+    return (
+        minimum + step * float32(data[at] + 256 * data[at + 1]),
+        minimum + step * float32(data[at + 2] + 256 * data[at + 3]),
+        minimum + step * float32(data[at + 4] + 256 * data[at + 5]),
+        minimum + step * float32(data[at + 6] + 256 * data[at + 7]),
+    )
+
+
+@kernel
+def _between(low: float, high: float, steps: int, step_size: float) -> float:
+    return float32(float64(low) + float64((high - low) * float32(int32(steps))) * step_size)
+
+
+@kernel
+def _value_of(code: int, knots: Knots) -> float:
+    if code <= 64:
+        return _between(knots[0], knots[1], code, 1 / 64.0)
+    if code <= 192:
+        return _between(knots[1], knots[2], code - 64, 1 / 128.0)
+    return _between(knots[2], knots[3], code - 192, 1 / 63.0)
+
+
+@kernel
+def _fill_values(knots: Knots, table: Floats) -> None:
+    """`_value_of` for all codes, in loops without branches so that they vectorize."""
+    for step in range(64):
+        table[step] = _between(knots[0], knots[1], step, 1 / 64.0)
+    for step in range(128):
+        table[64 + step] = _between(knots[1], knots[2], step, 1 / 128.0)
+    for step in range(64):
+        table[192 + step] = _between(knots[2], knots[3], step, 1 / 63.0)
+    table[64] = _value_of(64, knots)
+    table[192] = _value_of(192, knots)
+
+
+@kernel
+def _encode(values: Floats, knots: Knots, codes: Bytes) -> None:
+    p0, p25, p75, p100 = knots
+    for index in range(len(values)):
+        value = values[index]
+        is_low, is_middle = value < p25, value < p75
+        low = p0 if is_low else (p25 if is_middle else p75)
+        high = p25 if is_low else (p75 if is_middle else p100)
+        steps = float32(64) if is_low else (float32(128) if is_middle else float32(63))
+        first = float32(0) if is_low else (float32(64) if is_middle else float32(192))
+        scaled = (value - low) / (high - low) * steps
+        # Kaldi's cast of NaN or of a huge value gives the lowest integer on x86.
+        scaled = scaled if (scaled > 0) & (scaled < float32(2**31)) else float32(0)
+        scaled = scaled if scaled < steps else steps
+        codes[index] = uint8(int32(first) + int32(float64(scaled) + 0.5))
+
+
+@kernel
+def _to_uint16(value: float, minimum: float, span: float) -> int:
+    fraction = min(max((value - minimum) / span, float32(0)), float32(1))
+    return int32(float64(fraction * float32(65535)) + 0.499)
+
+
+@kernel
+def _span(minimum: float, maximum: float) -> float:
+    if maximum == minimum:
+        maximum = float32(float64(minimum) + (1.0 + abs(float64(minimum))))
+    return maximum - minimum
+
+
+@kernel
+def _put_percentiles(out: Bytes, column: int, p0: int, p25: int, p75: int, p100: int) -> None:
+    p0 = min(p0, 65532)
+    p25 = min(max(p25, p0 + 1), 65533)
+    p75 = min(max(p75, p25 + 1), 65534)
+    for place, value in enumerate((p0, p25, p75, max(p100, p75 + 1))):
+        _put_uint16(out, 8 * column + 2 * place, value)
+
+
+@kernel
+def _bin_of_rank(counts: NDArray[np.int32], rank: int) -> tuple[int, int]:
+    """The bin that holds the item of that rank, and the item's rank within the bin."""
+    place = 0
+    while rank >= counts[uint64(place)]:
+        rank -= counts[uint64(place)]
+        place += 1
+    return place, rank
+
+
+@kernel
+def _select(
+    levels: NDArray[np.int32], coarse: NDArray[np.int32], rank: int, fine: NDArray[np.int32]
+) -> int:
+    """The 16-bit level of that rank, given the histogram of the levels' high bytes."""
+    high, rank = _bin_of_rank(coarse, rank)
+    fine[:] = 0
+    for level in levels:
+        if level >> 8 == high:
+            fine[uint64(level & 255)] += 1
+    return 256 * high + _bin_of_rank(fine, rank)[0]
+
+
+@kernel
+def decode(data: Bytes, minimum: float, span: float, rows: int, first: int, out: Floats) -> None:
+    """Decode `len(out)` rows, from row `first` on, of a matrix that has `rows` rows."""
+    count, columns = out.shape
+    table = np.empty(256, np.float32)
+    for column in range(columns):
+        knots = _knots(data, column, float32(minimum), float32(span))
+        start = 8 * columns + column * rows + first
+        codes = data[start : start + count]
+        if count < 32:
+            for row in range(count):
+                out[row, column] = _value_of(codes[row], knots)
+        else:
+            _fill_values(knots, table)
+            for row in range(count):
+                out[row, column] = table[codes[row]]
+
+
+@kernel
+def compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float]:
+    """Write what follows the header of a CM matrix or, with `two_bytes`, of a CM2 matrix.
+
+    Returns the header's minimum and range.
+    """
+    rows, columns = values.shape
+    flat = values.reshape(-1)
+    minimum = maximum = flat[0]
+    for value in flat:
+        minimum = value if value < minimum else minimum
+        maximum = value if value > maximum else maximum
+    span = _span(minimum, maximum)
+    if not np.isfinite(span):
+        return minimum, span
+    if two_bytes:
+        for index in range(len(flat)):
+            _put_uint16(out, 2 * index, _to_uint16(flat[index], minimum, span))
+        return minimum, span
+
+    column_values = np.empty(rows, np.float32)
+    levels = np.empty(rows, np.int32)
+    coarse, fine = np.empty(256, np.int32), np.empty(256, np.int32)
+    for column in range(columns):
+        for row in range(rows):
+            column_values[row] = values[row, column]
+        # Quantizing keeps the order, so percentiles can be found by counting levels.
+        lowest, highest = int32(65535), int32(0)
+        for row in range(rows):
+            levels[row] = level = _to_uint16(column_values[row], minimum, span)
+            lowest, highest = min(lowest, level), max(highest, level)
+        coarse[:] = 0
+        for level in levels:
+            coarse[uint64(level >> 8 & 255)] += 1
+        p25 = _select(levels, coarse, rows // 4, fine)
+        p75 = _select(levels, coarse, 3 * (rows // 4), fine)
+        _put_percentiles(out, column, lowest, p25, p75, highest)
+        start = 8 * columns + column * rows
+        _encode(column_values, _knots(out, column, minimum, span), out[start : start + rows])
+    return minimum, span
+
+
+@kernel
+def requantize(
+    data: Bytes,
+    minimum: float,
+    span: float,
+    rows: int,
+    columns: int,
+    first: int,
+    count: int,
+    out: Bytes,
+) -> tuple[float, float]:
+    """`compress` of `decode`, for more than eight rows, without leaving the 256 codes.
+
+    This needs values that rise with their codes, which rounding can spoil in a nearly constant
+    column. The range returned is then NaN, and the caller takes the long way.
+    """
+    minimum, span = float32(minimum), float32(span)
+    counts = np.empty(256, np.int32)
+    quartiles = np.empty((columns, 4), np.float32)
+    for column in range(columns):
+        knots = _knots(data, column, minimum, span)
+        if not (
+            knots[0] <= knots[1] <= knots[2] <= knots[3]
+            and _value_of(64, knots) <= _value_of(65, knots)
+            and _value_of(192, knots) <= _value_of(193, knots)
+        ):
+            return minimum, float32(np.nan)
+        start = 8 * columns + column * rows + first
+        counts[:] = 0
+        for code in data[start : start + count]:
+            counts[code] += 1
+        highest = 255
+        while counts[highest] == 0:
+            highest -= 1
+        lower, within = _bin_of_rank(counts, count // 4)
+        upper = lower + _bin_of_rank(counts[lower:], within + 2 * (count // 4))[0]
+        for place, code in enumerate((_bin_of_rank(counts, 0)[0], lower, upper, highest)):
+            quartiles[column, place] = _value_of(code, knots)
+
+    new_minimum = quartiles[:, 0].min()
+    new_span = _span(new_minimum, quartiles[:, 3].max())
+    table, new_codes = np.empty(256, np.float32), np.empty(256, np.uint8)
+    for column in range(columns):
+        _put_percentiles(
+            out,
+            column,
+            _to_uint16(quartiles[column, 0], new_minimum, new_span),
+            _to_uint16(quartiles[column, 1], new_minimum, new_span),
+            _to_uint16(quartiles[column, 2], new_minimum, new_span),
+            _to_uint16(quartiles[column, 3], new_minimum, new_span),
+        )
+        _fill_values(_knots(data, column, minimum, span), table)
+        _encode(table, _knots(out, column, new_minimum, new_span), new_codes)
+        start, target = 8 * columns + column * rows + first, 8 * columns + column * count
+        old, new = data[start : start + count], out[target : target + count]
+        for row in range(count):
+            new[row] = new_codes[old[row]]
+    return new_minimum, new_span

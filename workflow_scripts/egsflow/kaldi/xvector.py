@@ -1,0 +1,91 @@
+"""The nnet3 example of x-vector training: a chunk of features and one speaker label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi import compression, nnet3
+from egsflow.kaldi.compression import CompressedMatrix
+from egsflow.kaldi.matrices import Matrix, MatrixHeader, SparseMatrix, copy_rows, write_matrix
+from egsflow.kaldi.nnet3 import Nnet3Example, NnetIo
+from egsflow.kaldi.readers import INT32
+from egsflow.kaldi.writers import BinaryWriter, object_writer
+
+# Segment times are rounded, so a table of lengths may be off by this many frames.
+LENGTH_TOLERANCE = 3
+
+
+def chunk_key(utterance: bytes, start: int, length: int, label: int) -> bytes:
+    return b"%b-%d-%d-%d" % (utterance, start, length, label)
+
+
+def chunk_example(chunk: Matrix, label: int, num_labels: int) -> Nnet3Example:
+    indexes = np.zeros((chunk.shape[0], 3), np.int32)
+    indexes[:, 1] = np.arange(len(indexes))
+    output = NnetIo("output", indexes[:1], SparseMatrix([[(label, 1.0)]], num_labels))
+    return Nnet3Example([NnetIo("input", indexes, chunk), output])
+
+
+def fitted_start(start: int, length: int, rows: int) -> int:
+    """Where a chunk starts once it has moved back, as in Kaldi, to fit the matrix."""
+    if rows < length:
+        raise EgsflowError(f"the matrix has {rows} frames, fewer than its chunk of {length}")
+    if start + length > rows + LENGTH_TOLERANCE:
+        raise EgsflowError(f"a chunk ends at frame {start + length}, but the matrix has {rows}")
+    return min(start, rows - length)
+
+
+def matrix_bytes(matrix: Matrix) -> bytes:
+    writer = BinaryWriter()
+    write_matrix(writer, matrix)
+    return writer.value()
+
+
+@dataclass(frozen=True)
+class ChunkCoding:
+    """How a chunk is stored."""
+
+    compress: bool
+    requantize: bool
+
+    def slices(self, matrix: Matrix, length: int) -> bool:
+        """Whether chunks keep the matrix's own codes."""
+        return (
+            self.compress
+            and not self.requantize
+            and isinstance(matrix, CompressedMatrix)
+            and matrix.form == compression.fresh_form(length) == compression.BY_COLUMN
+        )
+
+    def cut(self, matrix: Matrix, start: int, length: int) -> Matrix:
+        if isinstance(matrix, CompressedMatrix) and self.compress:
+            if self.slices(matrix, length):
+                rows = range(start, start + length)
+                return compression.crop(matrix, rows, range(matrix.shape[1]))
+            return compression.requantize(matrix, start, length)
+        values = np.empty((length, matrix.shape[1]), np.float32)
+        copy_rows(matrix, start, values)
+        return compression.compress(values) if self.compress else values
+
+
+class RecordFrame:
+    """What surrounds the matrix in a binary record, from the space after the key on.
+
+    It is cut from a real record, so the layout stays the business of `nnet3`.
+    """
+
+    def __init__(self, length: int, dim: int, num_labels: int, compress: bool) -> None:
+        header = MatrixHeader(compression.fresh_form(length) if compress else "FM", length, dim)
+        blank = header.with_data(bytes(header.data_size()))
+        marked_label = INT32.unpack(b"MARK")[0]
+        writer = object_writer(text=False)
+        nnet3.write_example(writer, chunk_example(blank, marked_label, num_labels))
+        record = b" " + writer.value()
+        self.head, matrix, tail = record.partition(matrix_bytes(blank))
+        self._before_label, _, self._after_label = tail.rpartition(b"MARK")
+        self.matrix_size = len(matrix)
+        self.size = len(record)
+
+    def tail(self, label: int) -> bytes:
+        return self._before_label + INT32.pack(label) + self._after_label

@@ -1,0 +1,65 @@
+"""One archive's share of the plan: all that is needed to dump it, and nothing of the rest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.kaldi.xvector import chunk_key
+from egsflow.plan.arrays import load_arrays, save_arrays
+from egsflow.plan.model import Archive
+from egsflow.plan.utterances import Utterances
+from egsflow.randomness import Purpose, RandomStream
+
+
+@dataclass
+class Chunks:
+    utterances: Utterances
+    rows: NDArray[np.int32]
+    starts: NDArray[np.int32]
+    length: int
+
+    @staticmethod
+    def from_draw(
+        corpus: Utterances, rows: NDArray[np.int64], starts: NDArray[np.int64], length: int
+    ) -> "Chunks":
+        """`rows` are rising rows of the whole corpus."""
+        is_new = np.diff(rows, prepend=-1) != 0
+        own_rows = np.cumsum(is_new, dtype=np.int32) - 1
+        return Chunks(corpus.take(rows[is_new]), own_rows, starts.astype(np.int32), length)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: NDArray[np.integer] | slice) -> "Chunks":
+        return Chunks(self.utterances, self.rows[places], self.starts[places], self.length)
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        return self.utterances.labels[self.rows]
+
+    def keys(self) -> list[bytes]:
+        ids, lengths = self.utterances.ids[self.rows].tolist(), [self.length] * len(self)
+        return list(map(chunk_key, ids, self.starts.tolist(), lengths, self.labels.tolist()))
+
+
+def save_chunks(chunks: Chunks, archive: Archive, egs_dir: Path) -> None:
+    arrays = chunks.utterances.to_arrays() | {"rows": chunks.rows, "starts": chunks.starts}
+    save_arrays(egs_dir / archive.chunks, arrays)
+
+
+def save_order(archive: Archive, seed: int, egs_dir: Path) -> None:
+    """Record sizes are known before any feature is read, so the order can be fixed first."""
+    stream = RandomStream(seed, Purpose.ORDER, archive.archive_set.stream, archive.number)
+    save_arrays(
+        egs_dir / archive.order, {"order": stream.permutation(archive.count).astype(np.int32)}
+    )
+
+
+def load_shuffled_chunks(archive: Archive, egs_dir: Path) -> Chunks:
+    arrays = load_arrays(egs_dir / archive.chunks)
+    chunks = Chunks(
+        Utterances.from_arrays(arrays), arrays["rows"], arrays["starts"], archive.length
+    )
+    return chunks[load_arrays(egs_dir / archive.order)["order"]]

@@ -1,0 +1,114 @@
+"""The plan: which archives there will be, and what they depend on."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from egsflow.errors import EgsflowError
+from egsflow.files import read_json, write_json
+from egsflow.plan import layout
+from egsflow.plan.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Archive:
+    set_name: str
+    number: int
+    length: int
+    count: int
+    ark_bytes: int
+    """An estimate, as is `scp_bytes`: the keys are not drawn yet."""
+    scp_bytes: int
+    chunks_digest: str
+    """Of all that decides which chunks it holds, in which order."""
+
+    @property
+    def archive_set(self) -> layout.ArchiveSet:
+        return layout.SETS[self.set_name]
+
+    @property
+    def name(self) -> str:
+        return f"{self.archive_set.stem}.{self.number}"
+
+    @property
+    def ark(self) -> str:
+        return f"{self.name}.ark"
+
+    @property
+    def scp(self) -> str:
+        return f"{self.name}.scp"
+
+    @property
+    def ranges(self) -> str:
+        return f"temp/{self.archive_set.prefix}ranges.{self.number}"
+
+    @property
+    def outputs(self) -> str:
+        return f"temp/{self.archive_set.prefix}outputs.{self.number}"
+
+    @property
+    def chunks(self) -> str:
+        return f"plan/{self.name}.chunks.npz"
+
+    @property
+    def order(self) -> str:
+        return f"plan/{self.name}.order.npz"
+
+
+@dataclass(frozen=True)
+class Plan:
+    key: str
+    """Of the settings, the directories and the tables' bytes: equal keys need no new plan."""
+    settings: Settings
+    data_dir: str
+    egs_dir: str
+    launch_dir: str
+    table_checksums: dict[str, str]
+    features_digest: str
+    corpus_digest: str
+    feat_dim: int
+    num_labels: int
+    num_utterances: int
+    num_train_frames: int
+    num_pipes: int
+    table_bytes: int
+    """An estimate of all but the archives and their scp files."""
+    archives: list[Archive]
+    warnings: list[str]
+
+    def archives_of(self, archive_set: layout.ArchiveSet) -> list[Archive]:
+        return [archive for archive in self.archives if archive.set_name == archive_set.name]
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    version = content.pop("format_version", None) if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise EgsflowError(f"{path} is damaged, or not egsflow's: it has no format_version")
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format version {version}, and this egsflow knows {FORMAT_VERSION}; "
+            "upgrade egsflow"
+        )
+    return dict(content)
+
+
+class NewerFormatError(EgsflowError):
+    """Unlike damage, this is no reason to rebuild."""
+
+
+def save_plan(plan: Plan, egs_dir: Path) -> None:
+    write_json(egs_dir / layout.PLAN, {"format_version": FORMAT_VERSION, **asdict(plan)})
+
+
+def load_plan(egs_dir: Path) -> Plan:
+    path = egs_dir / layout.PLAN
+    content = read_versioned(path)
+    try:
+        content["settings"] = Settings(**content["settings"])
+        content["archives"] = [Archive(**archive) for archive in content["archives"]]
+        return Plan(**content)
+    except (KeyError, TypeError) as error:
+        raise EgsflowError(f"{path} is damaged: {error}") from None

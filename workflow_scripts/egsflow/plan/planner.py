@@ -1,0 +1,158 @@
+"""Making the plan, or finding that the stored one still holds."""
+
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.digests import digest_of, file_checksum
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.locations import is_pipe
+from egsflow.plan import layout, sizes
+from egsflow.plan.allocation import Pool
+from egsflow.plan.arrays import load_arrays
+from egsflow.plan.corpus import Corpus
+from egsflow.plan.data_dir import read_data_dir, table_paths
+from egsflow.plan.model import FORMAT_VERSION, Archive, NewerFormatError, Plan, load_plan
+from egsflow.plan.probe import probe_features
+from egsflow.plan.settings import MAX_ARCHIVES, Settings
+from egsflow.plan.sources import stamp_sources
+from egsflow.plan.split import diagnostic_lengths, split_utterances
+from egsflow.plan.utterances import unpack_sources
+from egsflow.randomness import Purpose, RandomStream
+from egsflow.wording import counted, first_few
+
+MAX_DECK_SIZE = 50_000_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """Relative paths in the tables resolve against `launch_dir`. All three are absolute."""
+
+    data_dir: Path
+    egs_dir: Path
+    launch_dir: Path
+    settings: Settings
+
+
+def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
+    """The corpus is None when the stored plan holds, and the stored corpus with it."""
+    checksums = {name: file_checksum(path) for name, path in table_paths(request.data_dir).items()}
+    directories = [str(request.data_dir), str(request.egs_dir), str(request.launch_dir)]
+    key = digest_of(FORMAT_VERSION, asdict(request.settings.content_only()), directories, checksums)
+    if stored := _stored_plan(request.egs_dir, key):
+        return stored, None
+
+    settings, launch_dir = request.settings, str(request.launch_dir)
+    data = read_data_dir(request.data_dir, launch_dir)
+    feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
+    utterances = data.utterances
+    warnings: list[str] = []
+    corpus = Corpus(utterances, data.speakers, split_utterances(utterances, settings, warnings))
+    train_frames = int(utterances.frames[corpus.rows[layout.TRAIN.name]].sum(dtype=np.int64))
+
+    archives = []
+    for archive_set in layout.SETS.values():
+        is_train = archive_set is layout.TRAIN
+        lengths = (
+            _training_lengths(settings, train_frames) if is_train else diagnostic_lengths(settings)
+        )
+        archives += _plan_set(request, corpus, archive_set, lengths, feat_dim, warnings)
+    set_rows = [rows.tobytes() for rows in corpus.rows.values()]
+    plan = Plan(
+        key=key,
+        settings=settings.content_only(),
+        data_dir=str(request.data_dir),
+        egs_dir=str(request.egs_dir),
+        launch_dir=launch_dir,
+        table_checksums=checksums,
+        features_digest=digest_of(utterances.sources, utterances.stamps.tobytes()),
+        corpus_digest=digest_of(utterances.digest(), b" ".join(corpus.speakers), *set_rows),
+        feat_dim=feat_dim,
+        num_labels=len(corpus.speakers),
+        num_utterances=len(utterances),
+        num_train_frames=train_frames,
+        num_pipes=sum(map(is_pipe, utterances.sources)),
+        table_bytes=sizes.table_bytes(corpus, archives, str(request.egs_dir)),
+        archives=archives,
+        warnings=warnings,
+    )
+    return plan, corpus
+
+
+def _stored_plan(egs_dir: Path, key: str) -> Plan | None:
+    try:
+        plan = load_plan(egs_dir)
+        if plan.key != key:
+            return None
+        sources = unpack_sources(load_arrays(egs_dir / layout.CORPUS))
+    except NewerFormatError:
+        raise
+    except (EgsflowError, FileNotFoundError, NotADirectoryError):
+        return None
+    stamps = stamp_sources(sources, plan.launch_dir)
+    return plan if digest_of(sources, stamps.tobytes()) == plan.features_digest else None
+
+
+def _training_lengths(settings: Settings, train_frames: int) -> list[int]:
+    count = train_frames * settings.num_repeats // settings.frames_per_iter + 1
+    if count > MAX_ARCHIVES:
+        raise EgsflowError(
+            f"these settings make {count:,} archives, and the limit is {MAX_ARCHIVES:,}; "
+            "raise frames_per_iter or lower num_repeats"
+        )
+    # The Nth draw is archive N's, however many archives there are.
+    choices = settings.max_frames_per_chunk - settings.min_frames_per_chunk + 1
+    draws = RandomStream(settings.seed, Purpose.CHUNK_LENGTH).below(choices, count)
+    return [settings.min_frames_per_chunk + draw for draw in draws.tolist()]
+
+
+def _plan_set(
+    request: Request,
+    corpus: Corpus,
+    archive_set: layout.ArchiveSet,
+    lengths: list[int],
+    feat_dim: int,
+    warnings: list[str],
+) -> list[Archive]:
+    settings = request.settings
+    pool = Pool(corpus, archive_set, settings)
+    if len(pool.labels) * pool.repeats > MAX_DECK_SIZE:
+        raise EgsflowError(
+            f"{counted(len(pool.labels), 'speaker')} times num_repeats ({pool.repeats:,}) is above "
+            f"the limit of {MAX_DECK_SIZE:,}; lower num_repeats"
+        )
+    left_out = [corpus.speakers[label] for label in pool.labels[pool.longest < max(lengths)]]
+    if left_out:
+        warnings.append(
+            f"{counted(len(left_out), 'speaker')} left out of {archive_set.stem}.* archives whose "
+            f"chunks are longer than any of their utterances there: {first_few(left_out)} "
+            f"(all are in {layout.LEFT_OUT})"
+        )
+    is_train = archive_set is layout.TRAIN
+    target_frames = settings.frames_per_iter if is_train else settings.frames_per_iter_diagnostic
+    pool_digest = corpus.utterances.take(corpus.rows[archive_set.name]).digest()
+
+    @cache
+    def count_and_size(length: int) -> tuple[int, sizes.RecordSize]:
+        count = min(target_frames // length + 1, len(pool.speakers_for(length)) * pool.repeats)
+        return count, sizes.record_size(corpus, pool, length, feat_dim, settings.compress)
+
+    archives = []
+    for number, length in enumerate(lengths, 1):
+        count, record = count_and_size(length)
+        ark_path = f"{request.egs_dir}/{archive_set.stem}.{number}.ark"
+        drawn_from = [pool_digest, settings.seed, archive_set.stream, number, pool.repeats]
+        archives.append(
+            Archive(
+                archive_set.name,
+                number,
+                length,
+                count,
+                record.ark_bytes(count),
+                record.scp_bytes(count, ark_path),
+                digest_of(FORMAT_VERSION, drawn_from, length, count),
+            )
+        )
+    return archives

@@ -1,0 +1,102 @@
+"""The one model behind config.yaml, `--config` and the flags of `egsflow get-egs`."""
+
+import difflib
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any
+
+from egsflow.errors import EgsflowError
+
+MAX_CHUNK_FRAMES = 1_000_000
+MAX_ARCHIVES = 100_000
+# The usage text of get_egs.sh names these, though the script itself rejects them.
+ALIASES = {"min_frames_per_eg": "min_frames_per_chunk", "max_frames_per_eg": "max_frames_per_chunk"}
+
+
+def _setting(default: Any, description: str, **limits: float) -> Any:
+    return field(default=default, metadata={"description": description, **limits})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A plain dataclass, so that jobs need not import the validator."""
+
+    min_frames_per_chunk: int = _setting(50, "Shortest chunk.", ge=2, le=MAX_CHUNK_FRAMES)
+    max_frames_per_chunk: int = _setting(300, "Longest chunk.", ge=2, le=MAX_CHUNK_FRAMES)
+    frames_per_iter: int = _setting(10_000_000, "Target frames per training archive.", ge=1)
+    num_repeats: int = _setting(1, "Most examples of one speaker in an archive.", ge=1)
+    num_heldout_utts: int = _setting(100, "Utterances held out for validation.", ge=1)
+    num_diagnostic_archives: int = _setting(3, "Archives per diagnostic set.", ge=1, le=1000)
+    frames_per_iter_diagnostic: int = _setting(100_000, "Target frames in each of those.", ge=1)
+    seed: int = _setting(123, "The same seed gives the same bytes.", ge=0, lt=2**63)
+    compress: bool = _setting(True, "Store a byte per value instead of a float.")
+    requantize: bool = _setting(False, "Compress every chunk afresh, for Kaldi's exact bytes.")
+    nj: int = _setting(6, "Most archives dumped at once.", ge=1, le=MAX_ARCHIVES)
+    buffer_mb: float = _setting(256, "Memory for a dump job's output, in MB.", gt=0, le=1e6)
+    cmd: str = _setting("run.pl", "How to run jobs: run.pl, or a wrapper such as queue.pl.")
+    stage: int = _setting(0, "Ignored: whatever is missing or outdated is rebuilt.")
+
+    def content_only(self) -> "Settings":
+        """With defaults for the settings that have no bearing on the output."""
+        usual = Settings()
+        return replace(
+            self, nj=usual.nj, buffer_mb=usual.buffer_mb, cmd=usual.cmd, stage=usual.stage
+        )
+
+    def wrapper(self) -> list[str]:
+        """The words of `cmd`; none if it means local."""
+        try:
+            words = shlex.split(self.cmd)
+        except ValueError as error:
+            raise EgsflowError(f"cmd: {error}") from None
+        if not words:
+            raise EgsflowError("cmd is empty; use run.pl to run jobs on this machine")
+        return [] if os.path.basename(words[0]) == "run.pl" else words
+
+
+def setting_fields() -> dict[str, Field[Any]]:
+    return {setting.name: setting for setting in fields(Settings)}
+
+
+def unknown_setting(name: str, other_names: Iterable[str] = ()) -> EgsflowError:
+    nearest = difflib.get_close_matches(name, [*setting_fields(), *other_names], n=1, cutoff=0)
+    return EgsflowError(f"{name} is not a setting; did you mean {nearest[0]}?")
+
+
+def canonical_name(name: str) -> str:
+    name = name.replace("-", "_")
+    return ALIASES.get(name, name)
+
+
+def make_settings(values: Mapping[str, Any]) -> Settings:
+    """Validate settings as YAML, Snakemake or the shell delivers them."""
+    from pydantic import TypeAdapter, ValidationError
+
+    known = setting_fields()
+    given = {}
+    for spelling, value in values.items():
+        name = canonical_name(str(spelling))
+        if name not in known:
+            raise unknown_setting(name, ("data", "egs_dir"))
+        if known[name].type in (int, float) and isinstance(value, bool):
+            raise EgsflowError(f"{name}: expected a number, not {value}")
+        if known[name].type is int and isinstance(value, str) and "e" in value.lower():
+            with suppress(ValueError):
+                value = float(value)
+        given[name] = value
+    try:
+        settings = TypeAdapter(Settings).validate_python(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        rule = problem["msg"].removeprefix("Input ")
+        raise EgsflowError(f"{problem['loc'][0]} is {problem['input']!r}, but {rule}") from None
+    if settings.min_frames_per_chunk > settings.max_frames_per_chunk:
+        raise EgsflowError(
+            f"min_frames_per_chunk ({settings.min_frames_per_chunk}) is above "
+            f"max_frames_per_chunk ({settings.max_frames_per_chunk})"
+        )
+    settings.wrapper()
+    return replace(settings, buffer_mb=float(settings.buffer_mb))

@@ -1,0 +1,93 @@
+"""Where features come from: files and pipes, with stamps that change when they do."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.digests import digest_of
+from egsflow.errors import EgsflowError
+from egsflow.files import write_bytes
+from egsflow.kaldi.features import read_features
+from egsflow.kaldi.locations import is_pipe
+from egsflow.kaldi.matrices import check_finite
+from egsflow.kaldi.readers import object_reader
+from egsflow.kaldi.streams import UNDER_PATH_SH, check_status, shell_arguments
+from egsflow.kaldi.table_reader import blaming
+from egsflow.wording import as_text
+
+Stamp = tuple[int, int]
+MISSING: Stamp = (-1, -1)
+
+_REDIRECTED_OUTPUT = re.compile(r"(?:>+|\btee(?: -a)?)\s*(?:'[^']*'|\"[^\"]*\"|[^\s|;&]+)")
+_WORD = re.compile(r"'([^']*)'|\"([^\"]*)\"|([^\s|;&<()'\"]+)")
+_PATH_IN_WORD = re.compile(r"(?:--[\w-]+=)?(?:(?:ark|scp)[\w,]*:)?(.*?)(?::\d+)?(?:\[.*\])?", re.S)
+
+
+def file_stamp(path: str) -> Stamp:
+    """Size and modification time: feature files are too large to checksum on every run."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return MISSING
+    return status.st_size, status.st_mtime_ns
+
+
+def stamp_sources(sources: list[str], launch_dir: str) -> NDArray[np.int64]:
+    """A pipe's stamp covers the files that its command names, other than those it writes."""
+
+    @cache
+    def word_stamp(word: str) -> Stamp:
+        match = _PATH_IN_WORD.fullmatch(word)
+        path = os.path.join(launch_dir, match[1] if match else word)
+        return file_stamp(path) if os.path.isfile(path) else MISSING
+
+    def stamp(source: str) -> Stamp:
+        if not is_pipe(source):
+            return file_stamp(source)
+        words = _WORD.findall(_REDIRECTED_OUTPUT.sub("", source))
+        return int(digest_of(launch_dir, [word_stamp("".join(word)) for word in words])[:15], 16), 0
+
+    return np.array([stamp(source) for source in sources], np.int64).reshape(-1, 2)
+
+
+def cache_name(command: str, stamp: Iterable[int]) -> str:
+    return digest_of(command, list(map(int, stamp))) + ".mat"
+
+
+def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, workers: int) -> None:
+    """Run each (utterance, command, cache file) whose cache file is not there yet."""
+
+    def run(pipe: tuple[bytes, str, Path]) -> None:
+        utterance, command, path = pipe
+        with blaming(utterance, "feats.scp"):
+            write_bytes(path, _pipe_output(command[:-1], launch_dir))
+
+    missing = [pipe for pipe in pipes if not pipe[2].exists()]
+    with ThreadPoolExecutor(workers) as pool:
+        # In slices, because the pool holds a future for every item that it is given.
+        for first in range(0, len(missing), 1000):
+            list(pool.map(run, missing[first : first + 1000]))
+
+
+def _pipe_output(command: str, launch_dir: str) -> bytes:
+    result = subprocess.run(
+        shell_arguments(UNDER_PATH_SH + command),
+        cwd=launch_dir,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    said = "".join(f": {as_text(line)}" for line in result.stderr.strip().splitlines()[-1:])
+    check_status(command, result.returncode, said)
+    try:
+        check_finite(read_features(object_reader(result.stdout, 0, is_whole=True)))
+    except EgsflowError as error:
+        raise EgsflowError(f"the output of `{command.strip()}`: {error}") from None
+    return result.stdout

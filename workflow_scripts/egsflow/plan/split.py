@@ -1,0 +1,113 @@
+"""Which utterances train, which validate, and which of the first are the training subset."""
+
+from itertools import repeat
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from egsflow.errors import EgsflowError
+from egsflow.plan import layout
+from egsflow.plan.settings import Settings
+from egsflow.plan.utterances import Utterances
+from egsflow.randomness import Purpose, RandomStream
+from egsflow.wording import counted
+
+Rows = NDArray[np.int64]
+
+
+def diagnostic_lengths(settings: Settings) -> list[int]:
+    """From the shortest chunk to the longest in equal ratios."""
+    shortest, longest = settings.min_frames_per_chunk, settings.max_frames_per_chunk
+    steps = settings.num_diagnostic_archives - 1
+    if not steps:
+        return [longest]
+    return [
+        int((longest / shortest) ** (step / steps) * shortest + 0.5) for step in range(steps + 1)
+    ]
+
+
+def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint64]:
+    """A random rank that depends on the id alone, so a grown corpus keeps its held-out set."""
+    hash_seed = int(RandomStream(seed, purpose).raw(1)[0])
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, ids, repeat(hash_seed)), np.uint64, len(ids))
+
+
+def split_utterances(
+    utterances: Utterances, settings: Settings, warnings: list[str]
+) -> dict[str, Rows]:
+    wanted, frames = settings.num_heldout_utts, utterances.frames
+    if frames.max() < settings.min_frames_per_chunk:
+        raise EgsflowError(
+            f"no utterance is as long as min_frames_per_chunk ({settings.min_frames_per_chunk}); "
+            f"the longest has {frames.max()} frames"
+        )
+    if wanted >= len(utterances):
+        raise EgsflowError(
+            f"num_heldout_utts ({wanted}) leaves nothing to train on: "
+            f"there are {counted(len(utterances), 'utterance')}; lower it"
+        )
+    ids = utterances.ids.tolist()
+    ranks = hash_ranks(ids, settings.seed, Purpose.HELD_OUT)
+    lengths_covered = np.searchsorted(diagnostic_lengths(settings), frames, side="right")
+
+    spare = np.flatnonzero(~_speakers_best(utterances, ranks, settings.max_frames_per_chunk))
+    _require_long_spare(frames, spare, settings)
+    valid = _pick(spare, lengths_covered, ranks, wanted)
+    if len(valid) < wanted:
+        warnings.append(
+            f"only {len(valid):,} utterances are held out, not num_heldout_utts ({wanted:,}): "
+            "each speaker keeps one to train on"
+        )
+    train = np.delete(np.arange(len(utterances)), valid)
+    subset_ranks = hash_ranks(ids, settings.seed, Purpose.TRAIN_SUBSET)
+    subset = _pick(train, lengths_covered, subset_ranks, wanted)
+    return {layout.TRAIN.name: train, layout.TRAIN_SUBSET.name: subset, layout.VALID.name: valid}
+
+
+def _speakers_best(
+    utterances: Utterances, ranks: NDArray[np.uint64], longest: int
+) -> NDArray[np.bool_]:
+    """The utterance that each speaker keeps, so that holding out costs no speaker an archive.
+
+    Of those that serve the longest chunks, it is the one that would be held out last.
+    """
+    labels = utterances.labels
+    useful = np.minimum(utterances.frames, longest)
+    most_useful = np.zeros(labels.max() + 1, useful.dtype)
+    np.maximum.at(most_useful, labels, useful)
+    is_candidate = useful == most_useful[labels]
+    last_rank = np.zeros(len(most_useful), np.uint64)
+    np.maximum.at(last_rank, labels[is_candidate], ranks[is_candidate])
+    return np.asarray(is_candidate & (ranks == last_rank[labels]))
+
+
+def _require_long_spare(frames: NDArray[np.int32], spare: Rows, settings: Settings) -> None:
+    if not len(spare):
+        raise EgsflowError(
+            "num_heldout_utts: nothing can be held out, because no speaker has a second "
+            "utterance to train on"
+        )
+    usable = int(frames[spare].max())
+    if usable < settings.max_frames_per_chunk:
+        reason = f"the longest utterance has {frames.max()} frames"
+        if usable < frames.max():
+            reason += ", but each speaker keeps its longest for training"
+        also = " and min_frames_per_chunk" if usable < settings.min_frames_per_chunk else ""
+        raise EgsflowError(
+            f"an archive of {settings.max_frames_per_chunk}-frame chunks would be empty: {reason}. "
+            f"The longest usable length is {usable}; lower max_frames_per_chunk{also} to that"
+        )
+
+
+def _pick(rows: Rows, lengths_covered: Rows, ranks: NDArray[np.uint64], count: int) -> Rows:
+    """The best-ranked of the rows that serve the most diagnostic archives."""
+    picked: list[Rows] = []
+    for covered in np.flatnonzero(np.bincount(lengths_covered[rows]))[::-1]:
+        if count > 0:
+            tier = rows[lengths_covered[rows] == covered]
+            if len(tier) > count:
+                tier = tier[ranks[tier] <= np.partition(ranks[tier], count - 1)[count - 1]]
+            picked.append(tier)
+            count -= len(tier)
+    return np.sort(np.concatenate(picked))

@@ -1,0 +1,148 @@
+"""A table of utterances in columns, and reading their features."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.digests import digest_of
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.features import FeatureFiles, PagedMatrix
+from egsflow.kaldi.locations import WHOLE, Location, is_pipe
+from egsflow.kaldi.matrices import Matrix
+from egsflow.kaldi.table_reader import utterance_error
+from egsflow.kaldi.xvector import LENGTH_TOLERANCE
+from egsflow.plan.arrays import Strings, pack_strings, string_array, unpack_strings
+from egsflow.plan.sources import cache_name, file_stamp
+
+_NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "windows", "stamps")
+
+
+@dataclass
+class Utterances:
+    """In byte order of their ids."""
+
+    ids: Strings
+    frames: NDArray[np.int32]
+    labels: NDArray[np.int32]
+    source_numbers: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    windows: NDArray[np.int32]
+    """A row for each utterance, or no rows if none has a range."""
+    sources: list[str]
+    """Absolute paths, and commands that end in `|`."""
+    stamps: NDArray[np.int64]
+    """A row for each source."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: NDArray[np.int64]) -> "Utterances":
+        """Those rows, with only the sources that they use."""
+        numbers = self.source_numbers[rows]
+        is_used = np.bincount(numbers, minlength=len(self.sources)) > 0
+        used = np.flatnonzero(is_used)
+        has_windows = len(self.windows) and (self.windows[rows] != WHOLE).any()
+        return Utterances(
+            self.ids[rows],
+            self.frames[rows],
+            self.labels[rows],
+            (np.cumsum(is_used) - 1).astype(np.int32)[numbers],
+            self.offsets[rows],
+            self.windows[rows] if has_windows else self.windows[:0],
+            [self.sources[number] for number in used.tolist()],
+            self.stamps[used],
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "ids": pack_strings(self.ids.tolist()),
+            "sources": pack_strings(map(os.fsencode, self.sources)),
+            **{name: getattr(self, name) for name in _NUMERIC_COLUMNS},
+        }
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "Utterances":
+        return Utterances(
+            ids=string_array(unpack_strings(arrays["ids"])),
+            sources=unpack_sources(arrays),
+            **{name: arrays[name] for name in _NUMERIC_COLUMNS},
+        )
+
+    def digest(self) -> str:
+        return digest_of(*(array.tobytes() for array in self.to_arrays().values()))
+
+    def paths(self, pipe_cache: Path) -> list[str]:
+        """The file to read for each source."""
+        return [
+            str(pipe_cache / cache_name(source, stamp)) if is_pipe(source) else source
+            for source, stamp in zip(self.sources, self.stamps.tolist(), strict=True)
+        ]
+
+    def pipes(self, pipe_cache: Path) -> Iterator[tuple[bytes, str, Path]]:
+        """An utterance, the command and the cache file of each pipe."""
+        paths = self.paths(pipe_cache)
+        numbers, first_rows = np.unique(self.source_numbers, return_index=True)
+        for number, row in zip(numbers.tolist(), first_rows.tolist(), strict=True):
+            if is_pipe(self.sources[number]):
+                yield self.ids[row], self.sources[number], Path(paths[number])
+
+
+def unpack_sources(arrays: Mapping[str, np.ndarray]) -> list[str]:
+    return list(map(os.fsdecode, unpack_strings(arrays["sources"])))
+
+
+def require_unchanged_sources(utterances: Utterances) -> None:
+    for source, stamp in zip(utterances.sources, utterances.stamps.tolist(), strict=True):
+        if not is_pipe(source) and file_stamp(source) != tuple(stamp):
+            raise EgsflowError(
+                f"{source} has changed or gone since the egs were planned; run the workflow again"
+            )
+
+
+class UtteranceReader:
+    """Opens the matrices of a table's rows, and checks them against the table."""
+
+    def __init__(self, utterances: Utterances, pipe_cache: Path, files: FeatureFiles) -> None:
+        self.utterances = utterances
+        self._paths = utterances.paths(pipe_cache)
+        self._files = files
+
+    def location(self, row: int) -> Location:
+        table = self.utterances
+        window = tuple(table.windows[row].tolist()) if len(table.windows) else WHOLE
+        return Location(
+            self._paths[table.source_numbers.item(row)], table.offsets.item(row), window
+        )
+
+    def blame(self, row: int, error: EgsflowError) -> EgsflowError:
+        source = self.utterances.sources[self.utterances.source_numbers[row]]
+        location = self.location(row)
+        where = f"`{source}`, cached as {location}" if is_pipe(source) else location
+        return utterance_error(self.utterances.ids[row], where, error)
+
+    def shape(self, row: int) -> tuple[int, int]:
+        try:
+            return self._files.read_shape(self.location(row))
+        except EgsflowError as error:
+            raise self.blame(row, error) from None
+
+    def open(self, row: int, dim: int) -> Matrix | PagedMatrix:
+        """Errors come without the utterance; pass them through `blame`."""
+        matrix = self._files.open_matrix(self.location(row))
+        rows, columns = matrix.shape
+        listed = self.utterances.frames.item(row)
+        if abs(rows - listed) > LENGTH_TOLERANCE:
+            raise EgsflowError(
+                f"the matrix has {rows} frames, but utt2num_frames says {listed}; "
+                "correct utt2num_frames, or delete it to have the lengths read from the features"
+            )
+        if columns != dim and rows:
+            raise EgsflowError(
+                f"the matrix has {columns} columns, but the first utterance has {dim}; "
+                "all features must have one dimension"
+            )
+        return matrix

@@ -1,0 +1,46 @@
+"""Random draws that stay the same in every NumPy release.
+
+NumPy may change its `Generator` methods, but not a bit generator's raw output. Stored plans and
+reader states depend on these draws, so everything here is raw output and stable sorts.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Purpose(IntEnum):
+    """Keeps the streams of one seed apart. The numbers are part of the stored formats."""
+
+    CHUNK_LENGTH = 1
+    ALLOCATION = 2
+    ORDER = 3
+    HELD_OUT = 4
+    TRAIN_SUBSET = 5
+    TOOL = 6
+    SWEEP = 7
+    HELD_OUT_SPEAKERS = 8
+    TRIALS = 9
+    RESAMPLING = 10
+
+
+class RandomStream:
+    def __init__(self, seed: int, purpose: Purpose, *place: int) -> None:
+        # SeedSequence ignores trailing zeros, so the key states its own length.
+        key = (int(purpose), len(place), *place)
+        self._bits = np.random.PCG64(np.random.SeedSequence(seed % 2**64, spawn_key=key))
+
+    def raw(self, count: int) -> NDArray[np.uint64]:
+        return self._bits.random_raw(count)
+
+    def below(self, bound: int | NDArray[np.integer], count: int) -> NDArray[np.int64]:
+        """Uniform integers in [0, bound). The bias of the remainder is below bound / 2**64."""
+        return (self.raw(count) % np.asarray(bound, np.uint64)).astype(np.int64)
+
+    def fractions(self, count: int) -> NDArray[np.float64]:
+        """Uniform in [0, 1)."""
+        return (self.raw(count) >> np.uint64(11)) * 2.0**-53
+
+    def permutation(self, count: int) -> NDArray[np.int64]:
+        return np.argsort(self.raw(count), kind="stable")

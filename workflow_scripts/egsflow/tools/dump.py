@@ -1,0 +1,52 @@
+"""The work of nnet3-xvector-get-egs: chunks in the order of the features, unshuffled."""
+
+import logging
+from collections.abc import Sequence
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi import nnet3
+from egsflow.kaldi.table_reader import blaming, read_feature_table
+from egsflow.kaldi.table_writer import make_record, open_tables
+from egsflow.kaldi.writers import object_writer
+from egsflow.kaldi.xvector import ChunkCoding, chunk_example, chunk_key, fitted_start
+from egsflow.plan.ranges import read_ranges
+from egsflow.wording import counted, first_few
+
+logger = logging.getLogger("egsflow")
+
+
+def dump_ranges(
+    ranges_name: str,
+    rspecifier: str,
+    wspecifiers: Sequence[str],
+    num_labels: int,
+    coding: ChunkCoding,
+) -> tuple[int, int]:
+    """Returns the numbers of utterances read and of examples written."""
+    pending = read_ranges(ranges_name, len(wspecifiers), num_labels)
+    num_utterances, written, moved, dim = len(pending), 0, 0, 0
+    with open_tables(wspecifiers) as tables:
+        for utterance, matrix in read_feature_table(rspecifier, pending.__contains__):
+            with blaming(utterance, rspecifier):
+                dim = dim or matrix.shape[1]
+                if matrix.shape[1] != dim:
+                    raise EgsflowError(
+                        f"it has {matrix.shape[1]} columns, and those before it {dim}"
+                    )
+            for output, start, length, label in pending.pop(utterance):
+                with blaming(utterance, rspecifier):
+                    first = fitted_start(start, length, matrix.shape[0])
+                    chunk = coding.cut(matrix, first, length)
+                writer = object_writer(tables[output].text)
+                nnet3.write_example(writer, chunk_example(chunk, label, num_labels))
+                key = chunk_key(utterance, start, length, label)
+                tables[output].write([make_record(key, writer.value())])
+                written, moved = written + 1, moved + (first != start)
+        if pending:
+            raise EgsflowError(
+                f"{rspecifier} lacks {counted(len(pending), 'utterance')} of {ranges_name}: "
+                f"{first_few(list(pending))}"
+            )
+    if moved:
+        logger.warning("%s moved back by up to 3 frames to fit", counted(moved, "chunk"))
+    return num_utterances, written

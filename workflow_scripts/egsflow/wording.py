@@ -1,0 +1,37 @@
+"""Small pieces of messages."""
+
+from collections.abc import Sequence
+
+IDS_SHOWN = 5
+
+
+def as_text(raw: bytes) -> str:
+    """Ids are opaque bytes; this reading of them can always be undone by `as_bytes`."""
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def excerpt(raw: bytes | memoryview) -> str:
+    """Bytes that may be anything, made safe for a terminal."""
+    return repr(as_text(bytes(raw[:40]))) + ("..." if len(raw) > 40 else "")
+
+
+def first_few(names: Sequence[bytes] | Sequence[str]) -> str:
+    shown = [as_text(name) if isinstance(name, bytes) else name for name in names[:IDS_SHOWN]]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size_text(num_bytes: float) -> str:
+    """Decimal units, with the digits to be right within 0.5%."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if num_bytes >= scale:
+            return f"{num_bytes / scale:,.2f} {unit}"
+    return f"{num_bytes:.0f} B"

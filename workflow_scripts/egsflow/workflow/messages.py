@@ -1,0 +1,28 @@
+"""egsflow's own lines among Snakemake's. `egsflow get-egs` shows these and logs the rest."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from egsflow.errors import EgsflowError, describe
+
+PREFIX = "egsflow: "
+ERROR_PREFIX = f"{PREFIX}error: "
+
+
+def say(text: str) -> None:
+    sys.stderr.write("".join(f"{PREFIX}{line}\n" for line in text.splitlines()))
+    sys.stderr.flush()
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """Turn a fault that is not egsflow's own into one line and exit status 1."""
+    try:
+        yield
+    except (EgsflowError, OSError) as error:
+        say(f"error: {describe(error)}")
+        raise SystemExit(1) from None
+    except MemoryError:
+        say("error: out of memory")
+        raise SystemExit(1) from None

@@ -1,0 +1,46 @@
+"""From Snakemake's config to what the user asks for."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from egsflow.errors import EgsflowError
+from egsflow.plan.planner import Request
+from egsflow.plan.settings import make_settings
+from egsflow.workflow.packing import unpack_config
+
+_DIRECTORIES = ("data", "egs_dir")
+
+
+def make_request(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Request:
+    """`overrides` is what the command line added to config.yaml."""
+    values = unpack_config(config)
+    if values is None:
+        values = dict(config)
+        given = [name for name in _DIRECTORIES if name in overrides]
+        if len(given) == 1:
+            raise EgsflowError(
+                f"only {given[0]} is given, and the other directory would be config.yaml's; "
+                "give both: --config data=<data> egs_dir=<egs-dir>"
+            )
+    data_dir, egs_dir = (_directory(name, values.pop(name, None)) for name in _DIRECTORIES)
+    if egs_dir.exists() and not egs_dir.is_dir():
+        raise EgsflowError(f"egs_dir: {egs_dir} is a file, not a directory")
+    return Request(data_dir, egs_dir, Path.cwd(), make_settings(values))
+
+
+def _directory(name: str, value: object) -> Path:
+    if isinstance(value, int | float):
+        raise EgsflowError(
+            f"{name} was read as the number {value}, which may not be how it is spelled; "
+            "put ./ before it, as in ./007"
+        )
+    if not isinstance(value, str) or not value:
+        raise EgsflowError(
+            f"{name} must be the path of a directory, not {value!r}; try ./ before it"
+        )
+    path = os.path.realpath(os.path.expanduser(value))
+    if "\n" in path or "\r" in path:
+        raise EgsflowError(f"{name} holds a line break, which an scp file cannot hold")
+    return Path(path)

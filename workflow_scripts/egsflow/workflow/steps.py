@@ -1,0 +1,89 @@
+"""The program behind every job. Its working directory is the egs directory."""
+
+import argparse
+import resource
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from egsflow.archives import tasks
+from egsflow.archives.dump import dump_archive
+from egsflow.archives.merge import merge_scp
+from egsflow.plan import layout
+from egsflow.plan.allocate import allocate_ranges
+from egsflow.plan.chunks import save_order
+from egsflow.plan.corpus import load_corpus
+from egsflow.plan.lists import write_lists
+from egsflow.plan.model import Plan, load_plan
+from egsflow.plan.sources import cache_pipes
+from egsflow.workflow.messages import exit_on_error, say
+from egsflow.workflow.state import load_record
+from egsflow.workflow.wrapper import submit
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--run", required=True)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--submit", action="store_true", help="Run through the `cmd` wrapper.")
+    parser.add_argument("tasks", nargs="+")
+    options = parser.parse_args(arguments)
+    with exit_on_error():
+        egs_dir = Path.cwd()
+        settings = load_record(egs_dir, options.run).settings
+        plan = load_plan(egs_dir)
+        if options.submit:
+            own_arguments = [word for word in arguments if word != "--submit"]
+            raise SystemExit(submit(plan, settings.wrapper(), options.tasks[0], own_arguments))
+        for name in options.tasks:
+            started = time.monotonic()
+            threads = max(options.threads, 1)
+            checksums, moved = run_task(name, plan, egs_dir, threads, settings.buffer_mb)
+            notes = {"seconds": round(time.monotonic() - started, 2), "peak_mb": _peak_mb()}
+            load_record(egs_dir, options.run)
+            task = tasks.plan_tasks(plan)[name]
+            tasks.write_receipt(task, egs_dir, checksums, moved_chunks=moved, **notes)
+            say(f"{name} done in {notes['seconds']} s, with at most {notes['peak_mb']} MB")
+
+
+def run_task(
+    name: str, plan: Plan, egs_dir: Path, threads: int, buffer_mb: float
+) -> tuple[dict[str, str], int]:
+    """Returns the checksums that came for free, and the number of chunks moved back."""
+    match name:
+        case tasks.SPLIT_LISTS:
+            write_lists(plan, egs_dir)
+        case tasks.ALLOCATE_RANGES:
+            allocate_ranges(plan, egs_dir, threads)
+        case tasks.SHUFFLE:
+            with ThreadPoolExecutor(threads) as pool:
+                list(
+                    pool.map(
+                        lambda each: save_order(each, plan.settings.seed, egs_dir), plan.archives
+                    )
+                )
+        case tasks.CACHE_PIPES:
+            _fill_pipe_cache(plan, egs_dir, threads)
+        case tasks.MERGE_SCP:
+            merge_scp(plan, egs_dir)
+        case _:
+            archive = next(archive for archive in plan.archives if archive.name == name)
+            checksum, moved = dump_archive(plan, archive, egs_dir, buffer_mb)
+            return {archive.ark: checksum}, moved
+    return {}, 0
+
+
+def _fill_pipe_cache(plan: Plan, egs_dir: Path, threads: int) -> None:
+    cache = egs_dir / layout.PIPE_CACHE
+    pipes = list(load_corpus(egs_dir).utterances.pipes(cache))
+    for outdated in set(cache.glob("*")) - {path for _, _, path in pipes}:
+        outdated.unlink()
+    cache_pipes(pipes, plan.launch_dir, threads)
+
+
+def _peak_mb() -> int:
+    """The largest resident size of this process or a worker of it."""
+    usage = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    unit = 1 if sys.platform == "darwin" else 1024
+    return round(max(each.ru_maxrss for each in usage) * unit / 1e6)

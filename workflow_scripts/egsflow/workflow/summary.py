@@ -1,0 +1,108 @@
+"""What the terminal says of a plan, and of a finished or failed run."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from egsflow.archives import tasks
+from egsflow.archives.housekeeping import Survey
+from egsflow.plan import layout
+from egsflow.plan.model import Plan
+from egsflow.wording import as_text, counted, size_text
+from egsflow.workflow.messages import ERROR_PREFIX
+from egsflow.workflow.resources import Needs
+
+Job = tuple[str, list[str]]
+"""A rule's name and the tasks that one job of it does."""
+
+
+def _set_lines(plan: Plan) -> list[str]:
+    lines = []
+    for archive_set in layout.SETS.values():
+        archives = plan.archives_of(archive_set)
+        lengths = [archive.length for archive in archives]
+        lines.append(
+            f"  {archive_set.name + ':':14}{counted(len(archives), 'archive')}, "
+            f"{counted(sum(archive.count for archive in archives), 'example')}, "
+            f"chunks of {min(lengths)} to {max(lengths)} frames, "
+            f"{size_text(sum(archive.ark_bytes for archive in archives))}"
+        )
+    return lines
+
+
+def describe_plan(survey: Survey) -> str:
+    plan = survey.plan
+    frames = sum(archive.count * archive.length for archive in plan.archives_of(layout.TRAIN))
+    lines = [
+        f"plan for {plan.egs_dir}",
+        f"  {'data:':14}{counted(plan.num_utterances, 'utterance')}, "
+        f"{counted(plan.num_labels, 'speaker')}, {counted(plan.feat_dim, 'dimension')}",
+        *_set_lines(plan),
+        f"  {'share:':14}the examples amount to {frames / plan.num_train_frames:,.1%} of the "
+        f"{plan.num_train_frames:,} training frames",
+    ]
+    for need in survey.disk_needs():
+        lines.append(
+            f"  {'disk:':14}{size_text(need.needed)} needed, {size_text(need.free)} free in {need.path}"
+        )
+    if plan.num_pipes:
+        lines.append(f"  {'pipes:':14}{plan.num_pipes:,}, whose cached output needs disk too")
+    return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
+
+
+def describe_jobs(survey: Survey, jobs: list[Job], needs: Callable[[list[str]], Needs]) -> str:
+    archives = {archive.name: archive for archive in survey.plan.archives}
+    lines = [f"{counted(len(jobs), 'job')} to run:"]
+    if jobs:
+        lines.append(
+            f"  {'rule':18}{'memory':>9}  {'archive':25}{'frames':>7}{'examples':>11}{'size':>12}"
+        )
+    for rule, names in jobs:
+        start = f"  {rule:18}{needs(names).mem_mb:>6,} MB"
+        for archive in (archives[name] for name in names if name in archives):
+            lines.append(
+                f"{start}  {archive.name:25}{archive.length:>7}{archive.count:>11,}"
+                f"{size_text(archive.ark_bytes):>12}"
+            )
+            start = " " * len(start)
+        if start.strip():
+            lines.append(start)
+    if doomed := [name for name in survey.removals if name.endswith(".ark") and "/" not in name]:
+        lines.append(f"outdated or damaged, and removed by a real run: {' '.join(doomed)}")
+    return "\n".join(lines)
+
+
+def describe_result(plan: Plan, egs_dir: Path, stale: list[str], seconds: float) -> str:
+    receipts = {each.name: tasks.read_receipt(each.name, egs_dir) for each in plan.archives}
+    size = sum(
+        file["size"] for each in receipts.values() for file in each.get("files", {}).values()
+    )
+    moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts.values())
+    written = len(receipts.keys() & stale)
+    examples = sum(archive.count for archive in plan.archives_of(layout.TRAIN))
+    lines = []
+    if moved:
+        lines.append(
+            f"warning: {counted(moved, 'chunk')} moved back by up to 3 frames, "
+            "because utt2num_frames overstates the lengths"
+        )
+    lines.append(
+        f"done in {seconds:.1f} s: {counted(written, 'archive')} written, {len(receipts) - written:,} kept; "
+        f"{counted(examples, 'training example')} and the diagnostics, {size_text(size)}, in {egs_dir}"
+    )
+    return "\n".join(lines)
+
+
+def describe_failure(unfinished_logs: list[Path]) -> str | None:
+    """The first cause that a job gave or, failing that, the last words of one that gave none."""
+    texts = {log: as_text(log.read_bytes()).splitlines() for log in unfinished_logs if log.exists()}
+    for log, lines in texts.items():
+        for line in lines:
+            if line.startswith(ERROR_PREFIX):
+                return f"error: {line.removeprefix(ERROR_PREFIX)} (see {log})"
+    for log, lines in texts.items():
+        last = "".join(f"\n  {line}" for line in lines[-5:])
+        return (
+            f"error: a job failed or was killed, perhaps for lack of memory (see {log}); "
+            f"the same command again continues the work{last}"
+        )
+    return None
