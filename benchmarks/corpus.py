@@ -6,6 +6,7 @@ from pathlib import Path
 
 import kaldiio
 import numpy as np
+
 from measure import WORK
 
 UTTERANCES, DIM, SHORTEST, MEAN_TAIL = 20_000, 30, 401, 400

@@ -1,7 +1,7 @@
 """The parts of an egs directory that are rebuilt separately, and the receipts that vouch for them.
 
 Snakemake's metadata cannot be trusted with this: it may be deleted, and it knows nothing of
-truncated files. A task is fresh if its receipt has its digest and its files have the receipt's sizes.
+truncated files. A task is fresh if its receipt has its digest and the sizes of its files.
 """
 
 import os

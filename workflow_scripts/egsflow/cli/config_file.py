@@ -34,7 +34,7 @@ def _read_line(line: str, values: dict[str, str]) -> None:
         assignment = _ASSIGNMENT.fullmatch(word)
         if not assignment or "`" in word or "$(" in word:
             raise EgsflowError(
-                f"expected name=value, with no space around = and no command, found {line.strip()!r}"
+                f"expected name=value, with no space around = and no command: {line.strip()!r}"
             )
         name = canonical_name(assignment[1])
         if name not in setting_fields():

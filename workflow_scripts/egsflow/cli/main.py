@@ -8,7 +8,7 @@ import click
 
 from egsflow.workflow.messages import PREFIX, exit_on_error
 
-_COMMANDS = ("get-egs", "dump-egs")
+_COMMANDS = ("get-egs", "verify", "dump-egs")
 
 
 class _LazyGroup(click.Group):

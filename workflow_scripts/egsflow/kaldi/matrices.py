@@ -24,7 +24,7 @@ from egsflow.wording import excerpt
 MAX_COLUMNS = 1 << 20
 MAX_MATRIX_BYTES = 1 << 31
 MAX_HEADER_BYTES = 4 + compression.HEADER.size
-DENSE_TYPES = {"FM": np.dtype("<f4"), "DM": np.dtype("<f8")}
+DENSE_TYPES: dict[str, np.dtype] = {"FM": np.dtype("<f4"), "DM": np.dtype("<f8")}
 _COMPRESSED_FORMS = (compression.BY_COLUMN, compression.TWO_BYTE, compression.ONE_BYTE)
 
 Matrix = NDArray[np.float32] | CompressedMatrix

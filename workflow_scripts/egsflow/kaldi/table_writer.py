@@ -44,7 +44,7 @@ class TableWriter:
         self._destinations: dict[bytes, bytes] = {}
         if specifier.archive is None:
             with open_input(specifier.script or "") as stream:
-                self._destinations = dict(table_entries(stream, specifier.script or ""))  # type: ignore[arg-type]
+                self._destinations = dict(table_entries(stream, specifier.script or ""))
             return
         # The stack unwinds in reverse, so the script appears after the archive it points into.
         if specifier.script is not None:

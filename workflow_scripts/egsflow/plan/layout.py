@@ -23,6 +23,11 @@ class ArchiveSet:
     merged_scp: str = ""
 
     @property
+    def count_file(self) -> str:
+        """The file in info/ that holds the number of archives."""
+        return "num_diagnostic_archives" if self.merged_scp else "num_archives"
+
+    @property
     def pdf2num(self) -> str:
         return f"{self.prefix}pdf2num"
 

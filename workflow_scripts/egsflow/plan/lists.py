@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.errors import EgsflowError
 from egsflow.files import atomic_write, write_bytes
 from egsflow.plan import layout
 from egsflow.plan.allocation import Pool
@@ -24,6 +25,16 @@ def info_values(plan: Plan) -> dict[str, int]:
         "info/num_frames": plan.num_train_frames,
         "info/num_diagnostic_archives": plan.settings.num_diagnostic_archives,
     }
+
+
+def read_info(egs_dir: Path, name: str) -> int:
+    path = egs_dir / "info" / name
+    if not path.is_file():
+        raise EgsflowError(f"{path} is missing, so {egs_dir} is not a finished egs directory")
+    text = path.read_bytes().strip()
+    if not text.isdigit() or len(text) > 18:
+        raise EgsflowError(f"{path} does not hold a whole number")
+    return int(text)
 
 
 def list_files(plan: Plan) -> list[str]:
@@ -50,7 +61,9 @@ def write_lists(plan: Plan, egs_dir: Path) -> None:
     for name, value in info_values(plan).items():
         write_bytes(egs_dir / name, b"%d\n" % value)
     write_lines(temp / "spk2int", b"%b %d\n", corpus.speakers, range(len(corpus.speakers)))
-    for suffix, rows in zip(_SUFFIXES, [slice(None), *corpus.rows.values()], strict=True):
+    for suffix, rows in zip(
+        _SUFFIXES, [np.arange(len(utterances)), *corpus.rows.values()], strict=True
+    ):
         ids = utterances.ids[rows].tolist()
         write_lines(
             temp / f"utt2num_frames{suffix}", b"%b %d\n", ids, utterances.frames[rows].tolist()

@@ -1,4 +1,4 @@
-"""The memory and time that jobs ask for. The rates are a few times those measured, for slow disks."""
+"""The memory and time that jobs ask for. Rates leave room for slow disks."""
 
 import math
 from dataclasses import dataclass

@@ -101,6 +101,9 @@ class Run:
             self._survey.clear()
             save_record(wiring.record, egs_dir)
             shutil.rmtree(egs_dir / TICKETS, ignore_errors=True)
+            # These would make an executor wait for a killed run's jobs, not submit its own.
+            for marker in egs_dir.glob(".snakemake/incomplete/*"):
+                marker.unlink()
             for name in wiring.record.stale:
                 (egs_dir / wiring.log(name)).unlink(missing_ok=True)
             if self._corpus is not None:

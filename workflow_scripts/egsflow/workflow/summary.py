@@ -20,10 +20,11 @@ def _set_lines(plan: Plan) -> list[str]:
     for archive_set in layout.SETS.values():
         archives = plan.archives_of(archive_set)
         lengths = [archive.length for archive in archives]
+        span = " to ".join(map(str, sorted({min(lengths), max(lengths)})))
         lines.append(
             f"  {archive_set.name + ':':14}{counted(len(archives), 'archive')}, "
             f"{counted(sum(archive.count for archive in archives), 'example')}, "
-            f"chunks of {min(lengths)} to {max(lengths)} frames, "
+            f"chunks of {span} frames, "
             f"{size_text(sum(archive.ark_bytes for archive in archives))}"
         )
     return lines
@@ -42,7 +43,8 @@ def describe_plan(survey: Survey) -> str:
     ]
     for need in survey.disk_needs():
         lines.append(
-            f"  {'disk:':14}{size_text(need.needed)} needed, {size_text(need.free)} free in {need.path}"
+            f"  {'disk:':14}{size_text(need.needed)} needed, "
+            f"{size_text(need.free)} free in {need.path}"
         )
     if plan.num_pipes:
         lines.append(f"  {'pipes:':14}{plan.num_pipes:,}, whose cached output needs disk too")
@@ -86,8 +88,9 @@ def describe_result(plan: Plan, egs_dir: Path, stale: list[str], seconds: float)
             "because utt2num_frames overstates the lengths"
         )
     lines.append(
-        f"done in {seconds:.1f} s: {counted(written, 'archive')} written, {len(receipts) - written:,} kept; "
-        f"{counted(examples, 'training example')} and the diagnostics, {size_text(size)}, in {egs_dir}"
+        f"done in {seconds:.1f} s: {counted(written, 'archive')} written, "
+        f"{len(receipts) - written:,} kept; {counted(examples, 'training example')} "
+        f"and the diagnostics, {size_text(size)}, in {egs_dir}"
     )
     return "\n".join(lines)
 

@@ -20,6 +20,8 @@ from egsflow.workflow.summary import Job
 from egsflow.workflow.wrapper import LAUNCHER
 
 TICKETS = f"{layout.STATE}/tickets"
+# On a cluster node, up to two Snakemake processes stand between the scheduler and the job.
+_SNAKEMAKE_MB = 400
 DIAGNOSTICS = "diagnostics"
 """Stands for the diagnostic archives, which are small and share one job."""
 
@@ -34,7 +36,7 @@ class Wiring:
         self._tasks = list(tasks.plan_tasks(plan))
         self._stale = set(record.stale)
         diagnostics = [each.name for each in plan.archives if each.archive_set is not layout.TRAIN]
-        # Snakemake deletes a job's outputs before it starts, so fresh archives must not be among them.
+        # Snakemake deletes a job's outputs before it starts, so they must omit fresh archives.
         self.diagnostics = [name for name in diagnostics if name in self._stale] or diagnostics
         self._all_diagnostics = set(diagnostics)
 
@@ -105,7 +107,9 @@ class Wiring:
         )
 
     def mem_mb(self, name: str) -> Callable[[Any, int], int]:
-        return lambda wildcards, attempt: self._needs(name, wildcards).mem_mb * 2 ** (attempt - 1)
+        return lambda wildcards, attempt: (
+            (self._needs(name, wildcards).mem_mb + _SNAKEMAKE_MB) * 2 ** (attempt - 1)
+        )
 
     def runtime(self, name: str) -> Callable[[Any, int], int]:
         return lambda wildcards, attempt: self._needs(name, wildcards).minutes * 2 ** (attempt - 1)

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+KALDI := $(CURDIR)/.kaldi
+export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
+
+.PHONY: run test test-cluster lint kaldi benchmark
+
+run: .venv/has-run
+	.venv/bin/snakemake --cores 2
+
+test: .venv/has-test
+	.venv/bin/pytest --numprocesses auto -m "not cluster"
+
+# Needs root, and Debian's slurm-wlm, munge and iproute2.
+test-cluster: .venv/has-test .venv/has-slurm
+	.venv/bin/pytest -m cluster
+
+lint: .venv/has-test .venv/has-lint
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/snakefmt --check Snakefile rules
+	.venv/bin/snakemake --lint
+
+# Needs micromamba.
+kaldi: .kaldi/bin/copy-feats
+
+benchmark: .venv/has-test kaldi
+	.venv/bin/python benchmarks/get_egs.py
+
+.kaldi/bin/copy-feats:
+	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml
+
+.venv/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "egsflow needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-run: pyproject.toml | .venv/bin/python
+	.venv/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/has-%: pyproject.toml | .venv/bin/python
+	.venv/bin/pip install --quiet --editable ".[$*]"
+	touch $@

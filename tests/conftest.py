@@ -1,0 +1,44 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from support import corpora
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "kaldi: needs Kaldi's programs on PATH")
+    config.addinivalue_line("markers", "cluster: starts a real Slurm; see `make test-cluster`")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("kaldi") and not shutil.which("nnet3-xvector-get-egs"):
+        pytest.skip("Kaldi's programs are not on PATH; `make kaldi` installs them")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("EGSFLOW_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def in_own_directory(tmp_path, monkeypatch):
+    """Every test starts as a recipe does: in a directory of its own, with relative paths."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def features():
+    return corpora.random_features()
+
+
+@pytest.fixture
+def data(features):
+    return corpora.write_data_dir("data", features)

@@ -1,0 +1,103 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+import yaml
+
+from egsflow import EgsflowError
+from egsflow.cli.config_file import read_config_file
+from egsflow.plan.settings import Settings, make_settings, setting_fields
+from support.running import ROOT
+
+KALDI_DEFAULTS = {
+    "cmd": "run.pl",
+    "min_frames_per_chunk": 50,
+    "max_frames_per_chunk": 300,
+    "frames_per_iter": 10000000,
+    "frames_per_iter_diagnostic": 100000,
+    "num_diagnostic_archives": 3,
+    "compress": True,
+    "num_heldout_utts": 100,
+    "num_repeats": 1,
+    "stage": 0,
+    "nj": 6,
+}
+
+
+def test_defaults_are_kaldis():
+    assert KALDI_DEFAULTS.items() <= asdict(Settings()).items()
+
+
+def test_config_yaml_and_the_manual_have_every_setting():
+    config = yaml.safe_load((ROOT / "config.yaml").read_text())
+    assert config == {"data": "example/data", "egs_dir": "example/egs"} | asdict(Settings())
+    manual = (ROOT / "docs/settings.md").read_text()
+    assert [name for name in setting_fields() if f"| `{name}` |" not in manual] == []
+
+
+def test_values_arrive_as_snakemake_and_shells_deliver_them():
+    values = {
+        "compress": "false",
+        "frames_per_iter": 1e7,
+        "num-repeats": "5e1",
+        "max_frames_per_eg": "99",
+    }
+    assert make_settings(values) == Settings(
+        compress=False, num_repeats=50, max_frames_per_chunk=99
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"num_repeat": 3}, "num_repeat is not a setting; did you mean num_repeats"),
+        ({"min_frames_per_chunk": 301}, r"min_frames_per_chunk \(301\) is above max_frames"),
+        ({"num_repeats": 0}, "num_repeats is 0"),
+        ({"num_repeats": 1.5}, "num_repeats is 1.5"),
+        ({"num_repeats": True}, "num_repeats: expected a number"),
+        ({"frames_per_iter": "1,000"}, "frames_per_iter is '1,000'"),
+        ({"compress": "maybe"}, "compress is 'maybe'"),
+        ({"buffer_mb": "nan"}, "buffer_mb is 'nan'"),
+        ({"cmd": " "}, "cmd is empty"),
+        ({"cmd": "queue.pl 'x"}, "cmd: No closing quotation"),
+    ],
+)
+def test_bad_values_name_the_setting(values, message):
+    with pytest.raises(EgsflowError, match=message):
+        make_settings(values)
+
+
+@pytest.mark.parametrize("cmd", ["run.pl", "utils/run.pl --mem 4G"])
+def test_run_pl_means_local(cmd):
+    assert make_settings({"cmd": cmd}).wrapper() == []
+
+
+def test_a_config_file_as_users_write_it(monkeypatch):
+    monkeypatch.setenv("train_cmd", "queue.pl --mem 4G")
+    text = "\ufeff#!/bin/bash\r\n\r\n nj=3 # it's enough\r\n"
+    text += 'export cmd="$train_cmd"; seed=${nj}\r\ncompress=false'
+    Path("conf").write_text(text)
+    assert read_config_file("conf") == {
+        "nj": "3",
+        "cmd": "queue.pl --mem 4G",
+        "seed": "3",
+        "compress": "false",
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("num_repeets=2", "did you mean num_repeats"),
+        ("nj = 2", "no space around ="),
+        ("nj: 2", "expected name=value"),
+        ('nj="$(touch ran)"', "no command"),
+        ("cmd=$not_set_anywhere", "not_set_anywhere is not set"),
+        ("cmd='open", "No closing quotation"),
+    ],
+)
+def test_a_bad_config_line_is_named(line, message):
+    Path("conf").write_text(f"seed=1\n{line}\n")
+    with pytest.raises(EgsflowError, match=f"conf, line 2: .*{message}"):
+        read_config_file("conf")
+    assert not Path("ran").exists()

@@ -1,0 +1,108 @@
+"""Running egsflow, Snakemake and Kaldi, and looking at what they wrote."""
+
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+from egsflow.archives import tasks
+from egsflow.archives.housekeeping import Survey
+from egsflow.plan import layout
+from egsflow.plan.corpus import save_corpus
+from egsflow.plan.model import save_plan
+from egsflow.plan.planner import make_plan
+from egsflow.workflow.request import make_request
+from egsflow.workflow.steps import run_task
+from support.corpora import SMALL
+
+ROOT = Path(__file__).parents[2]
+EGSFLOW = [sys.executable, "-m", "egsflow"]
+SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile"), "--cores", "2"]
+
+
+def run(*command, fails=False, **options):
+    """Returns all that the command printed. No failure may show a traceback."""
+    result = subprocess.run(
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        timeout=600,
+        **options,
+    )
+    output = result.stdout.decode(errors="replace")
+    assert (result.returncode != 0) == fails, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def egsflow(*arguments, **options):
+    return run(*EGSFLOW, *arguments, **options)
+
+
+def get_egs_command(data="data", egs="egs", dry_run=False, **settings):
+    flags = [
+        (f"--{name.replace('_', '-')}", str(value)) for name, value in (SMALL | settings).items()
+    ]
+    words = [word for flag in flags for word in flag] + ["--dry-run"] * dry_run
+    return [*EGSFLOW, "get-egs", *words, str(data), str(egs)]
+
+
+def snakemake_command(data="data", egs="egs", dry_run=False, **settings):
+    values = {"data": data, "egs_dir": egs} | SMALL | settings
+    return [*SNAKEMAKE, *["-n"] * dry_run, "--config", *(f"{k}={v}" for k, v in values.items())]
+
+
+FRONT_ENDS = {"get-egs": get_egs_command, "snakemake": snakemake_command}
+
+
+def plan_for(data="data", egs="egs", **settings):
+    request = make_request({"data": str(data), "egs_dir": str(egs)} | SMALL | settings, {})
+    return make_plan(request, request.egs_dir / layout.PIPE_CACHE)
+
+
+def build(data="data", egs="egs", **settings):
+    """The workflow's steps in this process, for tests that are not about Snakemake."""
+    plan, corpus = plan_for(data, egs, **settings)
+    egs_dir = Path(plan.egs_dir)
+    survey = Survey(plan, egs_dir)
+    survey.refuse_foreign_files()
+    survey.clear()
+    if corpus:
+        save_corpus(corpus, egs_dir)
+        save_plan(plan, egs_dir)
+    for name in survey.stale:
+        checksums, moved = run_task(name, plan, egs_dir, 1, settings.get("buffer_mb", 256))
+        tasks.write_receipt(survey.tasks[name], egs_dir, checksums, moved_chunks=moved)
+    return Path(egs)
+
+
+def ark_digests(egs):
+    arks = sorted(Path(egs).glob("*.ark"))
+    assert arks
+    return {ark.name: hashlib.sha256(ark.read_bytes()).hexdigest() for ark in arks}
+
+
+def ark_identities(egs):
+    """Equal only while a file is neither replaced nor written to."""
+    return {
+        ark.name: (ark.stat().st_ino, ark.stat().st_ctime_ns) for ark in Path(egs).glob("*.ark")
+    }
+
+
+def rebuilt_since(before, egs):
+    return {name for name, identity in ark_identities(egs).items() if before.get(name) != identity}
+
+
+def records_of(scp):
+    """Each record's bytes, cut at the offsets of an scp that covers one whole archive."""
+    entries = [line.split(b" ", 1) for line in Path(scp).read_bytes().splitlines()]
+    content = Path(entries[0][1].rpartition(b":")[0].decode()).read_bytes()
+    starts = [int(entry.rpartition(b":")[2]) - len(key) - 1 for key, entry in entries]
+    assert starts[0] == 0
+    return [content[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+
+def ranges_of(path):
+    """(utterance, start, length, label) for each line."""
+    rows = [line.split() for line in Path(path).read_text().splitlines()]
+    return [(row[0], int(row[3]), int(row[4]), int(row[5])) for row in rows]

@@ -1,0 +1,27 @@
+"""egsflow outside its checkout."""
+
+import os
+import shlex
+import sys
+import zipfile
+from pathlib import Path
+
+from support.running import EGSFLOW, ROOT, ark_digests, build, get_egs_command, run
+
+
+def test_a_wheel_carries_the_whole_workflow(data):
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd(), cwd=ROOT)
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+    assert Path("site/egsflow/workflow/bundled/profiles/slurm/config.yaml").exists()
+    run(*get_egs_command(), env=os.environ | {"PYTHONPATH": os.path.abspath("site")})
+    log = next(Path(".snakemake/log").iterdir()).read_text()
+    assert "site/egsflow/workflow/bundled/Snakefile" in log
+    assert ark_digests("egs") == ark_digests(build(egs="checkout"))
+
+
+def test_another_workflow_can_call_get_egs_from_a_rule(data):
+    command = shlex.join(get_egs_command())
+    Path("Snakefile").write_text(f'rule egs:\n  output: touch("egs.done")\n  shell: {command!r}\n')
+    run(sys.executable, "-m", "snakemake", "--cores", "2")
+    assert "match the manifest" in run(*EGSFLOW, "verify", "egs")

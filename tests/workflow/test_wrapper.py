@@ -1,0 +1,58 @@
+"""`--cmd`, through a stand-in with the calling convention and the careless quoting of queue.pl."""
+
+from pathlib import Path
+
+import pytest
+
+from support.corpora import read_lines
+from support.running import FRONT_ENDS, ark_digests, build, get_egs_command, run
+
+QUEUE = """#!/bin/bash
+[ -f path.sh ] && [ "$1 $2" = "--mem 4G" ] || exit 9
+shift 2
+log=${1//JOB/1}; shift; command=${*//JOB/1}
+if [ -e kill_one ] && rm kill_one; then exit 137; fi
+echo start >>events
+sleep 0.5
+bash -c "( $command ) >$log 2>&1"
+status=$?
+echo end >>events
+exit $status
+"""
+
+
+@pytest.fixture(autouse=True)
+def recipe(in_own_directory):
+    Path("utils").mkdir()
+    Path("utils/queue.pl").write_text(QUEUE)
+    Path("utils/queue.pl").chmod(0o755)
+    Path("path.sh").write_text("export PATH=$PWD/utils:$PATH\n")
+
+
+def most_at_once():
+    running = most = 0
+    for event in read_lines("events"):
+        running += 1 if event == "start" else -1
+        most = max(most, running)
+    return most
+
+
+@pytest.mark.parametrize("command", FRONT_ENDS.values(), ids=FRONT_ENDS)
+@pytest.mark.parametrize("nj", [1, 3])
+def test_dumps_go_through_the_wrapper_nj_at_a_time(data, command, nj):
+    run(*command(cmd="queue.pl --mem 4G", nj=nj))
+    assert read_lines("events").count("start") == 4
+    assert most_at_once() == nj
+    assert ark_digests("egs") == ark_digests(build(egs="local"))
+
+
+def test_a_killed_job_is_submitted_again_and_odd_paths_stay_text(data):
+    Path("kill_one").touch()
+    egs = """exp/JOB {n} it's "$(touch ran)" `touch ran`"""
+    run(*get_egs_command(egs=egs, cmd="queue.pl --mem 4G"))
+    assert ark_digests(egs) == ark_digests(build(egs="local"))
+    assert not [*Path().rglob("ran"), *Path().glob(".egsflow*"), *Path().glob("kill_one")]
+
+
+def test_a_missing_wrapper_is_named(data):
+    assert "slurm.pl: command not found" in run(*get_egs_command(cmd="slurm.pl"), fails=True)

@@ -1,0 +1,20 @@
+"""`egsflow verify`."""
+
+from pathlib import Path
+
+import click
+
+from egsflow.archives.verify import verify
+from egsflow.errors import EgsflowError
+from egsflow.workflow.messages import say
+
+
+@click.command("verify")
+@click.argument("egs_dir", type=click.Path(path_type=Path))
+def command(egs_dir: Path) -> None:
+    """Check that an egs directory, ours or Kaldi's, is complete and undamaged."""
+    verdict = verify(egs_dir)
+    say("\n".join(verdict.problems))
+    if verdict.problems:
+        raise EgsflowError(f"{egs_dir}: {verdict.conclusion}")
+    say(f"{egs_dir}: {verdict.conclusion}")
