@@ -7,7 +7,7 @@ from pathlib import Path
 import kaldiio
 import numpy as np
 
-from measure import WORK
+from measure import EGSFLOW, WORK, run
 
 UTTERANCES, DIM, SHORTEST, MEAN_TAIL = 20_000, 30, 401, 400
 SETTINGS = [
@@ -56,3 +56,9 @@ def data_dir(num_speakers: int = 500, compress: bool = True) -> Path:
     speakers = [f"spk{number * num_speakers // UTTERANCES:04}" for number in range(UTTERANCES)]
     write_speakers(data, ids, speakers)
     return data
+
+
+def egs_dir(name: str = "kept-egs", *options: str) -> Path:
+    """The benchmark corpus as egs, which the workflow keeps up to date."""
+    run([*EGSFLOW, "get-egs", *SETTINGS, *options, data_dir(), WORK / name], WORK)
+    return WORK / name

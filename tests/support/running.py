@@ -1,12 +1,17 @@
 """Running egsflow, Snakemake and Kaldi, and looking at what they wrote."""
 
 import hashlib
+import io
+import logging
 import subprocess
 import sys
 from pathlib import Path
 
+from click.testing import CliRunner
+
 from egsflow.archives import tasks
 from egsflow.archives.housekeeping import Survey
+from egsflow.cli.main import main
 from egsflow.plan import layout
 from egsflow.plan.corpus import save_corpus
 from egsflow.plan.model import save_plan
@@ -106,3 +111,15 @@ def ranges_of(path):
     """(utterance, start, length, label) for each line."""
     rows = [line.split() for line in Path(path).read_text().splitlines()]
     return [(row[0], int(row[3]), int(row[4]), int(row[5])) for row in rows]
+
+
+def tool(*arguments, fails=False):
+    """An egsflow command in this process, which saves its start-up. Returns all that it printed."""
+    handler = logging.StreamHandler(warnings := io.StringIO())
+    logging.getLogger("egsflow").addHandler(handler)
+    try:
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    finally:
+        logging.getLogger("egsflow").removeHandler(handler)
+    assert (result.exit_code != 0) == fails, result.output
+    return warnings.getvalue() + result.output

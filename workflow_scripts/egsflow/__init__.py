@@ -1,5 +1,38 @@
-"""Kaldi training examples: make them, rearrange them and feed them to a trainer."""
+"""Kaldi training examples: make them, rearrange them and feed them to a trainer.
+
+The names in `__all__`, and `egsflow.torch`, are public. Everything else may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from egsflow.errors import EgsflowError
 
-__all__ = ["EgsflowError"]
+if TYPE_CHECKING:
+    from egsflow._public import *  # noqa: F403
+
+__all__ = [
+    "CompressedMatrix",
+    "DiscriminativeExample",
+    "DiscriminativeOutput",
+    "EgsflowError",
+    "FrameRandomizer",
+    "Lattice",
+    "Nnet2Example",
+    "Nnet3Example",
+    "NnetIo",
+    "SparseMatrix",
+    "read_egs",
+    "write_egs",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Every job imports this package, so the public names load only when one is used."""
+    if name not in __all__:
+        raise AttributeError(f"module 'egsflow' has no attribute {name!r}")
+    return getattr(importlib.import_module("egsflow._public"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -32,6 +32,24 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise EgsflowError(f"cannot write {path}: {error.strerror}") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+class WriteBehind:
+    """Has the disk start on a growing file early, so that the final sync finds little to do."""
+
+    _STEP = 1 << 23
+
+    def __init__(self) -> None:
+        self._started = self._written = 0
+
+    def note(self, stream: BinaryIO, num_bytes: int) -> None:
+        self._written += num_bytes
+        size = (self._written - self._started) // self._STEP * self._STEP
+        if size and hasattr(os, "posix_fadvise"):
+            # On dirty pages this advice starts the write and keeps them cached. Pipes refuse it.
+            with suppress(OSError):
+                os.posix_fadvise(stream.fileno(), self._started, size, os.POSIX_FADV_DONTNEED)
+            self._started += size
 
 
 def write_bytes(path: Path, content: bytes) -> None:

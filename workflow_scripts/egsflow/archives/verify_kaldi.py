@@ -9,12 +9,13 @@ from pathlib import Path
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import nnet3
 from egsflow.kaldi.locations import split_entry
-from egsflow.kaldi.matrices import SparseMatrix, check_finite
+from egsflow.kaldi.matrices import check_finite
 from egsflow.kaldi.nnet3 import Nnet3Example
 from egsflow.kaldi.scanner import ArchiveScanner
 from egsflow.kaldi.streams import open_for_reading
 from egsflow.kaldi.table_reader import blaming
 from egsflow.kaldi.text_tables import table_entries
+from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
 from egsflow.plan.lists import read_info
 from egsflow.wording import as_text
@@ -108,21 +109,11 @@ class KaldiDirectory:
             )
 
     def _checked_label(self, key: bytes, example: Nnet3Example) -> int:
-        parts = {io.name: io.features for io in example.io}
-        features, output = parts.get("input"), parts.get("output")
-        if (
-            features is None
-            or isinstance(features, SparseMatrix)
-            or not isinstance(output, SparseMatrix)
-        ):
-            raise EgsflowError("it is not an x-vector example")
+        features, label, _ = chunk_parts(example)
         check_finite(features)
         length, dim = features.shape
-        labels = [
-            label for row in output.rows for label, _ in row if 0 <= label < output.num_columns
-        ]
         if dim != self._dim:
             raise EgsflowError(f"it has {dim} columns, but info/feat_dim says {self._dim}")
-        if len(labels) != 1 or not key.endswith(b"-%d-%d" % (length, labels[0])):
+        if not key.endswith(b"-%d-%d" % (length, label)):
             raise EgsflowError("its length or label is not the one in its key")
-        return labels[0]
+        return label

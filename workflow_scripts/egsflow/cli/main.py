@@ -8,7 +8,15 @@ import click
 
 from egsflow.workflow.messages import PREFIX, exit_on_error
 
-_COMMANDS = ("get-egs", "verify", "dump-egs")
+_COMMANDS = (
+    "get-egs",
+    "verify",
+    "inspect",
+    "dump-egs",
+    "copy-egs",
+    "shuffle-egs",
+    "randomize-frames",
+)
 
 
 class _LazyGroup(click.Group):

@@ -14,6 +14,9 @@ def boolean(flag: str, default: bool, description: str) -> Callable[[F], F]:
     )
 
 
+srand = click.option("--srand", default=0, help="The seed of the random choices.")
+
+
 class KaldiProgram(click.Command):
     """Parses as Kaldi's programs do: `_` for `-` in flags, and a bare `--flag` for true."""
 

@@ -13,6 +13,7 @@ HEADER = struct.Struct("<ffii")
 BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
 MAX_TWO_BYTE_ROWS = 8
 PERCENTILE_BYTES = 8
+_RANGE_OVERFLOWS = "cannot compress a matrix whose range of values overflows a float"
 
 
 def data_size(form: str, rows: int, columns: int) -> int:
@@ -100,7 +101,7 @@ def compress(values: ArrayLike) -> CompressedMatrix:
     data = np.empty(data_size(form, rows, columns), np.uint8)
     minimum, span = kernels.compress(array, form == TWO_BYTE, data)
     if not math.isfinite(span):
-        raise EgsflowError("cannot compress a matrix whose range of values overflows a float")
+        raise EgsflowError(_RANGE_OVERFLOWS)
     return CompressedMatrix(form, minimum, span, (rows, columns), data.tobytes())
 
 
@@ -120,3 +121,21 @@ def requantize(matrix: CompressedMatrix, first: int, count: int) -> CompressedMa
     values = np.empty((count, columns), np.float32)
     decode_rows(matrix, first, values)
     return compress(values)
+
+
+def compress_each(matrices: NDArray[np.float32]) -> list[bytes]:
+    """The binary form of `compress` of each of a stack of finite matrices."""
+    from egsflow.kaldi import kernels
+
+    count, rows, columns = matrices.shape
+    form = fresh_form(rows)
+    token, size = form.encode() + b" ", data_size(form, rows, columns)
+    headers, data = np.empty((count, 2), np.float32), np.empty((count, size), np.uint8)
+    kernels.compress_each(matrices, form == TWO_BYTE, headers, data)
+    if not np.isfinite(headers).all():
+        raise EgsflowError(_RANGE_OVERFLOWS)
+    raw, starts = data.tobytes(), range(0, count * size, size)
+    return [
+        token + HEADER.pack(minimum, span, rows, columns) + raw[start : start + size]
+        for (minimum, span), start in zip(headers.tolist(), starts, strict=True)
+    ]

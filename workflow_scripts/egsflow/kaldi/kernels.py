@@ -127,6 +127,28 @@ def _select(
 
 
 @kernel
+def _quartiles(
+    levels: NDArray[np.int32], coarse: NDArray[np.int32], fine: NDArray[np.int32]
+) -> tuple[int, int]:
+    """The levels of the two ranks that Kaldi takes for the 25th and 75th percentiles."""
+    rank = len(levels) // 4
+    if len(levels) > 40:
+        coarse[:] = 0
+        for level in levels:
+            coarse[uint64(level >> 8 & 255)] += 1
+        return _select(levels, coarse, rank, fine), _select(levels, coarse, 3 * rank, fine)
+    # For so few, comparing all pairs beats clearing histograms, and a sort's branches too.
+    lower = upper = 0
+    for level in levels:
+        below = 0
+        for other in levels:
+            below += other < level
+        lower = max(lower, level if below <= rank else 0)
+        upper = max(upper, level if below <= 3 * rank else 0)
+    return lower, upper
+
+
+@kernel
 def decode(data: Bytes, minimum: float, span: float, rows: int, first: int, out: Floats) -> None:
     """Decode `len(out)` rows, from row `first` on, of a matrix that has `rows` rows."""
     count, columns = out.shape
@@ -175,11 +197,7 @@ def compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float]
         for row in range(rows):
             levels[row] = level = _to_uint16(column_values[row], minimum, span)
             lowest, highest = min(lowest, level), max(highest, level)
-        coarse[:] = 0
-        for level in levels:
-            coarse[uint64(level >> 8 & 255)] += 1
-        p25 = _select(levels, coarse, rows // 4, fine)
-        p75 = _select(levels, coarse, 3 * (rows // 4), fine)
+        p25, p75 = _quartiles(levels, coarse, fine)
         _put_percentiles(out, column, lowest, p25, p75, highest)
         start = 8 * columns + column * rows
         _encode(column_values, _knots(out, column, minimum, span), out[start : start + rows])
@@ -244,3 +262,41 @@ def requantize(
         for row in range(count):
             new[row] = new_codes[old[row]]
     return new_minimum, new_span
+
+
+@kernel
+def compress_each(matrices: Floats, two_bytes: bool, headers: Floats, out: Bytes) -> None:
+    for index in range(len(matrices)):
+        headers[index, 0], headers[index, 1] = compress(matrices[index], two_bytes, out[index])
+
+
+@kernel
+def cut_windows(
+    store: Bytes, places: NDArray[np.int64], headers: Floats, firsts: NDArray[np.int64], out: Floats
+) -> None:
+    """Decode stretches of many matrices, repeating edge rows.
+
+    A place is a form (0 for floats, then 1 to 3 for CM to CM3), an offset and a number of rows.
+    """
+    _, width, columns = out.shape
+    for index in range(len(out)):
+        form, offset, rows = places[index]
+        minimum, span = headers[index]
+        data, window, first = store[offset:], out[index], firsts[index]
+        if form == 1:
+            for column in range(columns):
+                knots, start = _knots(data, column, minimum, span), 8 * columns + column * rows
+                for step in range(width):
+                    code = data[start + min(max(first + step, 0), rows - 1)]
+                    window[step, column] = _value_of(code, knots)
+            continue
+        unit = float32(float64(span) * (1 / 65535.0 if form == 2 else 1 / 255.0))
+        for step in range(width):
+            at = min(max(first + step, 0), rows - 1) * columns
+            if form == 0:
+                window[step] = data[4 * at : 4 * (at + columns)].view(np.float32)
+                continue
+            for column in range(columns):
+                cell = at + column
+                level = data[2 * cell] + 256 * data[2 * cell + 1] if form == 2 else data[cell] + 0
+                window[step, column] = minimum + float32(level) * unit

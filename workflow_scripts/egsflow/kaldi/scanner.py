@@ -38,6 +38,7 @@ class ArchiveScanner:
         self.position = 0
         self.last_key: bytes | None = None
         self.place = Place(0, 0)
+        self.separator = b" "
         self._stream = stream
         self._at_end = False
         status = os.fstat(stream.fileno())
@@ -80,7 +81,7 @@ class ArchiveScanner:
         reader = object_reader(self.buffer, body, self._at_end)
         value = parse(reader)
         self.place = Place(self._buffer_offset + match.start(1), self._buffer_offset + body)
-        self.position, self.last_key = reader.position, key
+        self.position, self.last_key, self.separator = reader.position, key, separator
         return key, value
 
     def _extend(self, needed: int) -> bool:

@@ -63,6 +63,13 @@ def is_regular_file(name: str) -> bool:
     return name not in STANDARD_STREAM and os.path.isfile(name)
 
 
+def is_file_output(name: str) -> bool:
+    """Whether the name is a regular file's, present or future, and not a stream's or a device's."""
+    if name in STANDARD_STREAM or name.startswith(("|", "/dev/stdout", "/dev/stderr", "/dev/fd/")):
+        return False
+    return os.path.isfile(name) or not os.path.exists(name)
+
+
 @contextmanager
 def open_output(name: str) -> Iterator[BinaryIO]:
     """A file appears only when the block ends without an error."""
@@ -82,9 +89,7 @@ def open_output(name: str) -> Iterator[BinaryIO]:
                 stream.close()
             process.wait()
         check_status(name[1:], process.returncode)
-    elif name.startswith(("/dev/stdout", "/dev/fd/")) or (
-        os.path.exists(name) and not os.path.isfile(name)
-    ):
+    elif not is_file_output(name):
         with open(name, "ab") as stream:
             yield stream
     else:

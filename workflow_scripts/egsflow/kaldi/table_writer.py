@@ -3,14 +3,15 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 from egsflow.errors import EgsflowError
+from egsflow.files import WriteBehind
 from egsflow.kaldi.scanner import KEY_PATTERN
 from egsflow.kaldi.specifiers import WriteSpecifier, parse_wspecifier
-from egsflow.kaldi.streams import STANDARD_STREAM, open_input, open_output
+from egsflow.kaldi.streams import is_file_output, open_input, open_output
 from egsflow.kaldi.text_tables import table_entries
 from egsflow.wording import as_text, excerpt
 
@@ -35,10 +36,11 @@ def script_line(key: bytes, archive: bytes, record_offset: int) -> bytes:
 class TableWriter:
     """Takes whole records: a key, a space and the encoded object."""
 
-    def __init__(self, specifier: WriteSpecifier, stack: ExitStack) -> None:
+    def __init__(self, specifier: WriteSpecifier, open_stream: Callable[[str], BinaryIO]) -> None:
         self.text = specifier.text
         self._specifier = specifier
         self._offset = 0
+        self._write_behind = WriteBehind()
         self._archive: BinaryIO | None = None
         self._script: BinaryIO | None = None
         self._destinations: dict[bytes, bytes] = {}
@@ -46,10 +48,10 @@ class TableWriter:
             with open_input(specifier.script or "") as stream:
                 self._destinations = dict(table_entries(stream, specifier.script or ""))
             return
-        # The stack unwinds in reverse, so the script appears after the archive it points into.
+        # Outputs close in reverse, so the script appears after the archive it points into.
         if specifier.script is not None:
-            self._script = stack.enter_context(open_output(specifier.script))
-        self._archive = stack.enter_context(open_output(specifier.archive))
+            self._script = open_stream(specifier.script)
+        self._archive = open_stream(specifier.archive)
 
     def write(self, records: Sequence[bytes]) -> None:
         if self._archive is None:
@@ -69,6 +71,7 @@ class TableWriter:
 
     def _append(self, archive: BinaryIO, records: Sequence[bytes]) -> None:
         archive.write(b"".join(records))
+        self._write_behind.note(archive, sum(map(len, records)))
         if self._specifier.flush:
             archive.flush()
         if self._script is not None:
@@ -98,9 +101,14 @@ def open_tables(wspecifiers: Sequence[str]) -> Iterator[list[TableWriter]]:
         for specifier in specifiers
         if specifier.archive is not None
         for name in (specifier.archive, specifier.script)
-        if name and name not in STANDARD_STREAM and not name.startswith(("|", "/dev/"))
+        if name and is_file_output(name)
     ]
     if len(set(paths)) < len(paths):
         raise EgsflowError(f"{max(paths, key=paths.count)} is named as an output twice")
-    with ExitStack() as stack:
-        yield [TableWriter(specifier, stack) for specifier in specifiers]
+    # Commands end first: if one fails, no file appears.
+    with ExitStack() as files, ExitStack() as others:
+
+        def open_stream(name: str) -> BinaryIO:
+            return (files if is_file_output(name) else others).enter_context(open_output(name))
+
+        yield [TableWriter(specifier, open_stream) for specifier in specifiers]

@@ -27,6 +27,18 @@ def chunk_example(chunk: Matrix, label: int, num_labels: int) -> Nnet3Example:
     return Nnet3Example([NnetIo("input", indexes, chunk), output])
 
 
+def chunk_parts(example: Nnet3Example) -> tuple[Matrix, int, int]:
+    """The arguments of `chunk_example`."""
+    parts = {io.name: io.features for io in example.io}
+    chunk, output = parts.get("input"), parts.get("output")
+    if chunk is None or isinstance(chunk, SparseMatrix) or not isinstance(output, SparseMatrix):
+        raise EgsflowError("it is not an x-vector example")
+    labels = [label for row in output.rows for label, _ in row]
+    if len(labels) != 1 or not 0 <= labels[0] < output.num_columns:
+        raise EgsflowError("it does not have one valid label")
+    return chunk, labels[0], output.num_columns
+
+
 def fitted_start(start: int, length: int, rows: int) -> int:
     """Where a chunk starts once it has moved back, as in Kaldi, to fit the matrix."""
     if rows < length:

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Sequence
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi import nnet3
+from egsflow.kaldi.kinds import encode_record
 from egsflow.kaldi.table_reader import blaming, read_feature_table
-from egsflow.kaldi.table_writer import make_record, open_tables
-from egsflow.kaldi.writers import object_writer
+from egsflow.kaldi.table_writer import open_tables
 from egsflow.kaldi.xvector import ChunkCoding, chunk_example, chunk_key, fitted_start
 from egsflow.plan.ranges import read_ranges
 from egsflow.wording import counted, first_few
@@ -37,10 +36,9 @@ def dump_ranges(
                 with blaming(utterance, rspecifier):
                     first = fitted_start(start, length, matrix.shape[0])
                     chunk = coding.cut(matrix, first, length)
-                writer = object_writer(tables[output].text)
-                nnet3.write_example(writer, chunk_example(chunk, label, num_labels))
                 key = chunk_key(utterance, start, length, label)
-                tables[output].write([make_record(key, writer.value())])
+                example = chunk_example(chunk, label, num_labels)
+                tables[output].write([encode_record(key, example, tables[output].text)])
                 written, moved = written + 1, moved + (first != start)
         if pending:
             raise EgsflowError(

@@ -1,0 +1,95 @@
+"""One set of archives in a finished egs directory, ours or Kaldi's, as a reader sees it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.archives.manifest import read_manifest
+from egsflow.errors import EgsflowError
+from egsflow.kaldi import nnet3
+from egsflow.kaldi.locations import split_entry
+from egsflow.kaldi.scanner import ArchiveScanner
+from egsflow.kaldi.streams import open_for_reading
+from egsflow.kaldi.table_reader import blaming
+from egsflow.kaldi.text_tables import table_entries
+from egsflow.kaldi.xvector import chunk_parts
+from egsflow.plan import layout
+from egsflow.plan.lists import read_info
+
+
+@dataclass(frozen=True)
+class ScriptIndex:
+    keys: list[bytes]
+    offsets: NDArray[np.int64]
+
+
+class ArchiveSetView:
+    """Archives are found by name, because scp paths may be relative or from before a move."""
+
+    def __init__(self, egs_dir: Path, archive_set: layout.ArchiveSet) -> None:
+        self.egs_dir, self.archive_set = egs_dir, archive_set
+        self.manifest = read_manifest(egs_dir) if (egs_dir / layout.MANIFEST).exists() else None
+        if self.manifest:
+            archives = [
+                each for each in self.manifest["archives"] if each["set"] == archive_set.name
+            ]
+            self.lengths: list[int] = [each["frames_per_chunk"] for each in archives]
+            self.counts: list[int] = [each["count"] for each in archives]
+            self.num_labels = len(self.label_counts())
+        else:
+            self._survey_archives()
+        self.dim = read_info(egs_dir, "feat_dim")
+
+    def path(self, place: int, suffix: str) -> Path:
+        return self.egs_dir / f"{self.archive_set.stem}.{place + 1}.{suffix}"
+
+    def _survey_archives(self) -> None:
+        read_info(self.egs_dir, layout.TRAIN.count_file)
+        self.lengths, self.counts, self.num_labels = [], [], 0
+        for place in range(read_info(self.egs_dir, self.archive_set.count_file)):
+            ark = self.path(place, "ark")
+            with open_for_reading(ark) as stream:
+                record = ArchiveScanner(stream, str(ark)).next(nnet3.read_example)
+            if record is None:
+                raise EgsflowError(f"{ark} is empty")
+            with blaming(record[0], ark):
+                features, _, self.num_labels = chunk_parts(record[1])
+            self.lengths.append(features.shape[0])
+            self.counts.append(_count_lines(self.path(place, "scp")))
+
+    def index(self, place: int) -> ScriptIndex:
+        scp, keys, offsets = self.path(place, "scp"), [], []
+        with open_for_reading(scp) as stream:
+            for key, entry in table_entries(stream, str(scp)):
+                keys.append(key)
+                offsets.append(split_entry(entry)[1])
+        if len(keys) != self.counts[place]:
+            raise EgsflowError(
+                f"{scp} lists {len(keys):,} examples, not {self.counts[place]:,}; "
+                "run `egsflow verify`"
+            )
+        return ScriptIndex(keys, np.array(offsets, np.int64))
+
+    def label_counts(self) -> NDArray[np.int64]:
+        """Without a manifest, from the keys: Kaldi's pdf2num counts examples that it dropped."""
+        path = self.egs_dir / self.archive_set.pdf2num
+        try:
+            if self.manifest:
+                with open_for_reading(path) as stream:
+                    return np.array(list(map(int, stream.read().split())), np.int64)
+            counts = np.zeros(self.num_labels, np.int64)
+            for place in range(len(self.counts)):
+                path = self.path(place, "scp")
+                np.add.at(
+                    counts, [int(key.rpartition(b"-")[2]) for key in self.index(place).keys], 1
+                )
+        except (ValueError, IndexError, OverflowError):
+            raise EgsflowError(f"{path} holds a label or count that is not valid") from None
+        return counts
+
+
+def _count_lines(path: Path) -> int:
+    with open_for_reading(path) as stream:
+        return sum(block.count(b"\n") for block in iter(lambda: stream.read(1 << 20), b""))

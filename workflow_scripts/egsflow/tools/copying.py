@@ -1,0 +1,115 @@
+"""The work of nnet-copy-egs and nnet3-copy-egs."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi import kinds
+from egsflow.kaldi.records import Block, read_blocks
+from egsflow.kaldi.specifiers import parse_rspecifier
+from egsflow.kaldi.table_writer import TableWriter, open_tables
+from egsflow.randomness import Purpose, RandomStream
+from egsflow.tools.counts import Counts
+from egsflow.tools.selection import Selection
+from egsflow.wording import counted
+
+logger = logging.getLogger("egsflow")
+MAX_KEEP_PROPORTION = 10_000
+
+
+@dataclass(frozen=True)
+class CopyOptions:
+    selection: Selection
+    random: bool = False
+    keep_proportion: float = 1.0
+    seed: int = 0
+
+
+def copy_egs(rspecifier: str, wspecifiers: Sequence[str], options: CopyOptions) -> Counts:
+    if not 0 <= options.keep_proportion <= MAX_KEEP_PROPORTION:
+        raise EgsflowError(f"--keep-proportion must be from 0 to {MAX_KEEP_PROPORTION:,}")
+    specifier = parse_rspecifier(rspecifier)
+    with open_tables(wspecifiers) as tables:
+        copier = _Copier(tables, options)
+        for block in read_blocks(specifier, copier.counts.skip_one):
+            copier.copy(block)
+        if copier.lacking_frame:
+            lacking = counted(copier.lacking_frame, "example")
+            logger.warning("skipped %s without frame %s", lacking, options.selection.frame)
+        copier.counts.require_output()
+    return copier.counts
+
+
+class _Copier:
+    """Each choice has its own random stream, so it does not matter how a pipe's data arrives."""
+
+    def __init__(self, tables: list[TableWriter], options: CopyOptions) -> None:
+        self.counts = Counts()
+        self.lacking_frame = 0
+        self._tables, self._options = tables, options
+        self._keep_random, self._output_random, self._frame_random = (
+            RandomStream(options.seed, Purpose.TOOL, choice) for choice in range(3)
+        )
+
+    def copy(self, block: Block) -> None:
+        selection = self._options.selection
+        if selection and block.kind not in (kinds.NNET2, kinds.NNET3):
+            raise EgsflowError(
+                f"--frame and the context options are for nnet2 and nnet3 examples, "
+                f"not {block.kind.name} examples"
+            )
+        self.counts.read += len(block.records)
+        for records in self._kept(block.records):
+            if selection or block.is_text or any(table.text for table in self._tables):
+                for record in records:
+                    self._convert(record, block.is_text)
+            else:
+                self._distribute(records)
+
+    def _kept(self, records: list[bytes]) -> Iterator[list[bytes]]:
+        """Each record as often as it is kept, in lists not much longer than the given one."""
+        proportion = self._options.keep_proportion
+        if proportion == 1:
+            yield records
+            return
+        copies = int(proportion) + (self._keep_random.fractions(len(records)) < proportion % 1)
+        self.counts.skipped += int((copies == 0).sum())
+        places = np.repeat(np.arange(len(records)), copies)
+        for part in np.array_split(places, int(proportion) + 1):
+            yield [records[place] for place in part.tolist()]
+
+    def _next_outputs(self, count: int) -> np.ndarray:
+        written, num_tables = self.counts.written, len(self._tables)
+        self.counts.written += count
+        if self._options.random:
+            return self._output_random.below(num_tables, count)
+        return np.arange(written, written + count) % num_tables
+
+    def _distribute(self, records: list[bytes]) -> None:
+        if len(self._tables) == 1:
+            self.counts.written += len(records)
+            self._tables[0].write(records)
+            return
+        outputs = self._next_outputs(len(records))
+        for number in set(outputs.tolist()):
+            places = np.flatnonzero(outputs == number).tolist()
+            self._tables[number].write([records[place] for place in places])
+
+    def _convert(self, record: bytes, is_text: bool) -> None:
+        key, example = kinds.decode_record(record)
+        if selection := self._options.selection:
+            try:
+                selected = selection.apply(example, self._frame_random)
+            except EgsflowError as error:
+                raise kinds.example_error(key, error) from None
+            if selected is None:
+                self.lacking_frame += 1
+                self.counts.skip_one()
+                return
+            example = selected
+        table = self._tables[self._next_outputs(1)[0]]
+        is_changed = bool(selection) or is_text or table.text
+        table.write([kinds.encode_record(key, example, table.text) if is_changed else record])

@@ -1,0 +1,141 @@
+"""What an egs table or directory holds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from egsflow.archives.directory import ArchiveSetView
+from egsflow.errors import EgsflowError
+from egsflow.kaldi import kinds
+from egsflow.kaldi.kinds import Example
+from egsflow.kaldi.matrices import SparseMatrix
+from egsflow.kaldi.nnet2 import Nnet2Example
+from egsflow.kaldi.nnet3 import Nnet3Example, NnetIo
+from egsflow.kaldi.records import read_blocks
+from egsflow.kaldi.specifiers import parse_rspecifier
+from egsflow.plan import layout
+from egsflow.wording import counted
+
+_SHAPES_SHOWN = 6
+
+Shape = tuple[int, ...]
+Facts = dict[str, Any]
+
+
+def inspect(target: str) -> Facts:
+    """A directory is described by its training set, with the other sets under their names."""
+    if not Path(target).is_dir():
+        return _inspect_table(target)
+    train, *others = (_inspect_set(Path(target), each) for each in layout.SETS.values())
+    return train | dict(zip(list(layout.SETS)[1:], others, strict=True))
+
+
+def _inspect_table(rspecifier: str) -> Facts:
+    kind, count, num_labels = None, 0, 0
+    shapes: dict[str, Counter[Shape]] = defaultdict(Counter)
+    labels: dict[int, float] = defaultdict(float)
+    for block in read_blocks(parse_rspecifier(rspecifier)):
+        kind, count = block.kind, count + len(block.records)
+        for record in block.records if kind.read else ():
+            example = kinds.decode_record(record)[1]
+            for name, shape in _shapes(example):
+                shapes[name][shape] += 1
+            for matrix in _label_matrices(example):
+                num_labels = max(num_labels, matrix.num_columns)
+                for label, weight in (pair for row in matrix.rows for pair in row):
+                    labels[label] += weight
+    if kind is None:
+        raise EgsflowError(f"{rspecifier} holds no examples")
+    return _facts(kind.name, count, shapes, labels, num_labels)
+
+
+def _inspect_set(egs_dir: Path, archive_set: layout.ArchiveSet) -> Facts:
+    view = ArchiveSetView(egs_dir, archive_set)
+    shapes: dict[str, Counter[Shape]] = {"input": Counter(), "output": Counter()}
+    for length, count in zip(view.lengths, view.counts, strict=True):
+        shapes["input"][length, view.dim] += count
+        shapes["output"][1, view.num_labels] += count
+    labels = {label: count for label, count in enumerate(view.label_counts().tolist()) if count}
+    facts = _facts(kinds.NNET3.name, sum(view.counts), shapes, labels, view.num_labels)
+    return facts | {"archives": len(view.counts)}
+
+
+def _shapes(example: Example) -> Iterator[tuple[str, Shape]]:
+    if isinstance(example, Nnet2Example):
+        yield "input_frames", example.input_frames.shape
+        yield "labels", (len(example.labels),)
+        yield "spk_info", example.spk_info.shape
+        return
+    parts: list[NnetIo] = example.io if isinstance(example, Nnet3Example) else example.inputs
+    yield from ((io.name, io.features.shape) for io in parts)
+    if not isinstance(example, Nnet3Example):
+        yield from ((output.name, output.alignment.shape) for output in example.outputs)
+
+
+def _label_matrices(example: Example) -> list[SparseMatrix]:
+    if isinstance(example, Nnet2Example):
+        return [SparseMatrix(example.labels, 0)]
+    if isinstance(example, Nnet3Example):
+        return [io.features for io in example.io if isinstance(io.features, SparseMatrix)]
+    ids = [each for output in example.outputs for each in output.alignment.tolist()]
+    return [SparseMatrix([[(each, 1.0)] for each in ids], 0)]
+
+
+def _facts(
+    kind: str,
+    count: int,
+    shapes: Mapping[str, Counter[Shape]],
+    labels: Mapping[int, float],
+    num_labels: int,
+) -> Facts:
+    totals = {str(label): _plain(total) for label, total in sorted(labels.items())}
+    balance = None
+    if totals:
+        balance = {
+            "dimension": num_labels or None,
+            "distinct": len(totals),
+            "min": min(totals.values()),
+            "median": _plain(median(totals.values())),
+            "max": max(totals.values()),
+            "counts": totals,
+        }
+    listed = {
+        name: [{"shape": list(shape), "count": number} for shape, number in sorted(found.items())]
+        for name, found in shapes.items()
+    }
+    return {"kind": kind, "count": count, "shapes": listed, "labels": balance}
+
+
+def _plain(total: float) -> float:
+    return int(total) if total % 1 == 0 else round(total, 6)
+
+
+def describe_facts(facts: Facts) -> str:
+    if "archives" not in facts:
+        return "\n".join(_lines(facts))
+    lines = []
+    for name in layout.SETS:
+        part = facts.get(name, facts)
+        lines.append(f"{name}: {counted(part['archives'], 'archive')}")
+        lines += [f"  {line}" for line in _lines(part)]
+    return "\n".join(lines)
+
+
+def _lines(facts: Facts) -> Iterator[str]:
+    yield f"kind: {facts['kind']}"
+    yield f"examples: {facts['count']}"
+    for name, found in facts["shapes"].items():
+        words = [f"{' x '.join(map(str, each['shape']))} ({each['count']})" for each in found]
+        if len(words) > _SHAPES_SHOWN:
+            words[1:-1] = [f"{len(words) - 2} other shapes"]
+        yield f"shape of {name}: {', '.join(words)}"
+    if labels := facts["labels"]:
+        of_all = f" of {labels['dimension']}" if labels["dimension"] else ""
+        yield (
+            f"labels: {labels['distinct']}{of_all} occur; per label, min {labels['min']}, "
+            f"median {labels['median']}, max {labels['max']}"
+        )
+    if not facts["shapes"]:
+        yield f"{facts['kind']} examples are not decoded, so their shapes and labels are unknown"

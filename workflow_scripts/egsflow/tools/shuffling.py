@@ -1,0 +1,119 @@
+"""The work of Kaldi's shuffle-egs programs, for any kind of example."""
+
+import os
+import tempfile
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import accumulate
+
+import numpy as np
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi import kinds
+from egsflow.kaldi.records import Block, read_blocks, script_blocks
+from egsflow.kaldi.specifiers import ReadSpecifier, parse_rspecifier, parse_wspecifier
+from egsflow.kaldi.streams import is_file_output, is_regular_file, open_for_reading
+from egsflow.kaldi.table_reader import script_entries
+from egsflow.kaldi.table_writer import open_tables
+from egsflow.randomness import Purpose, RandomStream
+from egsflow.tools.counts import Counts
+
+_BATCH_BYTES = 1 << 20
+
+
+def shuffle_egs(rspecifier: str, wspecifier: str, seed: int, buffer_size: int) -> Counts:
+    """A `buffer_size` of 0 shuffles fully."""
+    specifier, counts = parse_rspecifier(rspecifier), Counts()
+    random = RandomStream(seed, Purpose.TOOL, 3)
+    modes_read: set[bool] = set()
+
+    def noting(blocks: Iterable[Block]) -> Iterator[Block]:
+        for block in blocks:
+            if table.text and block.kind.read is None:
+                raise block.kind.refusal()
+            counts.read += len(block.records)
+            modes_read.add(block.is_text)
+            yield block
+
+    with open_tables([wspecifier]) as (table,):
+        blocks = noting(read_blocks(specifier, counts.skip_one))
+        if buffer_size:
+            batches = _through_buffer(blocks, buffer_size, random)
+        elif specifier.is_script:
+            blocks = noting(
+                script_blocks(specifier, _shuffled_entries(specifier, random), counts.skip_one)
+            )
+            batches = (block.records for block in blocks)
+        else:
+            batches = _through_index(blocks, specifier.name, _spill_directory(wspecifier), random)
+        for records in batches:
+            if modes_read != {table.text}:
+                records = [kinds.in_mode(record, table.text) for record in records]
+            table.write(records)
+            counts.written += len(records)
+        counts.require_output()
+    return counts
+
+
+def _through_buffer(
+    blocks: Iterable[Block], size: int, random: RandomStream
+) -> Iterator[list[bytes]]:
+    """Nothing leaves before the buffer is full, and what is left at the end is shuffled too."""
+    buffer: list[bytes] = []
+    for block in blocks:
+        room = size - len(buffer)
+        buffer += block.records[:room]
+        arriving, leaving = block.records[room:], []
+        for record, place in zip(arriving, random.below(size, len(arriving)).tolist(), strict=True):
+            leaving.append(buffer[place])
+            buffer[place] = record
+        yield leaving
+    for place in random.permutation(len(buffer)).tolist():
+        yield [buffer[place]]
+
+
+def _shuffled_entries(specifier: ReadSpecifier, random: RandomStream) -> Iterator[list[bytes]]:
+    lines = [b" ".join(entry) for entry in script_entries(specifier)]
+    return (lines[place].split(b" ", 1) for place in random.permutation(len(lines)))
+
+
+def _spill_directory(wspecifier: str) -> str | None:
+    """Beside the output, which has room for the data, unless TMPDIR says otherwise."""
+    output = parse_wspecifier(wspecifier).archive
+    if "TMPDIR" in os.environ or not output or not is_file_output(output):
+        return None
+    return os.path.dirname(os.path.realpath(output))
+
+
+def _through_index(
+    blocks: Iterable[Block], name: str, spill_directory: str | None, random: RandomStream
+) -> Iterator[list[bytes]]:
+    """Records are read again from the archive or, if it is a pipe or text, from a spilled copy."""
+    starts, sizes, descriptors = array("q"), array("i"), array("i")
+    with ExitStack() as stack:
+        archive = stack.enter_context(open_for_reading(name)) if is_regular_file(name) else None
+        spill = stack.enter_context(tempfile.TemporaryFile(dir=spill_directory))
+        for block in blocks:
+            if archive is not None and block.offset is not None:
+                home, offset = archive, block.offset
+            else:
+                home, offset = spill, spill.tell()
+                spill.write(b"".join(block.records))
+            lengths = list(map(len, block.records))
+            starts.extend(accumulate(lengths[:-1], initial=offset))
+            sizes.extend(lengths)
+            descriptors.extend([home.fileno()] * len(lengths))
+        spill.flush()
+
+        order = random.permutation(len(sizes))
+        columns = [np.asarray(column) for column in (descriptors, sizes, starts)]
+        step = _BATCH_BYTES // max(sizes, default=1) + 1
+        for first in range(0, len(order), step):
+            homes, lengths, offsets = (
+                each[order[first : first + step]].tolist() for each in columns
+            )
+            records = list(map(os.pread, homes, lengths, offsets))
+            if sum(map(len, records)) != sum(lengths):
+                raise EgsflowError(f"{name} was truncated while it was being shuffled")
+            yield records
