@@ -46,9 +46,8 @@ def make_frame_inputs(data: Path) -> None:
     corpus.write_table(
         WORK / "tools/feats.scp", (data / "feats.scp").read_text().splitlines()[:count]
     )
-    shell(
-        f"copy-post ark:post.txt ark:post && nnet-get-egs {CONTEXT} scp:feats.scp ark:post ark:frames"
-    )
+    shell("copy-post ark:post.txt ark:post")
+    shell(f"nnet-get-egs {CONTEXT} scp:feats.scp ark:post ark:frames")
 
 
 def compare(label: str, kaldi: str, ours: str, rounds: int) -> None:
@@ -62,8 +61,9 @@ def compare(label: str, kaldi: str, ours: str, rounds: int) -> None:
     memory = [max(usage.peak_mb for usage in results) for results in usages.values()]
     report(
         label,
-        f"Kaldi {measure.spread(seconds[0])}, {memory[0]:.0f} MB; egsflow {measure.spread(seconds[1])}, "
-        f"{memory[1]:.0f} MB; {median(seconds[0]) / median(seconds[1]):.2f} x",
+        f"Kaldi {measure.spread(seconds[0])}, {memory[0]:.0f} MB; "
+        f"egsflow {measure.spread(seconds[1])}, {memory[1]:.0f} MB; "
+        f"{median(seconds[0]) / median(seconds[1]):.2f} x",
     )
 
 

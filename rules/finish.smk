@@ -3,6 +3,7 @@ rule merge_scp:
     input:
         WIRING.everything(last=False),
     output:
+        WIRING.final_files,
         WIRING.receipt("merge_scp"),
         touch(WIRING.ticket("merge_scp")),
     log:

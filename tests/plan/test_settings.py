@@ -91,9 +91,9 @@ def test_a_config_file_as_users_write_it(monkeypatch):
         ("num_repeets=2", "did you mean num_repeats"),
         ("nj = 2", "no space around ="),
         ("nj: 2", "expected name=value"),
-        ('nj="$(touch ran)"', "no command"),
+        ('nj="$(touch ran)"', "needs a shell"),
         ("cmd=$not_set_anywhere", "not_set_anywhere is not set"),
-        ("cmd='open", "No closing quotation"),
+        ("cmd='open", "quote is not closed"),
     ],
 )
 def test_a_bad_config_line_is_named(line, message):
@@ -101,3 +101,17 @@ def test_a_bad_config_line_is_named(line, message):
     with pytest.raises(EgsflowError, match=f"conf, line 2: .*{message}"):
         read_config_file("conf")
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("'q -v A=$HOME'", "q -v A=$HOME"),
+        ("a#b", "a#b"),
+        ("${unset_cmd:-run.pl}", "run.pl"),
+        ("""a"'b' "c""", "a'b' c"),
+    ],
+)
+def test_config_values_mean_what_they_mean_in_a_shell(written, value):
+    Path("conf").write_text(f"cmd={written}\n")
+    assert read_config_file("conf") == {"cmd": value}

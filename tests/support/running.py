@@ -9,7 +9,6 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from egsflow.archives import tasks
 from egsflow.archives.housekeeping import Survey
 from egsflow.cli.main import main
 from egsflow.plan import layout
@@ -76,8 +75,7 @@ def build(data="data", egs="egs", **settings):
         save_corpus(corpus, egs_dir)
         save_plan(plan, egs_dir)
     for name in survey.stale:
-        checksums, moved = run_task(name, plan, egs_dir, 1, settings.get("buffer_mb", 256))
-        tasks.write_receipt(survey.tasks[name], egs_dir, checksums, moved_chunks=moved)
+        run_task(name, plan, egs_dir, 1, settings.get("buffer_mb", 256), lambda: None)
     return Path(egs)
 
 

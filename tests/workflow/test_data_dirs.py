@@ -201,7 +201,10 @@ BAD_FEATURES = {
         raw(b"\0BCM " + struct.pack("<ffii", np.nan, 1, 50, 4) + bytes(232)),
         "NaN or Inf",
     ),
-    "other dimension": (stored(np.zeros((50, 5))), "5 columns, but the first utterance has 4"),
+    "other dimension": (
+        stored(np.zeros((50, 5))),
+        "5 columns, but the first utterance of feats.scp has 4",
+    ),
     "truncated": (raw(b"\0BCM " + struct.pack("<ffii", 0, 1, 50, 4) + bytes(231)), "ends inside"),
     "truncated text": (raw(b" [\n 1 2 3 4\n 1 2"), "ends inside"),
     "ragged text": (raw(b" [\n 1 2 3 4\n 1 2 ]"), "differ in length"),

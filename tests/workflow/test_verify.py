@@ -104,6 +104,10 @@ def drop_last_example():
         (lambda: flip("egs/egs.1.ark", -30), "label is not the one in its key"),
         (lambda: flip("egs/pdf2num", 0), "pdf2num disagrees"),
         (lambda: os.truncate("egs/valid_diagnostic.scp", 0), "valid_diagnostic.scp is not"),
+        (lambda: os.unlink("egs/pdf2num"), "pdf2num: No such file"),
+        (lambda: Path("egs/info/num_archives").write_text("0"), "is not from 1 to"),
+        (lambda: Path("egs/info/num_archives").write_text("2"), "egs.3.ark is beyond"),
+        (lambda: run("sed", "-i", "s/egs.1.ark/egs.2.ark/", "egs/egs.1.scp"), "egs.1.scp lacks"),
         (lambda: os.unlink("egs/info/num_archives"), "num_archives is missing"),
     ],
 )

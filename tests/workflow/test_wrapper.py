@@ -55,4 +55,4 @@ def test_a_killed_job_is_submitted_again_and_odd_paths_stay_text(data):
 
 
 def test_a_missing_wrapper_is_named(data):
-    assert "slurm.pl: command not found" in run(*get_egs_command(cmd="slurm.pl"), fails=True)
+    assert "slurm.pl is not on PATH" in run(*get_egs_command(cmd="slurm.pl"), fails=True)

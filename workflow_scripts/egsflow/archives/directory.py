@@ -16,7 +16,7 @@ from egsflow.kaldi.table_reader import blaming
 from egsflow.kaldi.text_tables import table_entries
 from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
-from egsflow.plan.lists import read_info
+from egsflow.plan.lists import read_archive_count, read_info
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class ArchiveSetView:
         return self.egs_dir / f"{self.archive_set.stem}.{place + 1}.{suffix}"
 
     def _survey_archives(self) -> None:
-        read_info(self.egs_dir, layout.TRAIN.count_file)
+        read_archive_count(self.egs_dir, layout.TRAIN)
         self.lengths, self.counts, self.num_labels = [], [], 0
-        for place in range(read_info(self.egs_dir, self.archive_set.count_file)):
+        for place in range(read_archive_count(self.egs_dir, self.archive_set)):
             ark = self.path(place, "ark")
             with open_for_reading(ark) as stream:
                 record = ArchiveScanner(stream, str(ark)).next(nnet3.read_example)

@@ -1,7 +1,7 @@
 """The dump_archive step: one shuffled archive and its scp, each byte written once."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
@@ -22,7 +22,9 @@ from egsflow.plan.model import Archive, Plan
 from egsflow.plan.utterances import UtteranceReader, require_unchanged_sources
 
 
-def dump_archive(plan: Plan, archive: Archive, egs_dir: Path, buffer_mb: float) -> tuple[str, int]:
+def dump_archive(
+    plan: Plan, archive: Archive, egs_dir: Path, buffer_mb: float, may_finish: Callable[[], object]
+) -> tuple[str, int]:
     """Returns the ark's checksum and the number of chunks that moved back to fit."""
     settings = plan.settings
     chunks = load_shuffled_chunks(archive, egs_dir)
@@ -36,6 +38,7 @@ def dump_archive(plan: Plan, archive: Archive, egs_dir: Path, buffer_mb: float) 
         filler = WindowFiller(reader, frame, coding, plan.feat_dim)
         checksum = _append_all(stream, _windows(filler, chunks, keys, offsets, buffer_mb))
         require_unchanged_sources(chunks.utterances)
+        may_finish()
     if place != archive.ark:
         sync_directory((egs_dir / place).parent)
         write_symlink(egs_dir / archive.ark, place)

@@ -14,6 +14,7 @@ from egsflow.errors import EgsflowError
 from egsflow.files import PARTIAL_SUFFIX, read_json, size_of, sync_directory, write_json
 from egsflow.plan import layout
 from egsflow.plan.model import NewerFormatError, Plan
+from egsflow.plan.sources import cached_outputs
 from egsflow.wording import first_few, size_text
 
 # Every file that a run has set out to write. Only these are ever removed.
@@ -45,7 +46,7 @@ class Survey:
         self.tasks = tasks.plan_tasks(plan)
         self.stale = tasks.stale_tasks(plan, self.tasks, egs_dir)
         self._storage = storage_dirs(egs_dir)
-        self._owned = _owned_files(egs_dir)
+        self._home, self._owned = _read_ledger(egs_dir)
         self._planned = {name for task in self.tasks.values() for name in task.files}
         outdated = {name for task in self.stale for name in self.tasks[task].files}
         self.removals = self._existing((self._owned - self._planned) | (self._owned & outdated))
@@ -60,20 +61,39 @@ class Survey:
         return sorted(name for name in names if os.path.lexists(f"{self.egs_dir}/{name}")) + stored
 
     def refuse_foreign_files(self) -> None:
-        foreign = [
+        self._refuse_shared_storage()
+        archives = {
             os.path.normpath(f"{directory}/{name}")
             for directory in (".", *self._storage)
             if (self.egs_dir / directory).is_dir()
-            for name in sorted(os.listdir(self.egs_dir / directory))
-            if (layout.ARCHIVE_NAME.fullmatch(name) or name in self._planned)
-            and name not in self._owned
-            and (self.egs_dir / directory / name).exists()
-        ]
-        if foreign:
+            for name in os.listdir(self.egs_dir / directory)
+            if layout.ARCHIVE_NAME.fullmatch(name) and name not in self._owned
+        }
+        candidates = sorted(archives) + sorted(self._planned - self._owned - archives)
+        candidates += filter(self._was_replaced, sorted(self._owned - self._planned))
+        if foreign := [name for name in candidates if os.path.exists(f"{self.egs_dir}/{name}")]:
             raise EgsflowError(
-                f"{self.egs_dir} holds files that egsflow did not write: {first_few(foreign)}; "
-                "move or delete them, or choose another egs directory"
+                f"{self.egs_dir} holds files that, by its records, egsflow did not write: "
+                f"{first_few(foreign)}; move or delete them, or choose another egs directory"
             )
+
+    def _was_replaced(self, name: str) -> bool:
+        """Whether an archive that is no longer planned is not the one of its receipt."""
+        if not name.endswith(".ark"):
+            return False
+        written = tasks.read_receipt(name.removesuffix(".ark"), self.egs_dir).get("files", {})
+        return name in written and written[name]["size"] != size_of(self.egs_dir / name)
+
+    def _refuse_shared_storage(self) -> None:
+        """In a copy of an egs directory, the links in storage/ lead to the original's archives."""
+        if self._storage and self._home.exists() and not self._home.samefile(self.egs_dir):
+            for directory in self._storage:
+                theirs = self._home / directory
+                if theirs.exists() and theirs.samefile(self.egs_dir / directory):
+                    raise EgsflowError(
+                        f"{self.egs_dir} is a copy of {self._home} and shares its {directory}; "
+                        "use a new egs directory with its own storage/"
+                    )
 
     def _partials(self) -> list[Path]:
         directories = {".", "plan", layout.PIPE_CACHE, layout.STATE, *self._storage}
@@ -128,21 +148,21 @@ class Survey:
         for path in [*(egs_dir / name for name in self.removals), *self._partials()]:
             path.unlink(missing_ok=True)
         if not self.plan.num_pipes:
-            shutil.rmtree(egs_dir / layout.PIPE_CACHE, ignore_errors=True)
-        write_json(egs_dir / LEDGER, sorted(self._planned))
+            for path in cached_outputs(egs_dir / layout.PIPE_CACHE):
+                path.unlink()
+        write_json(egs_dir / LEDGER, {"egs_dir": str(egs_dir), "files": sorted(self._planned)})
 
 
-def _owned_files(egs_dir: Path) -> set[str]:
-    """From the ledger or, in a copy made without hidden files, from the manifest."""
-    names: set[str] = set()
-    if size_of(egs_dir / LEDGER):
-        names = set(read_json(egs_dir / LEDGER))
-    elif size_of(egs_dir / layout.MANIFEST):
+def _read_ledger(egs_dir: Path) -> tuple[Path, set[str]]:
+    """Where the files were written, and their names. The manifest stands in for a lost ledger."""
+    for read in (lambda: read_json(egs_dir / LEDGER), lambda: read_manifest(egs_dir)):
         try:
-            names = {*read_manifest(egs_dir)["files"], layout.MANIFEST}
+            record = read()
+            home, names = Path(record["egs_dir"]), {*record["files"], layout.MANIFEST}
         except NewerFormatError:
             raise
-        except EgsflowError:
-            pass  # Someone else's file of that name, which `refuse_foreign_files` reports.
-    inside = {name for name in names if not os.path.isabs(name) and ".." not in name.split("/")}
-    return inside - {layout.PLAN, layout.CORPUS}
+        except (EgsflowError, FileNotFoundError, KeyError, TypeError):
+            continue
+        inside = {name for name in names if not os.path.isabs(name) and ".." not in name.split("/")}
+        return home, inside - {layout.PLAN, layout.CORPUS}
+    return egs_dir, set()

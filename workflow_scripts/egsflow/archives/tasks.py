@@ -4,7 +4,6 @@ Snakemake's metadata cannot be trusted with this: it may be deleted, and it know
 truncated files. A task is fresh if its receipt has its digest and the sizes of its files.
 """
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from egsflow.plan import layout
 from egsflow.plan.allocate import allocation_files
 from egsflow.plan.lists import info_values, list_files
 from egsflow.plan.model import Archive, Plan
+from egsflow.plan.sources import cached_outputs
 
 SPLIT_LISTS = "split_lists"
 ALLOCATE_RANGES = "allocate_ranges"
@@ -102,7 +102,6 @@ def is_fresh(task: Task, egs_dir: Path) -> bool:
 
 def stale_tasks(plan: Plan, tasks: dict[str, Task], egs_dir: Path) -> list[str]:
     stale = {name for name, task in tasks.items() if not is_fresh(task, egs_dir)}
-    cache = egs_dir / layout.PIPE_CACHE
-    if plan.num_pipes and not (cache.is_dir() and len(os.listdir(cache)) == plan.num_pipes):
+    if plan.num_pipes and len(cached_outputs(egs_dir / layout.PIPE_CACHE)) != plan.num_pipes:
         stale.add(CACHE_PIPES)
     return [name for name in tasks if name in stale or (stale and name == MERGE_SCP)]

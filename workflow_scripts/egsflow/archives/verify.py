@@ -15,6 +15,7 @@ from egsflow.plan import layout
 from egsflow.wording import counted
 
 _READERS = 4
+_ALTERED = "has a wrong checksum"
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ def _verify_manifest(egs_dir: Path) -> Verdict:
     if not (os.path.exists(written_in) and egs_dir.samefile(written_in)):
         problems.append(f"the scp files point into {written_in}, where the directory was written")
     if problems:
-        fix = "delete any file whose checksum is wrong, then run the workflow again"
+        fix = "run the workflow again"
+        if any(problem.endswith(_ALTERED) for problem in problems):
+            fix = f"delete each file that {_ALTERED}, then {fix}"
         return Verdict(problems, f"{counted(len(problems), 'problem')}; {fix}")
     return Verdict([], f"all {counted(len(files), 'file')} match the manifest")
 
@@ -66,8 +69,6 @@ def _check_file(path: Path, expected: dict[str, Any]) -> str | None:
     if size != expected["size"]:
         return f"{path} has {size:,} bytes, not {expected['size']:,}"
     try:
-        return (
-            None if file_checksum(path) == expected["checksum"] else f"{path} has a wrong checksum"
-        )
+        return None if file_checksum(path) == expected["checksum"] else f"{path} {_ALTERED}"
     except OSError as error:
         return f"cannot read {path}: {describe(error)}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import nnet3
-from egsflow.kaldi.locations import split_entry
+from egsflow.kaldi.locations import parse_location
 from egsflow.kaldi.matrices import check_finite
 from egsflow.kaldi.nnet3 import Nnet3Example
 from egsflow.kaldi.scanner import ArchiveScanner
@@ -17,13 +17,18 @@ from egsflow.kaldi.table_reader import blaming
 from egsflow.kaldi.text_tables import table_entries
 from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
-from egsflow.plan.lists import read_info
+from egsflow.plan.lists import read_archive_count, read_info
 from egsflow.wording import as_text
 
 
 def _entries(path: Path) -> list[list[bytes]]:
     with open_for_reading(path) as stream:
         return list(table_entries(stream, str(path)))
+
+
+def _target(entry: list[bytes]) -> tuple[bytes, str, int]:
+    location = parse_location(entry[1])
+    return entry[0], Path(location.source).name, location.offset
 
 
 class KaldiDirectory:
@@ -50,7 +55,9 @@ class KaldiDirectory:
 
     def _check_set(self, archive_set: layout.ArchiveSet) -> None:
         egs_dir, problems_before = self.egs_dir, len(self._problems)
-        count = read_info(egs_dir, archive_set.count_file)
+        count = read_archive_count(egs_dir, archive_set)
+        if (surplus := egs_dir / f"{archive_set.stem}.{count + 1}.ark").exists():
+            self._problems.append(f"{surplus} is beyond info/{archive_set.count_file} ({count})")
         names = [f"{archive_set.stem}.{number}" for number in range(1, count + 1)]
         planned = self._planned_counts(archive_set)
         labels: Counter[int] = Counter()
@@ -59,10 +66,10 @@ class KaldiDirectory:
         if len(self._problems) > problems_before:
             return
         pdf2num = egs_dir / archive_set.pdf2num
-        if pdf2num.exists():
-            words = pdf2num.read_bytes().split()
-            if max(labels) >= len(words) or words != [b"%d" % labels[n] for n in range(len(words))]:
-                self._problems.append(f"{pdf2num} disagrees with the labels in the archives")
+        with open_for_reading(pdf2num) as stream:
+            words = stream.read().split()
+        if max(labels) >= len(words) or words != [b"%d" % labels[n] for n in range(len(words))]:
+            self._problems.append(f"{pdf2num} disagrees with the labels in the archives")
         merged = [archive_set.merged_scp] if archive_set.merged_scp else []
         merged += [layout.COMBINE_SCP] if archive_set is layout.TRAIN_SUBSET else []
         for name in merged:
@@ -91,10 +98,7 @@ class KaldiDirectory:
                 if record is None:
                     raise EgsflowError(f"{ark} ends before {as_text(entry[0])}, which {scp} lists")
                 key, example = record
-                if entry is None or (entry[0], split_entry(entry[1])[1]) != (
-                    key,
-                    scanner.place.body,
-                ):
+                if entry is None or _target(entry) != (key, ark.name, scanner.place.body):
                     raise EgsflowError(
                         f"{scp} lacks {as_text(key)} at byte {scanner.place.body} of {ark}"
                     )

@@ -2,15 +2,16 @@
 
 import os
 import re
-import shlex
-import string
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.streams import open_for_reading
 from egsflow.kaldi.text_tables import numbered_lines
 from egsflow.plan.settings import canonical_name, setting_fields, unknown_setting
 
-_ASSIGNMENT = re.compile(r"(?:--)?([A-Za-z_][\w-]*)=(.*)", re.DOTALL)
+_PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^\s;'"]+""")
+_WORD = re.compile(rf"#.*|(?:{_PIECE.pattern})+|['\"]")
+_ASSIGNMENT = re.compile(r"(?:--)?([A-Za-z_][\w-]*)=(.*)")
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}$]*))?\}|[$`\\]")
 
 
 def read_config_file(path: str) -> dict[str, str]:
@@ -20,26 +21,36 @@ def read_config_file(path: str) -> dict[str, str]:
         for number, line in numbered_lines(stream, path):
             try:
                 _read_line(os.fsdecode(line), values)
-            except (EgsflowError, ValueError) as error:
+            except EgsflowError as error:
                 raise EgsflowError(f"{path}, line {number}: {error}") from None
     return values
 
 
 def _read_line(line: str, values: dict[str, str]) -> None:
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace, lexer.whitespace_split = " \t;", True
-    for word in lexer:
-        if word == "export":
+    for word in _WORD.findall(line):
+        if word == "export" or word.startswith("#"):
             continue
+        if word in ("'", '"'):
+            raise EgsflowError("a quote is not closed")
         assignment = _ASSIGNMENT.fullmatch(word)
-        if not assignment or "`" in word or "$(" in word:
-            raise EgsflowError(
-                f"expected name=value, with no space around = and no command: {line.strip()!r}"
-            )
+        if not assignment:
+            raise EgsflowError(f"expected name=value, with no space around =: {line.strip()!r}")
         name = canonical_name(assignment[1])
         if name not in setting_fields():
             raise unknown_setting(name)
-        try:
-            values[name] = string.Template(assignment[2]).substitute(os.environ | values)
-        except KeyError as error:
-            raise EgsflowError(f"${error.args[0]} is not set; export it") from None
+        variables = os.environ | values
+        values[name] = "".join(_expand(piece, variables) for piece in _PIECE.findall(assignment[2]))
+
+
+def _expand(piece: str, variables: dict[str, str]) -> str:
+    def value_of(match: re.Match[str]) -> str:
+        name, default = match[1] or match[2], match[3]
+        if not name:
+            raise EgsflowError(
+                f"{piece} needs a shell; only $name and ${{name:-default}} work here"
+            )
+        if name not in variables and default is None:
+            raise EgsflowError(f"${name} is not set; export it")
+        return variables.get(name) or default or ""
+
+    return piece[1:-1] if piece.startswith("'") else _VARIABLE.sub(value_of, piece.strip('"'))

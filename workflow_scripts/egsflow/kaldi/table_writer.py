@@ -93,8 +93,13 @@ class TableWriter:
 
 
 @contextmanager
-def open_tables(wspecifiers: Sequence[str]) -> Iterator[list[TableWriter]]:
-    """Files appear when the block ends, and not at all if it fails."""
+def open_tables(
+    wspecifiers: Sequence[str], spared: Sequence[str] = ()
+) -> Iterator[list[TableWriter]]:
+    """Files appear when the block ends, and not at all if it fails.
+
+    `spared` names inputs that hold something else than the output will, and must not be replaced.
+    """
     specifiers = [parse_wspecifier(wspecifier) for wspecifier in wspecifiers]
     paths = [
         os.path.realpath(name)
@@ -105,6 +110,9 @@ def open_tables(wspecifiers: Sequence[str]) -> Iterator[list[TableWriter]]:
     ]
     if len(set(paths)) < len(paths):
         raise EgsflowError(f"{max(paths, key=paths.count)} is named as an output twice")
+    for name in spared:
+        if os.path.realpath(name) in paths:
+            raise EgsflowError(f"{name} is an input, and would be lost; name another output")
     # Commands end first: if one fails, no file appears.
     with ExitStack() as files, ExitStack() as others:
 

@@ -42,7 +42,10 @@ def chunk_parts(example: Nnet3Example) -> tuple[Matrix, int, int]:
 def fitted_start(start: int, length: int, rows: int) -> int:
     """Where a chunk starts once it has moved back, as in Kaldi, to fit the matrix."""
     if rows < length:
-        raise EgsflowError(f"the matrix has {rows} frames, fewer than its chunk of {length}")
+        raise EgsflowError(
+            f"the matrix has {rows} frames, fewer than its chunk of {length}; "
+            "correct its length in utt2num_frames"
+        )
     if start + length > rows + LENGTH_TOLERANCE:
         raise EgsflowError(f"a chunk ends at frame {start + length}, but the matrix has {rows}")
     return min(start, rows - length)

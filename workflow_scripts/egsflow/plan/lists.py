@@ -11,6 +11,7 @@ from egsflow.plan import layout
 from egsflow.plan.allocation import Pool
 from egsflow.plan.corpus import Corpus, load_corpus
 from egsflow.plan.model import Plan
+from egsflow.plan.settings import MAX_ARCHIVES
 
 _SUFFIXES = ["", *(f".{name}" for name in layout.SETS)]
 
@@ -35,6 +36,15 @@ def read_info(egs_dir: Path, name: str) -> int:
     if not text.isdigit() or len(text) > 18:
         raise EgsflowError(f"{path} does not hold a whole number")
     return int(text)
+
+
+def read_archive_count(egs_dir: Path, archive_set: layout.ArchiveSet) -> int:
+    count = read_info(egs_dir, archive_set.count_file)
+    if not 1 <= count <= MAX_ARCHIVES:
+        raise EgsflowError(
+            f"{egs_dir}/info/{archive_set.count_file} is not from 1 to {MAX_ARCHIVES:,}"
+        )
+    return count
 
 
 def list_files(plan: Plan) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.files import read_json, write_json
 from egsflow.plan import layout
@@ -100,15 +101,16 @@ class NewerFormatError(EgsflowError):
 
 
 def save_plan(plan: Plan, egs_dir: Path) -> None:
-    write_json(egs_dir / layout.PLAN, {"format_version": FORMAT_VERSION, **asdict(plan)})
+    content = asdict(plan)
+    header = {"format_version": FORMAT_VERSION, "checksum": digest_of(content)}
+    write_json(egs_dir / layout.PLAN, header | content)
 
 
 def load_plan(egs_dir: Path) -> Plan:
     path = egs_dir / layout.PLAN
     content = read_versioned(path)
-    try:
-        content["settings"] = Settings(**content["settings"])
-        content["archives"] = [Archive(**archive) for archive in content["archives"]]
-        return Plan(**content)
-    except (KeyError, TypeError) as error:
-        raise EgsflowError(f"{path} is damaged: {error}") from None
+    if content.pop("checksum", None) != digest_of(content):
+        raise EgsflowError(f"{path} is damaged; run the workflow again")
+    content["settings"] = Settings(**content["settings"])
+    content["archives"] = [Archive(**archive) for archive in content["archives"]]
+    return Plan(**content)

@@ -59,6 +59,10 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
             _training_lengths(settings, train_frames) if is_train else diagnostic_lengths(settings)
         )
         archives += _plan_set(request, corpus, archive_set, lengths, feat_dim, warnings)
+    if too_short := int((utterances.frames < settings.min_frames_per_chunk).sum()):
+        warnings.append(
+            f"{counted(too_short, 'utterance')} below min_frames_per_chunk will never be used"
+        )
     set_rows = [rows.tobytes() for rows in corpus.rows.values()]
     plan = Plan(
         key=key,

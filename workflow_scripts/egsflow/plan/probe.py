@@ -49,11 +49,18 @@ def _read_lengths(reader: UtteranceReader) -> NDArray[np.int32]:
 
 
 def _rows_to_check(utterances: Utterances, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-    """One that starts past its file's end, the last of each archive, and a sample."""
+    """One that starts past its file's end, the last of each archive, a sample, and the shortest.
+
+    An utterance whose length is understated may never be drawn, so no dump would notice it.
+    """
     numbers, offsets = utterances.source_numbers[rows], utterances.offsets[rows]
     last_offsets = np.zeros(len(utterances.sources), np.int64)
     np.maximum.at(last_offsets, numbers, offsets)
     is_last = (offsets == last_offsets[numbers]) & (offsets > 0)
     last = rows[is_last][np.unique(numbers[is_last], return_index=True)[1]]
     past_the_end = rows[offsets >= utterances.stamps[numbers, 0]][:1]
-    return np.concatenate([past_the_end, rows[:: len(rows) // SPOT_CHECKS + 1], last])
+    frames = utterances.frames[rows]
+    count = min(SPOT_CHECKS, len(rows))
+    shortest = np.sort(rows[np.argpartition(frames, count - 1)[:count]]) if count else rows
+    sample = rows[:: len(rows) // SPOT_CHECKS + 1]
+    return np.concatenate([past_the_end, np.unique(np.concatenate([sample, shortest, last]))])

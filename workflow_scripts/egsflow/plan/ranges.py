@@ -57,7 +57,7 @@ def _parse_range(words: list[bytes], num_outputs: int, num_labels: int) -> Range
         )
     output, _, start, length, label = map(int, words[1:])
     if output >= num_outputs:
-        raise EgsflowError(f"it names output {output}, from 0, but {num_outputs} are given")
+        raise EgsflowError(f"it names output {output}, but the last one given is {num_outputs - 1}")
     if label >= num_labels:
         raise EgsflowError(f"the label {label} is not below --num-pdfs ({num_labels})")
     if not length:

@@ -62,8 +62,9 @@ def setting_fields() -> dict[str, Field[Any]]:
 
 
 def unknown_setting(name: str, other_names: Iterable[str] = ()) -> EgsflowError:
-    nearest = difflib.get_close_matches(name, [*setting_fields(), *other_names], n=1, cutoff=0)
-    return EgsflowError(f"{name} is not a setting; did you mean {nearest[0]}?")
+    nearest = difflib.get_close_matches(name, [*setting_fields(), *other_names], n=1, cutoff=0.4)
+    hint = f"did you mean {nearest[0]}?" if nearest else "`egsflow get-egs --help` lists them"
+    return EgsflowError(f"{name} is not a setting; {hint}")
 
 
 def canonical_name(name: str) -> str:

@@ -27,7 +27,10 @@ MISSING: Stamp = (-1, -1)
 
 _REDIRECTED_OUTPUT = re.compile(r"(?:>+|\btee(?: -a)?)\s*(?:'[^']*'|\"[^\"]*\"|[^\s|;&]+)")
 _WORD = re.compile(r"'([^']*)'|\"([^\"]*)\"|([^\s|;&<()'\"]+)")
-_PATH_IN_WORD = re.compile(r"(?:--[\w-]+=)?(?:(?:ark|scp)[\w,]*:)?(.*?)(?::\d+)?(?:\[.*\])?", re.S)
+_PATH_IN_WORD = re.compile(
+    r"(?:--[\w-]+=)?(?P<table>(?:ark|scp)[\w,]*:)?(?P<path>.*?)(?::\d+)?(?:\[.*\])?", re.DOTALL
+)
+_FILE_IN_ENTRY = re.compile(rb"^\S+[ \t]+([^:\[\r\n\0]+)", re.MULTILINE)
 
 
 def file_stamp(path: str) -> Stamp:
@@ -40,13 +43,20 @@ def file_stamp(path: str) -> Stamp:
 
 
 def stamp_sources(sources: list[str], launch_dir: str) -> NDArray[np.int64]:
-    """A pipe's stamp covers the files that its command names, other than those it writes."""
+    """A pipe's stamp covers the files that its command reads by name or through an scp."""
 
     @cache
-    def word_stamp(word: str) -> Stamp:
+    def word_stamp(word: str) -> Stamp | str:
         match = _PATH_IN_WORD.fullmatch(word)
-        path = os.path.join(launch_dir, match[1] if match else word)
-        return file_stamp(path) if os.path.isfile(path) else MISSING
+        assert match is not None
+        path = os.path.join(launch_dir, match["path"])
+        if not os.path.isfile(path):
+            return MISSING
+        if "scp" not in (match["table"] or ""):
+            return file_stamp(path)
+        listed = sorted(set(_FILE_IN_ENTRY.findall(Path(path).read_bytes())))
+        stamps = [file_stamp(os.path.join(launch_dir, os.fsdecode(name))) for name in listed]
+        return digest_of(file_stamp(path), stamps)
 
     def stamp(source: str) -> Stamp:
         if not is_pipe(source):
@@ -59,6 +69,10 @@ def stamp_sources(sources: list[str], launch_dir: str) -> NDArray[np.int64]:
 
 def cache_name(command: str, stamp: Iterable[int]) -> str:
     return digest_of(command, list(map(int, stamp))) + ".mat"
+
+
+def cached_outputs(pipe_cache: Path) -> set[Path]:
+    return set(pipe_cache.glob("[0-9a-f]" * 32 + ".mat"))
 
 
 def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, workers: int) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -119,9 +120,15 @@ class UtteranceReader:
         )
 
     def blame(self, row: int, error: EgsflowError) -> EgsflowError:
+        """A pipe's bad output leaves the cache, so that a mended command gets another chance."""
         source = self.utterances.sources[self.utterances.source_numbers[row]]
         location = self.location(row)
-        where = f"`{source}`, cached as {location}" if is_pipe(source) else location
+        if is_pipe(source):
+            with suppress(OSError):
+                os.unlink(location.source)
+        elif not os.path.exists(source):
+            error = EgsflowError(f"{error}; relative paths start where the workflow is started")
+        where = f"the output of `{source}`" if is_pipe(source) else location
         return utterance_error(self.utterances.ids[row], where, error)
 
     def shape(self, row: int) -> tuple[int, int]:
@@ -138,11 +145,11 @@ class UtteranceReader:
         if abs(rows - listed) > LENGTH_TOLERANCE:
             raise EgsflowError(
                 f"the matrix has {rows} frames, but utt2num_frames says {listed}; "
-                "correct utt2num_frames, or delete it to have the lengths read from the features"
+                "if the features are right, delete that table to have the lengths read from them"
             )
         if columns != dim and rows:
             raise EgsflowError(
-                f"the matrix has {columns} columns, but the first utterance has {dim}; "
-                "all features must have one dimension"
+                f"the matrix has {columns} columns, but the first utterance of feats.scp "
+                f"has {dim}; all features must have one dimension"
             )
         return matrix

@@ -11,6 +11,7 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi import kinds
 from egsflow.kaldi.posteriors import read_posteriors
 from egsflow.kaldi.readers import Reader
+from egsflow.kaldi.specifiers import parse_rspecifier
 from egsflow.kaldi.table_reader import read_feature_table, read_table
 from egsflow.kaldi.table_writer import open_tables
 from egsflow.tools.randomizer import FrameRandomizer, record_batches
@@ -57,7 +58,8 @@ def randomize_frames(
     vector_of: Callable[[bytes], ArrayLike],
 ) -> str:
     """Returns the counts, in words."""
-    with open_tables([wspecifier]) as (table,):
+    inputs = [parse_rspecifier(each).name for each in (feats, posteriors_rspecifier)]
+    with open_tables([wspecifier], inputs) as (table,):
         posteriors = _by_key(posteriors_rspecifier, read_posteriors)
         added: set[bytes] = set()
         unlabelled = []

@@ -23,6 +23,9 @@ def exit_on_error() -> Iterator[None]:
     except (EgsflowError, OSError) as error:
         say(f"error: {describe(error)}")
         raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        say("error: interrupted")
+        raise SystemExit(130) from None
     except MemoryError:
         say("error: out of memory")
         raise SystemExit(1) from None

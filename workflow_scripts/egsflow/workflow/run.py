@@ -22,7 +22,7 @@ from egsflow.workflow.packing import pack_config, unpack_config
 from egsflow.workflow.request import make_request
 from egsflow.workflow.state import RunRecord, load_record, lock_directory, save_record
 from egsflow.workflow.wiring import TICKETS, Wiring
-from egsflow.workflow.wrapper import remove_alias
+from egsflow.workflow.wrapper import remove_alias, require_wrapper
 
 _WRAPPER_RETRIES = 2
 _UNSAFE_FOR_EXECUTORS = re.compile(r"""['"$`\\{}%]""")
@@ -96,8 +96,12 @@ class Run:
     def begin(self) -> None:
         egs_dir, wiring = self._egs_dir, self.wiring
         with exit_on_error():
+            if self._workflow.touch:
+                raise EgsflowError("--touch cannot make outdated archives right; run without it")
             if not self._workflow.local_exec:
                 self._check_cluster_use()
+            elif wrapper := wiring.record.settings.wrapper():
+                require_wrapper(wiring.plan, wrapper[0])
             self._survey.clear()
             save_record(wiring.record, egs_dir)
             shutil.rmtree(egs_dir / TICKETS, ignore_errors=True)
@@ -130,7 +134,11 @@ class Run:
         remove_alias(plan)
         if tasks.is_fresh(self._survey.tasks[tasks.MERGE_SCP], egs_dir):
             seconds = time.monotonic() - self._started
-            say(summary.describe_result(plan, egs_dir, self.wiring.record.stale, seconds))
+            say(
+                summary.describe_result(
+                    plan, egs_dir, self.wiring.archives_written(egs_dir), seconds
+                )
+            )
         else:
             say(f"the chosen jobs are done, but {egs_dir} is not complete yet")
 

@@ -2,9 +2,10 @@
 
 import argparse
 import resource
-import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from egsflow.archives import tasks
@@ -16,7 +17,7 @@ from egsflow.plan.chunks import save_order
 from egsflow.plan.corpus import load_corpus
 from egsflow.plan.lists import write_lists
 from egsflow.plan.model import Plan, load_plan
-from egsflow.plan.sources import cache_pipes
+from egsflow.plan.sources import cache_pipes, cached_outputs
 from egsflow.workflow.messages import exit_on_error, say
 from egsflow.workflow.state import load_record
 from egsflow.workflow.wrapper import submit
@@ -37,20 +38,23 @@ def main(arguments: list[str]) -> None:
             own_arguments = [word for word in arguments if word != "--submit"]
             raise SystemExit(submit(plan, settings.wrapper(), options.tasks[0], own_arguments))
         for name in options.tasks:
-            started = time.monotonic()
-            threads = max(options.threads, 1)
-            checksums, moved = run_task(name, plan, egs_dir, threads, settings.buffer_mb)
-            notes = {"seconds": round(time.monotonic() - started, 2), "peak_mb": _peak_mb()}
-            load_record(egs_dir, options.run)
-            task = tasks.plan_tasks(plan)[name]
-            tasks.write_receipt(task, egs_dir, checksums, moved_chunks=moved, **notes)
-            say(f"{name} done in {notes['seconds']} s, with at most {notes['peak_mb']} MB")
+            still_current = partial(load_record, egs_dir, options.run)
+            run_task(
+                name, plan, egs_dir, max(options.threads, 1), settings.buffer_mb, still_current
+            )
 
 
 def run_task(
-    name: str, plan: Plan, egs_dir: Path, threads: int, buffer_mb: float
-) -> tuple[dict[str, str], int]:
-    """Returns the checksums that came for free, and the number of chunks moved back."""
+    name: str,
+    plan: Plan,
+    egs_dir: Path,
+    threads: int,
+    buffer_mb: float,
+    may_finish: Callable[[], object],
+) -> None:
+    """Do a task and write its receipt. `may_finish` raises if a later run has taken over."""
+    started = time.monotonic()
+    checksums, moved = {}, 0
     match name:
         case tasks.SPLIT_LISTS:
             write_lists(plan, egs_dir)
@@ -69,15 +73,22 @@ def run_task(
             merge_scp(plan, egs_dir)
         case _:
             archive = next(archive for archive in plan.archives if archive.name == name)
-            checksum, moved = dump_archive(plan, archive, egs_dir, buffer_mb)
-            return {archive.ark: checksum}, moved
-    return {}, 0
+            checksums[archive.ark], moved = dump_archive(
+                plan, archive, egs_dir, buffer_mb, may_finish
+            )
+    may_finish()
+    seconds, peak_mb = round(time.monotonic() - started, 2), _peak_mb()
+    task = tasks.plan_tasks(plan)[name]
+    tasks.write_receipt(
+        task, egs_dir, checksums, seconds=seconds, peak_mb=peak_mb, moved_chunks=moved
+    )
+    say(f"{name} done in {seconds} s, with at most {peak_mb} MB")
 
 
 def _fill_pipe_cache(plan: Plan, egs_dir: Path, threads: int) -> None:
     cache = egs_dir / layout.PIPE_CACHE
     pipes = list(load_corpus(egs_dir).utterances.pipes(cache))
-    for outdated in set(cache.glob("*")) - {path for _, _, path in pipes}:
+    for outdated in cached_outputs(cache) - {path for _, _, path in pipes}:
         outdated.unlink()
     cache_pipes(pipes, plan.launch_dir, threads)
 
@@ -85,5 +96,4 @@ def _fill_pipe_cache(plan: Plan, egs_dir: Path, threads: int) -> None:
 def _peak_mb() -> int:
     """The largest resident size of this process or a worker of it."""
     usage = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    unit = 1 if sys.platform == "darwin" else 1024
-    return round(max(each.ru_maxrss for each in usage) * unit / 1e6)
+    return round(max(each.ru_maxrss for each in usage) * 1024 / 1e6)

@@ -73,13 +73,12 @@ def describe_jobs(survey: Survey, jobs: list[Job], needs: Callable[[list[str]], 
     return "\n".join(lines)
 
 
-def describe_result(plan: Plan, egs_dir: Path, stale: list[str], seconds: float) -> str:
+def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> str:
     receipts = {each.name: tasks.read_receipt(each.name, egs_dir) for each in plan.archives}
     size = sum(
         file["size"] for each in receipts.values() for file in each.get("files", {}).values()
     )
     moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts.values())
-    written = len(receipts.keys() & stale)
     examples = sum(archive.count for archive in plan.archives_of(layout.TRAIN))
     lines = []
     if moved:
@@ -105,7 +104,7 @@ def describe_failure(unfinished_logs: list[Path]) -> str | None:
     for log, lines in texts.items():
         last = "".join(f"\n  {line}" for line in lines[-5:])
         return (
-            f"error: a job failed or was killed, perhaps for lack of memory (see {log}); "
+            f"error: a job was killed or failed without giving a cause (see {log}); "
             f"the same command again continues the work{last}"
         )
     return None

@@ -7,6 +7,7 @@ a file whose name is new in each run, and only a stale task's ticket is asked fo
 import shlex
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
@@ -33,7 +34,8 @@ class Wiring:
         self.plan, self.record = plan, record
         self._python = "python" if uses_conda else sys.executable
         self._archives = {archive.name: archive for archive in plan.archives}
-        self._tasks = list(tasks.plan_tasks(plan))
+        planned = tasks.plan_tasks(plan)
+        self._tasks, self.final_files = list(planned), planned[tasks.MERGE_SCP].files
         self._stale = set(record.stale)
         diagnostics = [each.name for each in plan.archives if each.archive_set is not layout.TRAIN]
         # Snakemake deletes a job's outputs before it starts, so they must omit fresh archives.
@@ -48,6 +50,10 @@ class Wiring:
             else:
                 jobs[name] = ("dump_archive" if name in self._archives else name, [name])
         return list(jobs.values())
+
+    def archives_written(self, egs_dir: Path) -> int:
+        names = (self._archives.keys() - self._all_diagnostics) | set(self.diagnostics)
+        return sum((egs_dir / self.ticket(name)).exists() for name in names)
 
     def receipt(self, name: str) -> str:
         return tasks.receipt_name(name)

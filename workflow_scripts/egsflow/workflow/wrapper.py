@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from egsflow.digests import digest_of
+from egsflow.errors import EgsflowError
 from egsflow.files import write_bytes, write_symlink
 from egsflow.kaldi.streams import UNDER_PATH_SH
 from egsflow.plan import layout
@@ -35,6 +36,21 @@ def _plain_egs_path(plan: Plan) -> str:
     return _alias(plan).name
 
 
+def require_wrapper(plan: Plan, program: str) -> None:
+    if _run_in_recipe(plan, ["command", "-v", program], subprocess.DEVNULL):
+        raise EgsflowError(f"cmd: {program} is not on PATH, nor does path.sh put it there")
+
+
+def _run_in_recipe(plan: Plan, words: list[str], output: int | None = None) -> int:
+    return subprocess.run(
+        ["bash", "-c", UNDER_PATH_SH + shlex.join(words)],
+        cwd=plan.launch_dir,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        check=False,
+    ).returncode
+
+
 def submit(plan: Plan, wrapper: list[str], job_name: str, arguments: list[str]) -> int:
     """Blocks until the job ends, prints its log, and returns the wrapper's exit status."""
     script, log = f"{layout.STATE}/jobs/{job_name}.sh", f"log/cmd/{job_name}.log"
@@ -45,13 +61,7 @@ def submit(plan: Plan, wrapper: list[str], job_name: str, arguments: list[str]) 
     )
     (egs_dir / log).parent.mkdir(parents=True, exist_ok=True)
     (egs_dir / log).unlink(missing_ok=True)
-    submission = [*wrapper, f"{plain}/{log}", "bash", f"{plain}/{script}"]
-    status = subprocess.run(
-        ["bash", "-c", UNDER_PATH_SH + shlex.join(submission)],
-        cwd=plan.launch_dir,
-        stdin=subprocess.DEVNULL,
-        check=False,
-    ).returncode
+    status = _run_in_recipe(plan, [*wrapper, f"{plain}/{log}", "bash", f"{plain}/{script}"])
     if (egs_dir / log).exists():
         sys.stdout.buffer.write((egs_dir / log).read_bytes())
     return status

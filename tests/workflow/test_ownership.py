@@ -1,0 +1,121 @@
+"""Only egsflow's own files are ever replaced or removed, and its records heal."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import kaldiio
+import pytest
+
+from egsflow import EgsflowError
+from egsflow.archives.verify import verify
+from support import corpora
+from support.running import (
+    ark_digests,
+    ark_identities,
+    build,
+    get_egs_command,
+    plan_for,
+    run,
+    snakemake_command,
+    tool,
+)
+
+
+@pytest.mark.parametrize("name", ["temp/spk2int", "info/num_archives", "pdf2num", "manifest.json"])
+def test_any_foreign_file_in_the_way_is_refused(data, name):
+    Path("egs", name).parent.mkdir(parents=True)
+    Path("egs", name).write_text("mine")
+    with pytest.raises(EgsflowError, match=f"did not write: {name};"):
+        build()
+
+
+def test_a_foreign_archive_under_a_name_once_ours_is_kept(data):
+    build()
+    Path("egs/egs.3.ark").write_text("mine")
+    with pytest.raises(EgsflowError, match=r"did not write: egs\.3\.ark"):
+        build(frames_per_iter=10**6)
+
+
+def test_a_copy_does_not_write_into_the_originals_storage(data):
+    Path("disk").mkdir()
+    Path("egs/storage").mkdir(parents=True)
+    Path("egs/storage/1").symlink_to(Path("disk").absolute())
+    shutil.copytree(build(), "copy", symlinks=True)
+    with pytest.raises(EgsflowError, match="is a copy of"):
+        build(egs="copy", seed=2)
+    assert verify(Path("egs")).problems == []
+
+
+def test_damaged_records_are_made_afresh(data):
+    before = ark_identities(build())
+    plan = Path("egs/plan/plan.json")
+    plan.write_text(plan.read_text().replace('"num_labels": 6', '"num_labels": 7'))
+    Path("egs/.egsflow/owned.json").write_text("{")
+    run(*get_egs_command())
+    assert ark_identities("egs") == before
+    assert verify(Path("egs")).problems == []
+    assert '"num_labels": 6' in plan.read_text()
+
+
+def test_a_mended_pipe_gets_another_chance(data, features):
+    Path("path.sh").write_text("fetch() { cat hidden.mat; }\n")
+    corpora.edit_table(data / "feats.scp", **dict.fromkeys(list(features)[-7:], "fetch |"))
+    corpora.edit_table(data / "utt2num_frames", **dict.fromkeys(list(features)[-7:], 45))
+    kaldiio.save_mat("hidden.mat", features["s0-u0"][:30])
+    with pytest.raises(EgsflowError, match=r"output of `fetch \|`: the matrix has 30 frames"):
+        build()
+    kaldiio.save_mat("hidden.mat", features["s0-u0"][:45])
+    assert verify(build()).problems == []
+
+
+def test_a_pipe_follows_the_files_of_an_scp_that_it_names(data, features):
+    Path("path.sh").write_text("fetch() { cat hidden.mat; }\n")
+    Path("raw.scp").write_text("k hidden.mat\n")
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "fetch scp:raw.scp |"})
+    kaldiio.save_mat("hidden.mat", features["s0-u0"])
+    before = plan_for()[0].features_digest
+    kaldiio.save_mat("hidden.mat", features["s0-u0"] + 1)
+    assert plan_for()[0].features_digest != before
+
+
+def test_an_understated_length_is_found_though_never_drawn():
+    data = corpora.write_tables_only("data", {f"s{n % 9}-u{n:04}": 50 for n in range(3000)})
+    corpora.edit_table(data / "utt2num_frames", **{"s0-u0009": 5})
+    with pytest.raises(EgsflowError, match=r"s0-u0009 .* 50 frames, but utt2num_frames says 5"):
+        plan_for()
+
+
+def test_snakemakes_cleaning_flags_leave_no_false_readiness(data):
+    before = ark_digests(build())
+    assert "--touch cannot" in run(*snakemake_command(seed=2), "--touch", fails=True)
+    assert ark_digests("egs") == before
+    run(*snakemake_command(), "--delete-all-output")
+    assert not [*Path("egs").glob("*.ark"), *Path("egs").glob("info/num_archives")]
+
+
+def test_a_tool_does_not_replace_its_features_with_egs(data):
+    ranges = build() / "temp/ranges.1"
+    said = tool(
+        "dump-egs", "--num-pdfs=6", ranges, "ark:data/feats.ark", "ark:./data/feats.ark", fails=True
+    )
+    assert "is an input, and would be lost" in said
+
+
+def test_ctrl_c_stops_the_run_with_one_message(data):
+    corpora.edit_table(data / "feats.scp", **{"s3-u3": "touch $PWD/started; sleep 600 |"})
+    with subprocess.Popen(
+        get_egs_command(), stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        while not Path("started").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        said = process.communicate(timeout=60)[1]
+    assert process.returncode
+    assert said.count("error: ") == 1
+    assert "error: interrupted" in said
+    assert "Traceback" not in said
