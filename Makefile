@@ -3,7 +3,7 @@ VENV := $(CURDIR)/.venv
 KALDI := $(CURDIR)/.kaldi
 export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
 
-.PHONY: run test test-cluster lint kaldi benchmark
+.PHONY: run test test-cluster lint kaldi torch benchmark
 
 run: .venv/has-run
 	.venv/bin/snakemake --cores 2
@@ -24,6 +24,10 @@ lint: .venv/has-test .venv/has-lint
 
 # Needs micromamba.
 kaldi: .kaldi/bin/copy-feats
+
+# Without it, the tests of egsflow.torch skip.
+torch: .venv/has-test
+	.venv/bin/pip install --quiet torch==2.13.0
 
 benchmark: .venv/has-test kaldi
 	.venv/bin/python benchmarks/get_egs.py

@@ -32,6 +32,9 @@ compress: true
 # false keeps the values of compressed features exactly, and is faster.
 # true compresses each chunk a second time, as Kaldi does, for Kaldi's exact bytes.
 requantize: false
+# true stops at the plan and writes no archive. egsflow.ChunkSource then reads the features
+# directly; Kaldi's trainer cannot use such a directory.
+virtual: false
 
 # The rest never changes the output.
 

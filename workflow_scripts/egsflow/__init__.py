@@ -12,16 +12,24 @@ if TYPE_CHECKING:
     from egsflow._public import *  # noqa: F403
 
 __all__ = [
+    "Batch",
+    "Block",
+    "ChunkSource",
     "CompressedMatrix",
     "DiscriminativeExample",
     "DiscriminativeOutput",
     "EgsflowError",
+    "Examples",
     "FrameRandomizer",
+    "FrameSource",
     "Lattice",
+    "Minibatches",
     "Nnet2Example",
     "Nnet3Example",
     "NnetIo",
+    "Source",
     "SparseMatrix",
+    "UtteranceSource",
     "read_egs",
     "write_egs",
 ]
@@ -29,6 +37,8 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """Every job imports this package, so the public names load only when one is used."""
+    if name == "torch":
+        return importlib.import_module("egsflow.torch")
     if name not in __all__:
         raise AttributeError(f"module 'egsflow' has no attribute {name!r}")
     return getattr(importlib.import_module("egsflow._public"), name)

@@ -10,4 +10,12 @@ from egsflow.kaldi.matrices import SparseMatrix as SparseMatrix
 from egsflow.kaldi.nnet2 import Nnet2Example as Nnet2Example
 from egsflow.kaldi.nnet3 import Nnet3Example as Nnet3Example
 from egsflow.kaldi.nnet3 import NnetIo as NnetIo
+from egsflow.minibatch.batch import Batch as Batch
+from egsflow.minibatch.chunk_source import ChunkSource as ChunkSource
+from egsflow.minibatch.frame_source import FrameSource as FrameSource
+from egsflow.minibatch.iterator import Minibatches as Minibatches
+from egsflow.minibatch.source import Block as Block
+from egsflow.minibatch.source import Examples as Examples
+from egsflow.minibatch.source import Source as Source
+from egsflow.minibatch.utterance_source import UtteranceSource as UtteranceSource
 from egsflow.tools.randomizer import FrameRandomizer as FrameRandomizer

@@ -17,6 +17,7 @@ from egsflow.kaldi.text_tables import table_entries
 from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
 from egsflow.plan.lists import read_archive_count, read_info
+from egsflow.plan.sources import file_stamp
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class ArchiveSetView:
 
     def __init__(self, egs_dir: Path, archive_set: layout.ArchiveSet) -> None:
         self.egs_dir, self.archive_set = egs_dir, archive_set
+        self._manifest_stamp = file_stamp(str(egs_dir / layout.MANIFEST))
         self.manifest = read_manifest(egs_dir) if (egs_dir / layout.MANIFEST).exists() else None
         if self.manifest:
             archives = [
@@ -41,6 +43,18 @@ class ArchiveSetView:
         else:
             self._survey_archives()
         self.dim = read_info(egs_dir, "feat_dim")
+
+    @property
+    def is_virtual(self) -> bool:
+        return bool(self.manifest and self.manifest["settings"].get("virtual"))
+
+    def require_same_run(self) -> None:
+        """A reader must not go on in a directory that the workflow has since rebuilt."""
+        path = self.egs_dir / layout.MANIFEST
+        if not self.manifest or file_stamp(str(path)) == self._manifest_stamp:
+            return
+        if not path.exists() or read_manifest(self.egs_dir) != self.manifest:
+            raise EgsflowError(f"{self.egs_dir} has been rebuilt since it was opened")
 
     def path(self, place: int, suffix: str) -> Path:
         return self.egs_dir / f"{self.archive_set.stem}.{place + 1}.{suffix}"

@@ -19,7 +19,7 @@ from egsflow.kaldi.xvector import ChunkCoding, RecordFrame
 from egsflow.plan import layout
 from egsflow.plan.chunks import Chunks, load_shuffled_chunks
 from egsflow.plan.model import Archive, Plan
-from egsflow.plan.utterances import UtteranceReader, require_unchanged_sources
+from egsflow.plan.utterances import UtteranceReader
 
 
 def dump_archive(
@@ -37,7 +37,7 @@ def dump_archive(
         coding = ChunkCoding(settings.compress, settings.requantize)
         filler = WindowFiller(reader, frame, coding, plan.feat_dim)
         checksum = _append_all(stream, _windows(filler, chunks, keys, offsets, buffer_mb))
-        require_unchanged_sources(chunks.utterances)
+        chunks.utterances.require_unchanged(chunks.rows)
         may_finish()
     if place != archive.ark:
         sync_directory((egs_dir / place).parent)
@@ -45,7 +45,7 @@ def dump_archive(
     ark_path = os.fsencode(f"{plan.egs_dir}/{archive.ark}")
     with atomic_write(egs_dir / archive.scp) as stream:
         stream.writelines(map(script_line, keys, [ark_path] * len(keys), offsets.tolist()))
-    return checksum, filler.moved_chunks
+    return checksum, reader.moved_chunks
 
 
 def _windows(

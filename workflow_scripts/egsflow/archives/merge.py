@@ -20,6 +20,10 @@ def merge_scp(plan: Plan, egs_dir: Path) -> None:
                 raise EgsflowError(f"the files of {task.name} changed during the run; run it again")
             files |= tasks.read_receipt(task.name, egs_dir)["files"]
 
+    if plan.settings.virtual:
+        write_manifest(plan, files, egs_dir)
+        return
+
     contents = {
         archive_set.merged_scp: b"".join(
             (egs_dir / archive.scp).read_bytes() for archive in plan.archives_of(archive_set)

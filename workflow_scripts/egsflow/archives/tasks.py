@@ -62,8 +62,10 @@ def plan_tasks(plan: Plan) -> dict[str, Task]:
     ]
     if plan.num_pipes:
         tasks.append(Task(CACHE_PIPES, plan.features_digest, []))
-    tasks += [archive_task(plan, archive) for archive in plan.archives]
-    tasks.append(Task(MERGE_SCP, digest_of(plan.key, [task.digest for task in tasks]), READY_FILES))
+    if not plan.settings.virtual:
+        tasks += [archive_task(plan, archive) for archive in plan.archives]
+    final_files = [layout.MANIFEST] if plan.settings.virtual else READY_FILES
+    tasks.append(Task(MERGE_SCP, digest_of(plan.key, [task.digest for task in tasks]), final_files))
     return {task.name: task for task in tasks}
 
 

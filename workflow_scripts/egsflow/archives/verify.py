@@ -12,6 +12,7 @@ from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError, describe
 from egsflow.files import size_of
 from egsflow.plan import layout
+from egsflow.plan.corpus import require_unchanged_features
 from egsflow.wording import counted
 
 _READERS = 4
@@ -52,7 +53,12 @@ def _verify_manifest(egs_dir: Path) -> Verdict:
         findings = pool.map(_check_file, (egs_dir / name for name in files), files.values())
         problems = [finding for finding in findings if finding]
     written_in = manifest["egs_dir"]
-    if not (os.path.exists(written_in) and egs_dir.samefile(written_in)):
+    if manifest["settings"].get("virtual"):
+        try:
+            require_unchanged_features(egs_dir)
+        except EgsflowError as error:
+            problems.append(str(error))
+    elif not (os.path.exists(written_in) and egs_dir.samefile(written_in)):
         problems.append(f"the scp files point into {written_in}, where the directory was written")
     if problems:
         fix = "run the workflow again"

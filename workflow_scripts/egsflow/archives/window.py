@@ -6,9 +6,8 @@ from numpy.typing import NDArray
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import compression
 from egsflow.kaldi.compression import CompressedMatrix
-from egsflow.kaldi.features import PagedMatrix
 from egsflow.kaldi.matrices import Matrix
-from egsflow.kaldi.xvector import ChunkCoding, RecordFrame, fitted_start, matrix_bytes
+from egsflow.kaldi.xvector import ChunkCoding, RecordFrame, matrix_bytes
 from egsflow.plan.chunks import Chunks
 from egsflow.plan.utterances import UtteranceReader
 
@@ -17,7 +16,6 @@ class WindowFiller:
     def __init__(
         self, reader: UtteranceReader, frame: RecordFrame, coding: ChunkCoding, dim: int
     ) -> None:
-        self.moved_chunks = 0
         self._reader, self._frame, self._coding, self._dim = reader, frame, coding, dim
 
     def fill(self, buffer: memoryview, chunks: Chunks, keys: list[bytes]) -> None:
@@ -36,7 +34,6 @@ class WindowFiller:
             0,
             (1, length, 1),
         )
-        open_row = -1
         columns = (
             chunks.rows[order].tolist(),
             chunks.starts[order].tolist(),
@@ -44,14 +41,8 @@ class WindowFiller:
         )
         for row, start, place in zip(*columns, strict=True):
             try:
-                if row != open_row:
-                    stored, open_row = self._reader.open(row, self._dim), row
-                first = fitted_start(start, length, stored.shape[0])
-                self.moved_chunks += first != start
-                if isinstance(stored, PagedMatrix):
-                    self._write_matrix(buffer, codes, place, stored.load(first, length), 0)
-                else:
-                    self._write_matrix(buffer, codes, place, stored, first)
+                matrix, first = self._reader.open_chunk(row, self._dim, start, length)
+                self._write_matrix(buffer, codes, place, matrix, first)
             except EgsflowError as error:
                 raise self._reader.blame(row, error) from None
 

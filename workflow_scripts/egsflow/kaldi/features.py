@@ -10,7 +10,7 @@ from egsflow.kaldi.matrices import (
     MatrixHeader,
     check_finite,
     crop,
-    read_header,
+    header_at,
     read_matrix,
 )
 from egsflow.kaldi.random_access import OpenFiles
@@ -82,9 +82,8 @@ class FeatureFiles(OpenFiles):
         if not is_pipe(path):
             start = self.read_up_to(path, offset, len(BINARY_MARK) + MAX_HEADER_BYTES)
         if start.startswith(BINARY_MARK):
-            reader = BinaryReader(start, len(BINARY_MARK))
-            header = read_header(reader)
-            offset, size = offset + reader.position, header.data_size()
+            header, data_start = header_at(start, len(BINARY_MARK))
+            offset, size = offset + data_start, header.data_size()
             if size > max_read:
                 if offset + size > self.size(path):
                     raise TruncatedError(size)

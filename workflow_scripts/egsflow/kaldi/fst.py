@@ -56,10 +56,11 @@ def string_bytes(reader: BinaryReader) -> bytes:
     return reader.take(4 * checked_count(INT32.unpack(reader.take(4))[0]))
 
 
-def skip_lattice(reader: BinaryReader, arc_type: bytes) -> None:
-    for _ in range(read_header(reader, arc_type).num_states):
+def skip_lattice(reader: BinaryReader, *arc_types: bytes) -> None:
+    header = read_header(reader, *arc_types)
+    for _ in range(header.num_states):
         reader.take(8)
-        if arc_type == LATTICE:
+        if header.arc_type == LATTICE:
             reader.take(20 * arc_count(reader))
             continue
         string_bytes(reader)

@@ -197,13 +197,24 @@ def _write_text(writer: TextWriter, lattice: Lattice, leaving: dict[int, list[Ar
     writer.line_break()
 
 
+def _entry_reader(reader: Reader) -> Reader:
+    """In a lattice table, the FST's magic number may stand in place of the binary mark."""
+    if reader.buffer.startswith(fst.MAGIC[:1], reader.position):
+        return BinaryReader(reader.buffer, reader.position)
+    return reader
+
+
 def read_lattice_entry(reader: Reader) -> Lattice:
-    """An entry of a lattice table, where the FST's magic number may replace the binary mark."""
-    if isinstance(reader, BinaryReader) or not reader.buffer.startswith(
-        fst.MAGIC[:1], reader.position
-    ):
-        return read_lattice(reader)
-    binary = BinaryReader(reader.buffer, reader.position)
-    lattice = read_lattice(binary)
-    reader.position = binary.position
+    entry = _entry_reader(reader)
+    lattice = read_lattice(entry)
+    reader.position = entry.position
     return lattice
+
+
+def skip_lattice_entry(reader: Reader) -> None:
+    entry = _entry_reader(reader)
+    if isinstance(entry, BinaryReader):
+        fst.skip_lattice(entry, fst.LATTICE, fst.COMPACT_LATTICE)
+    else:
+        read_lattice(entry)
+    reader.position = entry.position

@@ -23,6 +23,7 @@ from egsflow.wording import excerpt
 
 MAX_COLUMNS = 1 << 20
 MAX_MATRIX_BYTES = 1 << 31
+_CM_HEADER_BYTES = 3 + compression.HEADER.size
 MAX_HEADER_BYTES = 4 + compression.HEADER.size
 DENSE_TYPES: dict[str, np.dtype] = {"FM": np.dtype("<f4"), "DM": np.dtype("<f8")}
 _COMPRESSED_FORMS = (compression.BY_COLUMN, compression.TWO_BYTE, compression.ONE_BYTE)
@@ -84,6 +85,16 @@ def read_header(reader: BinaryReader) -> MatrixHeader:
             f"{MAX_COLUMNS:,} columns and {MAX_MATRIX_BYTES >> 30} GiB"
         )
     return header
+
+
+def header_at(buffer: bytes, position: int) -> tuple[MatrixHeader, int]:
+    """A binary matrix's header and the position of its data, with a short cut for a usual CM."""
+    if buffer.startswith(b"CM ", position) and position + _CM_HEADER_BYTES <= len(buffer):
+        minimum, span, rows, columns = compression.HEADER.unpack_from(buffer, position + 3)
+        if 0 < rows < 1 << 20 and 0 < columns < 1 << 10:
+            return MatrixHeader("CM", rows, columns, minimum, span), position + _CM_HEADER_BYTES
+    reader = BinaryReader(buffer, position)
+    return read_header(reader), reader.position
 
 
 def read_matrix(reader: Reader) -> Matrix:

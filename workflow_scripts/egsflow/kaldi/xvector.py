@@ -7,10 +7,18 @@ import numpy as np
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import compression, nnet3
 from egsflow.kaldi.compression import CompressedMatrix
-from egsflow.kaldi.matrices import Matrix, MatrixHeader, SparseMatrix, copy_rows, write_matrix
+from egsflow.kaldi.matrices import (
+    Matrix,
+    MatrixHeader,
+    SparseMatrix,
+    copy_rows,
+    header_at,
+    write_matrix,
+)
 from egsflow.kaldi.nnet3 import Nnet3Example, NnetIo
 from egsflow.kaldi.readers import INT32
 from egsflow.kaldi.writers import BinaryWriter, object_writer
+from egsflow.wording import as_text
 
 # Segment times are rounded, so a table of lengths may be off by this many frames.
 LENGTH_TOLERANCE = 3
@@ -18,6 +26,14 @@ LENGTH_TOLERANCE = 3
 
 def chunk_key(utterance: bytes, start: int, length: int, label: int) -> bytes:
     return b"%b-%d-%d-%d" % (utterance, start, length, label)
+
+
+def split_key(key: bytes) -> tuple[bytes, int, int]:
+    """The utterance, start and length."""
+    utterance, *numbers = key.rsplit(b"-", 3)
+    if len(numbers) != 3 or not all(map(bytes.isdigit, numbers)):
+        raise EgsflowError(f"the key {as_text(key)} is not utterance-start-length-label")
+    return utterance, int(numbers[0]), int(numbers[1])
 
 
 def chunk_example(chunk: Matrix, label: int, num_labels: int) -> Nnet3Example:
@@ -99,8 +115,21 @@ class RecordFrame:
         record = b" " + writer.value()
         self.head, matrix, tail = record.partition(matrix_bytes(blank))
         self._before_label, _, self._after_label = tail.rpartition(b"MARK")
+        self._header = header
         self.matrix_size = len(matrix)
         self.size = len(record)
 
     def tail(self, label: int) -> bytes:
         return self._before_label + INT32.pack(label) + self._after_label
+
+    def contents(self, record: bytes, key_size: int) -> tuple[Matrix, int] | None:
+        """The matrix and label of a record; None unless it has just this frame."""
+        start = key_size + len(self.head)
+        end = start + self.matrix_size
+        if len(record) != key_size + self.size or not record.startswith(self.head, key_size):
+            return None
+        label = INT32.unpack_from(record, end + len(self._before_label))[0]
+        header, data_start = header_at(record, start)
+        if header[:3] != self._header[:3] or not record.endswith(self.tail(label)):
+            return None
+        return header.with_data(record[data_start:end]), label

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from egsflow.plan import layout
 from egsflow.plan.arrays import load_arrays, pack_strings, save_arrays, unpack_strings
-from egsflow.plan.utterances import Utterances
+from egsflow.plan.sources import require_unchanged
+from egsflow.plan.utterances import Utterances, unpack_sources
 
 
 @dataclass
@@ -28,3 +29,8 @@ def load_corpus(egs_dir: Path) -> Corpus:
     arrays = load_arrays(egs_dir / layout.CORPUS)
     rows = {name: arrays[name] for name in layout.SETS}
     return Corpus(Utterances.from_arrays(arrays), unpack_strings(arrays["speakers"]), rows)
+
+
+def require_unchanged_features(egs_dir: Path) -> None:
+    arrays = load_arrays(egs_dir / layout.CORPUS, ["sources", "stamps"])
+    require_unchanged(zip(unpack_sources(arrays), arrays["stamps"].tolist(), strict=True))

@@ -78,7 +78,7 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
         num_utterances=len(utterances),
         num_train_frames=train_frames,
         num_pipes=sum(map(is_pipe, utterances.sources)),
-        table_bytes=sizes.table_bytes(corpus, archives, str(request.egs_dir)),
+        table_bytes=sizes.table_bytes(corpus, archives, str(request.egs_dir), settings.virtual),
         archives=archives,
         warnings=warnings,
     )

@@ -34,6 +34,7 @@ class Settings:
     seed: int = _setting(123, "The same seed gives the same bytes.", ge=0, lt=2**63)
     compress: bool = _setting(True, "Store a byte per value instead of a float.")
     requantize: bool = _setting(False, "Compress every chunk afresh, for Kaldi's exact bytes.")
+    virtual: bool = _setting(False, "Stop at the plan; ChunkSource reads the features directly.")
     nj: int = _setting(6, "Most archives dumped at once.", ge=1, le=MAX_ARCHIVES)
     buffer_mb: float = _setting(256, "Memory for a dump job's output, in MB.", gt=0, le=1e6)
     cmd: str = _setting("run.pl", "How to run jobs: run.pl, or a wrapper such as queue.pl.")

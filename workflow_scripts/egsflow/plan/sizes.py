@@ -47,7 +47,7 @@ def _mean_digits(values: np.ndarray) -> float:
     return float(np.floor(np.log10(np.maximum(values, 1))).mean() + 1)
 
 
-def table_bytes(corpus: Corpus, archives: list[Archive], egs_dir: str) -> int:
+def table_bytes(corpus: Corpus, archives: list[Archive], egs_dir: str, virtual: bool) -> int:
     """The lists, ranges, merged scp files and stored plan."""
     utterances = corpus.utterances
     step = len(utterances) // _SAMPLE_SIZE + 1
@@ -72,5 +72,5 @@ def table_bytes(corpus: Corpus, archives: list[Archive], egs_dir: str) -> int:
         total += (
             distinct * stored_utterance + min(distinct, len(utterances.sources)) * stored_source
         )
-        total += archive.scp_bytes if archive.archive_set.merged_scp else 0
+        total += archive.scp_bytes if archive.archive_set.merged_scp and not virtual else 0
     return round(total)

@@ -42,6 +42,15 @@ def file_stamp(path: str) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
+def require_unchanged(stamped: Iterable[tuple[str, list[int]]]) -> None:
+    """A pipe's output is cached, so only files can change under a plan."""
+    for source, stamp in stamped:
+        if not is_pipe(source) and file_stamp(source) != tuple(stamp):
+            raise EgsflowError(
+                f"{source} has changed or gone since the egs were planned; run the workflow again"
+            )
+
+
 def stamp_sources(sources: list[str], launch_dir: str) -> NDArray[np.int64]:
     """A pipe's stamp covers the files that its command reads by name or through an scp."""
 

@@ -15,9 +15,9 @@ from egsflow.kaldi.features import FeatureFiles, PagedMatrix
 from egsflow.kaldi.locations import WHOLE, Location, is_pipe
 from egsflow.kaldi.matrices import Matrix
 from egsflow.kaldi.table_reader import utterance_error
-from egsflow.kaldi.xvector import LENGTH_TOLERANCE
+from egsflow.kaldi.xvector import LENGTH_TOLERANCE, fitted_start
 from egsflow.plan.arrays import Strings, pack_strings, string_array, unpack_strings
-from egsflow.plan.sources import cache_name, file_stamp
+from egsflow.plan.sources import cache_name, require_unchanged
 
 _NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "windows", "stamps")
 
@@ -76,6 +76,10 @@ class Utterances:
     def digest(self) -> str:
         return digest_of(*(array.tobytes() for array in self.to_arrays().values()))
 
+    def require_unchanged(self, rows: NDArray[np.int32]) -> None:
+        numbers = set(self.source_numbers[rows].tolist())
+        require_unchanged((self.sources[each], self.stamps[each].tolist()) for each in numbers)
+
     def paths(self, pipe_cache: Path) -> list[str]:
         """The file to read for each source."""
         return [
@@ -96,14 +100,6 @@ def unpack_sources(arrays: Mapping[str, np.ndarray]) -> list[str]:
     return list(map(os.fsdecode, unpack_strings(arrays["sources"])))
 
 
-def require_unchanged_sources(utterances: Utterances) -> None:
-    for source, stamp in zip(utterances.sources, utterances.stamps.tolist(), strict=True):
-        if not is_pipe(source) and file_stamp(source) != tuple(stamp):
-            raise EgsflowError(
-                f"{source} has changed or gone since the egs were planned; run the workflow again"
-            )
-
-
 class UtteranceReader:
     """Opens the matrices of a table's rows, and checks them against the table."""
 
@@ -111,6 +107,9 @@ class UtteranceReader:
         self.utterances = utterances
         self._paths = utterances.paths(pipe_cache)
         self._files = files
+        self._open_row = -1
+        self._open_matrix: Matrix | PagedMatrix
+        self.moved_chunks = 0
 
     def location(self, row: int) -> Location:
         table = self.utterances
@@ -153,3 +152,14 @@ class UtteranceReader:
                 f"has {dim}; all features must have one dimension"
             )
         return matrix
+
+    def open_chunk(self, row: int, dim: int, start: int, length: int) -> tuple[Matrix, int]:
+        """A matrix that holds the chunk, and the chunk's first row in it."""
+        if row != self._open_row:
+            self._open_matrix, self._open_row = self.open(row, dim), row
+        matrix = self._open_matrix
+        first = fitted_start(start, length, matrix.shape[0])
+        self.moved_chunks += first != start
+        return (
+            (matrix.load(first, length), 0) if isinstance(matrix, PagedMatrix) else (matrix, first)
+        )

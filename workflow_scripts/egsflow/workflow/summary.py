@@ -46,6 +46,8 @@ def describe_plan(survey: Survey) -> str:
             f"  {'disk:':14}{size_text(need.needed)} needed, "
             f"{size_text(need.free)} free in {need.path}"
         )
+    if plan.settings.virtual:
+        lines.append(f"  {'virtual:':14}the archives are planned, but not written")
     if plan.num_pipes:
         lines.append(f"  {'pipes:':14}{plan.num_pipes:,}, whose cached output needs disk too")
     return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
@@ -54,13 +56,14 @@ def describe_plan(survey: Survey) -> str:
 def describe_jobs(survey: Survey, jobs: list[Job], needs: Callable[[list[str]], Needs]) -> str:
     archives = {archive.name: archive for archive in survey.plan.archives}
     lines = [f"{counted(len(jobs), 'job')} to run:"]
-    if jobs:
-        lines.append(
-            f"  {'rule':18}{'memory':>9}  {'archive':25}{'frames':>7}{'examples':>11}{'size':>12}"
-        )
+    lines.append(
+        f"  {'rule':18}{'memory':>9}  {'archive':25}{'frames':>7}{'examples':>11}{'size':>12}"
+    )
     for rule, names in jobs:
         start = f"  {rule:18}{needs(names).mem_mb:>6,} MB"
-        for archive in (archives[name] for name in names if name in archives):
+        # Virtual archives have no job of their own, so they stand beside the one that plans them.
+        shows_all = rule == tasks.ALLOCATE_RANGES and survey.plan.settings.virtual
+        for archive in archives.values() if shows_all else filter(None, map(archives.get, names)):
             lines.append(
                 f"{start}  {archive.name:25}{archive.length:>7}{archive.count:>11,}"
                 f"{size_text(archive.ark_bytes):>12}"
@@ -74,12 +77,16 @@ def describe_jobs(survey: Survey, jobs: list[Job], needs: Callable[[list[str]], 
 
 
 def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> str:
+    examples = counted(
+        sum(each.count for each in plan.archives_of(layout.TRAIN)), "training example"
+    )
+    if plan.settings.virtual:
+        return f"done in {seconds:.1f} s: {examples} and the diagnostics planned, in {egs_dir}"
     receipts = {each.name: tasks.read_receipt(each.name, egs_dir) for each in plan.archives}
     size = sum(
         file["size"] for each in receipts.values() for file in each.get("files", {}).values()
     )
     moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts.values())
-    examples = sum(archive.count for archive in plan.archives_of(layout.TRAIN))
     lines = []
     if moved:
         lines.append(
@@ -88,7 +95,7 @@ def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> 
         )
     lines.append(
         f"done in {seconds:.1f} s: {counted(written, 'archive')} written, "
-        f"{len(receipts) - written:,} kept; {counted(examples, 'training example')} "
+        f"{len(receipts) - written:,} kept; {examples} "
         f"and the diagnostics, {size_text(size)}, in {egs_dir}"
     )
     return "\n".join(lines)

@@ -1,0 +1,77 @@
+"""Minibatches against kaldi-python-io's Nnet3EgsReader, on one core, in batches of 64."""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+import corpus
+import measure
+from measure import report
+
+BATCH_SIZE, BASELINE_EXAMPLES = 64, 10_000
+
+
+def read(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
+    """Runs in a process of its own, so that imports count towards the first batch."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    started = time.perf_counter()
+    if reader == "egsflow":
+        import egsflow
+
+        source = egsflow.ChunkSource(egs)
+        frames = int(sweeps * source.total_frames)
+        sizes = (
+            len(each.keys) for each in egsflow.Minibatches(source, BATCH_SIZE, epoch_frames=frames)
+        )
+    else:
+        from kaldi_python_io import Nnet3EgsReader
+
+        # The chunks of the first archive are of the average length.
+        sizes = (1 for _ in islice(Nnet3EgsReader(str(egs / "egs.1.ark")), BASELINE_EXAMPLES))
+    next(sizes)
+    first = time.perf_counter()
+    rate = sum(sizes) / (time.perf_counter() - first)
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return {"first": first - started, "rate": rate, "peak_mb": peak_mb}
+
+
+def measured(reader: str, egs: Path, sweeps: float, rounds: int) -> dict[str, float]:
+    command = [sys.executable, __file__, "--read", reader, str(egs), str(sweeps)]
+    results = [json.loads(subprocess.check_output(command)) for _ in range(rounds)]
+    return {name: median(result[name] for result in results) for name in results[0]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
+    parser.add_argument("--read", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.read:
+        print(json.dumps(read(options.read[0], Path(options.read[1]), float(options.read[2]))))
+        return
+    measure.require_programs("copy-feats")
+    dumped, virtual = corpus.egs_dir(), corpus.egs_dir("virtual-egs", "--virtual", "true")
+    for directory in (dumped, corpus.data_dir()):
+        measure.set_cache(directory, warm=True)
+    measured("egsflow", dumped, 0.01, 1)  # Fills the cache of compiled kernels.
+    baseline = measured("baseline", dumped, 1, options.rounds)["rate"]
+    report("Nnet3EgsReader", f"{baseline:,.0f} examples/s")
+    for label, egs in (("archives", dumped), ("virtual egs", virtual)):
+        whole, part = (measured("egsflow", egs, sweeps, options.rounds) for sweeps in (1, 0.25))
+        report(
+            label,
+            f"{whole['rate']:,.0f} examples/s, {whole['rate'] / baseline:.1f} x; "
+            f"first batch {whole['first']:.2f} s; {part['peak_mb']:.0f} MB after a quarter of "
+            f"the archives, {whole['peak_mb']:.0f} MB after all",
+        )
+
+
+if __name__ == "__main__":
+    main()

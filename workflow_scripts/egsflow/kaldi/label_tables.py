@@ -1,0 +1,44 @@
+"""Table entries that are lists of integers: alignments, and phones with their lengths."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.kaldi.posteriors import read_posteriors
+from egsflow.kaldi.readers import BinaryReader, FormatError, Reader, TextReader, parse_integers
+
+_SIZED_INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
+
+
+def _integers(reader: Reader, per_item: int) -> NDArray[np.int32]:
+    if isinstance(reader, TextReader):
+        return parse_integers(reader.line().replace(b";", b" ").split())
+    assert isinstance(reader, BinaryReader)
+    items = np.frombuffer(reader.take(reader.count() * per_item * 5), _SIZED_INTEGER)
+    if (items["size"] != 4).any():
+        raise FormatError("expected 32-bit integers")
+    return items["value"].copy()
+
+
+def read_labels(reader: Reader) -> NDArray[np.int32]:
+    """An alignment. In text, where the two can be told apart, hard posteriors will do too."""
+    if isinstance(reader, TextReader) and reader.buffer.startswith(b"[", reader.position):
+        posteriors = read_posteriors(reader)
+        if (posteriors.counts != 1).any() or (posteriors.weights != 1).any():
+            raise FormatError("posteriors as labels must have one label of weight 1 for each frame")
+        return posteriors.labels
+    labels = _integers(reader, 1)
+    if (labels < 0).any():
+        raise FormatError("a label is negative")
+    return labels
+
+
+def read_phone_lengths(reader: Reader) -> NDArray[np.int32]:
+    """Rows of (phone, frames), as `ali-to-phones --write-lengths` writes them."""
+    start = reader.position
+    values = _integers(reader, 2)
+    is_paired = len(values) % 2 == 0
+    if isinstance(reader, TextReader) and len(values):
+        is_paired = 2 * reader.buffer.count(b";", start, reader.position) + 2 == len(values)
+    if not is_paired or (values <= 0).any():
+        raise FormatError("expected `phone frames ; ...`, from ali-to-phones --write-lengths")
+    return values.reshape(-1, 2)

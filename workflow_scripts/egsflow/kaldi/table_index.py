@@ -1,0 +1,59 @@
+"""Random access to any table: where each key's object is."""
+
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.locations import Location, is_pipe, parse_location
+from egsflow.kaldi.readers import Reader
+from egsflow.kaldi.specifiers import ReadSpecifier, parse_rspecifier
+from egsflow.kaldi.streams import is_regular_file, open_input
+from egsflow.kaldi.table_reader import open_archive, script_entries
+from egsflow.wording import as_text
+
+
+class TableIndex:
+    """An archive is walked once with `skip`. One that comes through a pipe is kept in TMPDIR."""
+
+    def __init__(self, rspecifier: str, skip: Callable[[Reader], object]) -> None:
+        self.name = rspecifier
+        self.locations: dict[bytes, Location] = {}
+        specifier = parse_rspecifier(rspecifier)
+        if specifier.is_script:
+            launch_dir = os.getcwd()
+            for key, entry in script_entries(specifier):
+                source, offset, window = parse_location(entry)
+                path = source if is_pipe(source) else sys.intern(os.path.join(launch_dir, source))
+                self._add(key, Location(path, offset, window))
+            return
+        path = os.path.abspath(specifier.name)
+        if not is_regular_file(specifier.name):
+            path = self._spool(specifier.name)
+        with open_archive(ReadSpecifier(path, False, specifier.permissive)) as scanner:
+            scanner.name = specifier.name
+            while entry_found := scanner.next(skip):
+                self._add(entry_found[0], Location(path, scanner.place.body))
+
+    def _add(self, key: bytes, location: Location) -> None:
+        if self.locations.setdefault(key, location) != location:
+            raise EgsflowError(f"{self.name} has {as_text(key)} twice")
+
+    def _spool(self, name: str) -> str:
+        with (
+            open_input(name) as stream,
+            tempfile.NamedTemporaryFile(prefix="egsflow-", delete=False) as copy,
+        ):
+            weakref.finalize(self, _remove_if_owner, copy.name, os.getpid())
+            shutil.copyfileobj(stream, copy)
+        return copy.name
+
+
+def _remove_if_owner(path: str, owner: int) -> None:
+    """A forked worker's end must not take the file from its parent."""
+    if os.getpid() == owner:
+        Path(path).unlink(missing_ok=True)

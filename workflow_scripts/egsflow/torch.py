@@ -1,0 +1,59 @@
+"""Minibatches for PyTorch. This module needs the `torch` extra."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from egsflow.minibatch.batch import Batch
+from egsflow.minibatch.iterator import Minibatches, every_nth_batch
+from egsflow.minibatch.source import Source
+
+__all__ = ["MinibatchDataset"]
+
+_ARRAY_FIELDS = ("features", "labels", "lengths", "mask", "sentence_ends", "phone_boundaries")
+
+
+class _TensorBatch(Batch[torch.Tensor]):
+    def pin_memory(self) -> "_TensorBatch":
+        """DataLoader(pin_memory=True) calls this."""
+        return _converted(self, torch.Tensor.pin_memory)
+
+
+def _converted(batch: Batch[Any], convert: Callable[[Any], torch.Tensor]) -> _TensorBatch:
+    # `features` and `labels` are streams too. Converting each once sends it between processes once.
+    arrays = [*batch.streams.values(), *(getattr(batch, name) for name in _ARRAY_FIELDS)]
+    distinct = {id(array): array for array in arrays if array is not None}
+    tensors = {identity: convert(array) for identity, array in distinct.items()}
+    fields: dict[str, Any] = dict(vars(batch))
+    fields.update((name, tensors.get(id(fields[name]))) for name in _ARRAY_FIELDS)
+    fields["streams"] = {name: tensors[id(array)] for name, array in batch.streams.items()}
+    return _TensorBatch(**fields)
+
+
+class MinibatchDataset(IterableDataset):
+    """`Minibatches` with tensors, for `DataLoader(dataset, batch_size=None, num_workers=...)`.
+
+    It takes the same arguments. `rank` and `world_size` default to the process group's. The
+    batches and their order are the same for any number of workers.
+    """
+
+    def __init__(self, source: Source, batch_size: int | None = None, **options: Any) -> None:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            group = {
+                "rank": torch.distributed.get_rank(),
+                "world_size": torch.distributed.get_world_size(),
+            }
+            options = options if options.keys() & group.keys() else group | options
+        self._batches = Minibatches(source, batch_size, **options)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resume from the `state` of the last batch that was trained on."""
+        self._batches.load_state_dict(state)
+
+    def __iter__(self) -> Iterator[Batch[torch.Tensor]]:
+        worker = get_worker_info()
+        first, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        for batch in every_nth_batch(self._batches, first, stride):
+            yield _converted(batch, torch.as_tensor)
