@@ -24,6 +24,24 @@ num_diagnostic_archives: 3
 # Caps the frames in each of them. Raise it along with num_heldout_utts.
 frames_per_iter_diagnostic: 100000
 
+# A number here replaces the formula for the number of training archives, and nothing else.
+num_archives: null
+# Speakers kept out of training altogether, written to heldout/ with verification trials.
+# A few dozen give an error rate on unseen speakers.
+num_heldout_speakers: 0
+
+# Remove shorter utterances, and then speakers with fewer. VoxCeleb recipes use 401 and 8.
+min_frames_per_utt: 0
+min_utts_per_speaker: 0
+# An earlier run's temp/spk2int keeps its labels, for fine-tuning or a grown corpus.
+label_map: null
+
+# length picks a speaker's utterances in proportion to their frames, which suits uneven lengths.
+utterance_weighting: uniform
+# 1 draws every speaker equally often, and 0 in proportion to their speech. Lower it if small
+# speakers are repeated too much.
+speaker_balance: 1.0
+
 # Change it for another draw. The same seed gives the same bytes on any machine.
 seed: 123
 

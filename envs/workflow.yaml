@@ -1,12 +1,13 @@
 # What the jobs need, for `snakemake --sdm conda`. They run the workflow's own copy of egsflow.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - numpy>=2.2,<3
   - numba>=0.61
   - python-xxhash>=3.4
+  - matplotlib-base>=3.8
+  - jinja2>=3.1
   - pip
   - pip:
       - kaldiio==2.18.1

@@ -1,5 +1,27 @@
+rule draw_report:
+    """Draw the plots of report.html, beside the dumps."""
+    input:
+        WIRING.after("draw_report", "split_lists", "allocate_ranges"),
+    output:
+        WIRING.receipt("draw_report"),
+        touch(WIRING.ticket("draw_report")),
+    log:
+        WIRING.log("draw_report"),
+    localrule: True
+    conda:
+        "../envs/workflow.yaml"
+    threads: WIRING.threads("draw_report")
+    resources:
+        mem_mb=WIRING.mem_mb("draw_report"),
+        runtime=WIRING.runtime("draw_report"),
+    params:
+        step=WIRING.command("draw_report"),
+    shell:
+        "{params.step} --threads {threads} >{log:q} 2>&1"
+
+
 rule merge_scp:
-    """Write the manifest, the merged scp files and, last, info/num_archives."""
+    """Write the report, the manifest, the merged scp files and, last, info/num_archives."""
     input:
         WIRING.everything(last=False),
     output:

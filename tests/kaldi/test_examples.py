@@ -105,6 +105,7 @@ def test_other_kinds_are_refused_by_name(name, path):
         ("a b", first("nnet2_simple"), "white space"),
         ("k", first("nnet3_ivector"), "another kind"),
         ("k", Nnet2Example([[(0, 1)]], np.zeros((2, 3)), left_context=2), "cannot hold"),
+        ("k", Nnet2Example([[(1.7, 1)]], np.zeros((2, 3))), "must be integers"),
         ("k", Nnet2Example([[(2**40, 1)]], np.zeros((2, 3))), "example k"),
         ("k", Nnet2Example([[(0, 1)]], np.full((2, 3), np.nan)), "NaN"),
     ],

@@ -187,3 +187,20 @@ def test_damage_is_an_error(data, damage, message):
     damage()
     with pytest.raises(EgsflowError, match=message):
         contents(ChunkSource("egs"))
+
+
+@pytest.mark.parametrize("extra", [-2, 50])
+def test_an_added_stream_of_another_length_is_an_error(data, features, extra):
+    write_table("ali", {key: "1 " * (len(each) + extra) for key, each in features.items()})
+    with pytest.raises(EgsflowError, match="frames, but the features have"):
+        contents(ChunkSource(build(), labels={"state": "ark:ali"}))
+
+
+def test_a_state_does_not_fit_other_examples_of_the_same_shapes(data, features):
+    state = Minibatches(ChunkSource(build()), 1).state_dict()
+    speakers = {f"x{key}": key[:2] for key in features}
+    other = write_data_dir("other", {f"x{key}": each for key, each in features.items()}, speakers)
+    source = ChunkSource(build(other, "other-egs", num_archives=3))
+    assert source.total_frames == state["end_frame"]
+    with pytest.raises(EgsflowError, match="another source"):
+        Minibatches(source, 1).load_state_dict(state)

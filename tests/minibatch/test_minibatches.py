@@ -206,3 +206,24 @@ def test_a_faulty_source_is_refused_not_looped_over():
     ]
     with pytest.raises(EgsflowError, match="the 2 examples asked for"):
         list(Minibatches(source, 2, world_size=2))
+
+
+def test_set_epoch_moves_on_but_keeps_a_state_of_that_epoch():
+    source = Numbers([3] * 10)
+    batches = Minibatches(source, 2, epoch_frames=20)
+    batches.load_state_dict(next(iter(Minibatches(source, 2, epoch=1, epoch_frames=20))).state)
+    for epoch, done in ((1, 2), (2, 0), (1, 0)):
+        batches.set_epoch(epoch)
+        expected = keys_of(Minibatches(source, 2, epoch=epoch, epoch_frames=20))[done:]
+        assert keys_of(batches) == expected
+        assert len(batches) == -(-len(expected) // 2)
+
+
+def test_batches_before_a_failing_sweep_are_delivered():
+    source, positions = Numbers([1] * 5), []
+    blocks = source.blocks(0, 0)
+    source.blocks = lambda seed, sweep: [blocks][sweep]
+    with pytest.raises(IndexError):
+        for batch in Minibatches(source, 1, epoch_frames=9):
+            positions.append(batch.position)
+    assert positions == [0, 1, 2, 3, 4]

@@ -210,3 +210,21 @@ def test_tables_that_disagree_are_errors(options, message):
 def test_an_unaligned_utterance_is_left_out_with_a_warning(caplog):
     assert FrameSource(FEATS, f"ark:grep -v utt2 {ALI[4:]} |").total_frames == 36
     assert "leaving out 1 utterance without" in caplog.text
+
+
+@pytest.mark.kaldi
+@pytest.mark.parametrize("table", ["ark:post", "scp:post.scp"])
+def test_binary_posteriors_are_not_taken_for_integers(table):
+    run("ali-to-post", ALI, "ark,scp:post,post.scp")
+    assert np.array_equal(
+        FrameSource(FEATS, table).label_counts(), FrameSource(FEATS, ALI).label_counts()
+    )
+    run("copy-post", f"ark:{SAMPLES}/inputs/soft.post", "ark,scp:post,post.scp")
+    with pytest.raises(EgsflowError, match="one label of weight 1"):
+        FrameSource(FEATS, table)
+
+
+def test_a_permissive_scp_leaves_out_what_cannot_be_read():
+    kaldiio.save_ark("feats", MATRICES, scp="feats.scp")
+    corpora.edit_table("feats.scp", utt2="nowhere:7")
+    assert UtteranceSource("scp,p:feats.scp").total_frames == 36

@@ -29,7 +29,11 @@ def test_workers_change_neither_the_batches_nor_the_resuming(data, workers, cont
     expected = list(egsflow.Minibatches(source, **options))
     dataset = egsflow.torch.MinibatchDataset(source, **options)
     loader = DataLoader(
-        dataset, batch_size=None, num_workers=workers, multiprocessing_context=context
+        dataset,
+        batch_size=None,
+        num_workers=workers,
+        multiprocessing_context=context,
+        persistent_workers=workers > 0,
     )
     for done in (0, 5):
         batches = list(loader)
@@ -38,6 +42,24 @@ def test_workers_change_neither_the_batches_nor_the_resuming(data, workers, cont
             assert np.array_equal(ours.features.numpy(), theirs.features)
             assert ours.streams["output"].tolist() == ours.labels.tolist() == theirs.labels.tolist()
         dataset.load_state_dict(batches[4].state)
+    dataset.set_epoch(1)
+    expected = egsflow.Minibatches(source, epoch=1, **options)
+    assert [batch.to("cpu").keys for batch in loader] == [batch.keys for batch in expected]
+    assert len(loader) == len(expected)
+
+
+def test_the_rank_comes_from_the_process_group(data, monkeypatch):
+    source = egsflow.ChunkSource(build())
+    too_early = egsflow.torch.MinibatchDataset(source, 4)
+    for name, value in (("is_initialized", True), ("get_rank", 1), ("get_world_size", 2)):
+        monkeypatch.setattr(f"torch.distributed.{name}", lambda value=value: value)
+    expected = [batch.keys for batch in egsflow.Minibatches(source, 4, rank=1, world_size=2)]
+    for options in ({}, {"world_size": 2}):
+        assert [
+            each.keys for each in egsflow.torch.MinibatchDataset(source, 4, **options)
+        ] == expected
+    with pytest.raises(egsflow.EgsflowError, match="after init_process_group"):
+        next(iter(too_early))
 
 
 def test_the_example_ends_with_the_same_weights_after_a_kill(data):

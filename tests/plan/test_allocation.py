@@ -1,10 +1,12 @@
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from egsflow import EgsflowError
+from egsflow.archives.housekeeping import Survey
 from egsflow.plan import layout
 from support import corpora
 from support.corpora import read_lines, read_table, write_tables_only
@@ -167,12 +169,18 @@ def test_the_length_that_a_refusal_names_works():
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"compress": False}, {"num_repeats": 200, "frames_per_iter": 10**6}]
+    "settings",
+    [
+        {},
+        {"compress": False},
+        {"virtual": True, "num_repeats": 500, "frames_per_iter": 10**6},
+        {"num_repeats": 200, "frames_per_iter": 10**6},
+    ],
 )
 def test_the_disk_estimate_is_within_two_percent(settings):
     corpora.write_data_dir("data", corpora.random_features(30, 10, (100, 200), dim=23))
     settings = {"num_repeats": 10, "frames_per_iter": 150_000} | settings
     plan, _ = plan_for(**settings)
-    estimate = plan.table_bytes + sum(each.ark_bytes + each.scp_bytes for each in plan.archives)
+    estimate = Survey(plan, Path(plan.egs_dir)).disk_needs()[0].needed
     actual = sum(path.lstat().st_size for path in build(**settings).rglob("*") if path.is_file())
     assert np.isclose(estimate, actual, rtol=0.02)

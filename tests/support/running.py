@@ -75,7 +75,7 @@ def build(data="data", egs="egs", **settings):
         save_corpus(corpus, egs_dir)
         save_plan(plan, egs_dir)
     for name in survey.stale:
-        run_task(name, plan, egs_dir, 1, settings.get("buffer_mb", 256), lambda: None)
+        run_task(name, plan, egs_dir, 1, plan.settings, lambda: None)
     return Path(egs)
 
 

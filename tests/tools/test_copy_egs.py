@@ -179,3 +179,23 @@ def test_a_reader_that_leaves_early_gives_one_line():
     said = run("bash", "-c", f"{shlex.join(EGSFLOW)} copy-egs ark:in ark:- | head -c 1 >/dev/null")
     assert said == "egsflow: error: the reader of '-' stopped reading\n"
     assert "stopped reading" in egsflow("copy-egs", "ark:in", "ark:| true", fails=True)
+
+
+def test_a_table_is_rewritten_only_as_a_whole():
+    tool("copy-egs", SIMPLE, "ark,scp:a,a.scp")
+    for source, target in (
+        ("scp:a.scp", "ark:a"),
+        ("ark:a", "ark,scp:b,a"),
+        ("scp:a.scp", "ark:a.scp"),
+    ):
+        assert "is an input, and would be lost" in tool("copy-egs", source, target, fails=True)
+    Path("a").chmod(0o600)
+    tool("shuffle-egs", "scp:a.scp", "ark,scp:a,a.scp")
+    assert sorted(records_in("scp:a.scp")) == sorted(records_in(SIMPLE))
+    assert Path("a").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_terminated_tool_leaves_no_partial_file():
+    source = f"ark:cat {binary('nnet2_simple')}; kill $PPID; exec sleep 600 |"
+    assert "interrupted" in egsflow("copy-egs", source, "ark:out", fails=True)
+    assert not list(Path().iterdir())

@@ -122,6 +122,7 @@ def test_a_dry_run_lists_every_job_and_writes_nothing(data, command):
         "split_lists",
         "allocate_ranges",
         "shuffle",
+        "draw_report",
         *["dump_archive"] * 3,
         "dump_diagnostics",
         "merge_scp",

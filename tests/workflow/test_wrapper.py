@@ -49,7 +49,7 @@ def test_dumps_go_through_the_wrapper_nj_at_a_time(data, command, nj):
 def test_a_killed_job_is_submitted_again_and_odd_paths_stay_text(data):
     Path("kill_one").touch()
     egs = """exp/JOB {n} it's "$(touch ran)" `touch ran`"""
-    run(*get_egs_command(egs=egs, cmd="queue.pl --mem 4G"))
+    assert "trying it again" in run(*get_egs_command(egs=egs, cmd="queue.pl --mem 4G"))
     assert ark_digests(egs) == ark_digests(build(egs="local"))
     assert not [*Path().rglob("ran"), *Path().glob(".egsflow*"), *Path().glob("kill_one")]
 

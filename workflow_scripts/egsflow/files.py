@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     partial = partial_path(path)
     try:
         with open(partial, "xb", buffering=1 << 16) as stream:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, partial)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

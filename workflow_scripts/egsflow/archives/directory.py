@@ -18,6 +18,7 @@ from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
 from egsflow.plan.lists import read_archive_count, read_info
 from egsflow.plan.sources import file_stamp
+from egsflow.wording import as_text
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class ArchiveSetView:
             ]
             self.lengths: list[int] = [each["frames_per_chunk"] for each in archives]
             self.counts: list[int] = [each["count"] for each in archives]
+            ranges = f"temp/{archive_set.prefix}ranges."
+            files = self.manifest["files"]
+            self.contents = [files[name]["checksum"] for name in files if name.startswith(ranges)]
+            """Tells apart directories with other examples, wherever they are."""
             self.num_labels = len(self.label_counts())
         else:
             self._survey_archives()
@@ -61,7 +66,7 @@ class ArchiveSetView:
 
     def _survey_archives(self) -> None:
         read_archive_count(self.egs_dir, layout.TRAIN)
-        self.lengths, self.counts, self.num_labels = [], [], 0
+        self.lengths, self.counts, self.contents, self.num_labels = [], [], [], 0
         for place in range(read_archive_count(self.egs_dir, self.archive_set)):
             ark = self.path(place, "ark")
             with open_for_reading(ark) as stream:
@@ -70,6 +75,7 @@ class ArchiveSetView:
                 raise EgsflowError(f"{ark} is empty")
             with blaming(record[0], ark):
                 features, _, self.num_labels = chunk_parts(record[1])
+            self.contents.append(as_text(record[0]))
             self.lengths.append(features.shape[0])
             self.counts.append(_count_lines(self.path(place, "scp")))
 

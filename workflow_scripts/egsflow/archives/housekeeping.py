@@ -49,7 +49,10 @@ class Survey:
         self._home, self._owned = _read_ledger(egs_dir)
         self._planned = {name for task in self.tasks.values() for name in task.files}
         outdated = {name for task in self.stale for name in self.tasks[task].files}
-        self.removals = self._existing((self._owned - self._planned) | (self._owned & outdated))
+        doomed = (self._owned - self._planned) | (self._owned & outdated)
+        # An earlier run's spk2int may be this run's input; it is replaced, but never missing.
+        spared = os.path.relpath(plan.settings.label_map or ".", egs_dir)
+        self.removals = self._existing(doomed - {spared})
 
     def _existing(self, names: set[str]) -> list[str]:
         """Those that exist, with their copies in storage/, whose links may be gone."""
@@ -69,7 +72,9 @@ class Survey:
             for name in os.listdir(self.egs_dir / directory)
             if layout.ARCHIVE_NAME.fullmatch(name) and name not in self._owned
         }
-        candidates = sorted(archives) + sorted(self._planned - self._owned - archives)
+        candidates = sorted(archives) + sorted(
+            self._planned - self._owned - archives - {layout.REPORT_PARTS}
+        )
         candidates += filter(self._was_replaced, sorted(self._owned - self._planned))
         if foreign := [name for name in candidates if os.path.exists(f"{self.egs_dir}/{name}")]:
             raise EgsflowError(
@@ -150,6 +155,8 @@ class Survey:
         if not self.plan.num_pipes:
             for path in cached_outputs(egs_dir / layout.PIPE_CACHE):
                 path.unlink()
+        with suppress(OSError):  # It goes only if it is empty.
+            (egs_dir / layout.HELD_OUT).rmdir()
         write_json(egs_dir / LEDGER, {"egs_dir": str(egs_dir), "files": sorted(self._planned)})
 
 
@@ -158,7 +165,10 @@ def _read_ledger(egs_dir: Path) -> tuple[Path, set[str]]:
     for read in (lambda: read_json(egs_dir / LEDGER), lambda: read_manifest(egs_dir)):
         try:
             record = read()
-            home, names = Path(record["egs_dir"]), {*record["files"], layout.MANIFEST}
+            home, names = (
+                Path(record["egs_dir"]),
+                {*record["files"], layout.MANIFEST, layout.REPORT},
+            )
         except NewerFormatError:
             raise
         except (EgsflowError, FileNotFoundError, KeyError, TypeError):

@@ -15,7 +15,7 @@ from egsflow.plan.model import Plan
 def merge_scp(plan: Plan, egs_dir: Path) -> None:
     files = {name: tasks.describe_file(egs_dir / name) for name in (layout.PLAN, layout.CORPUS)}
     for task in tasks.plan_tasks(plan).values():
-        if task.name != tasks.MERGE_SCP:
+        if task.name not in (tasks.MERGE_SCP, tasks.DRAW_REPORT):
             if not tasks.is_fresh(task, egs_dir):
                 raise EgsflowError(f"the files of {task.name} changed during the run; run it again")
             files |= tasks.read_receipt(task.name, egs_dir)["files"]

@@ -20,6 +20,7 @@ from egsflow.plan.sources import cached_outputs
 SPLIT_LISTS = "split_lists"
 ALLOCATE_RANGES = "allocate_ranges"
 SHUFFLE = "shuffle"
+DRAW_REPORT = "draw_report"
 CACHE_PIPES = "cache_pipes"
 MERGE_SCP = "merge_scp"
 
@@ -59,12 +60,13 @@ def plan_tasks(plan: Plan) -> dict[str, Task]:
             allocation_files(plan),
         ),
         Task(SHUFFLE, chunks, [archive.order for archive in plan.archives]),
+        Task(DRAW_REPORT, digest_of(lists, plan.key), [layout.REPORT_PARTS]),
     ]
     if plan.num_pipes:
         tasks.append(Task(CACHE_PIPES, plan.features_digest, []))
     if not plan.settings.virtual:
         tasks += [archive_task(plan, archive) for archive in plan.archives]
-    final_files = [layout.MANIFEST] if plan.settings.virtual else READY_FILES
+    final_files = [layout.REPORT, *([layout.MANIFEST] if plan.settings.virtual else READY_FILES)]
     tasks.append(Task(MERGE_SCP, digest_of(plan.key, [task.digest for task in tasks]), final_files))
     return {task.name: task for task in tasks}
 

@@ -15,7 +15,12 @@ def _flag(name: str) -> str:
 
 def _setting_options() -> list[click.Parameter]:
     """Values stay text here: the settings model is the one place that checks them."""
-    metavars: dict[object, str] = {bool: "true|false", int: "INTEGER", float: "NUMBER"}
+    metavars: dict[object, str] = {
+        bool: "true|false",
+        int: "INTEGER",
+        int | None: "INTEGER",
+        float: "NUMBER",
+    }
     options: list[click.Parameter] = []
     for name, setting in setting_fields().items():
         flags = [_flag(name), *(_flag(alias) for alias in ALIASES if ALIASES[alias] == name)]

@@ -1,5 +1,6 @@
 """Kaldi's conventions for options."""
 
+import signal
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -24,6 +25,18 @@ class KaldiProgram(click.Command):
         super().__init__(*args, **kwargs)
         for flag in ("--print-args", "--verbose"):
             self.params.append(click.Option([flag], hidden=True, expose_value=False))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """A scheduler's signal unwinds the stack, which removes unfinished files."""
+        signals = (signal.SIGTERM, signal.SIGHUP)
+        caught = [each for each in signals if signal.getsignal(each) == signal.SIG_DFL]
+        for each in caught:
+            signal.signal(each, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        finally:
+            for each in caught:
+                signal.signal(each, signal.SIG_DFL)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         booleans = {flag for each in self.params if each.type is click.BOOL for flag in each.opts}

@@ -3,7 +3,7 @@
 import click
 
 from egsflow.cli.options import KaldiProgram, srand
-from egsflow.tools.randomize_frames import randomize_frames, speaker_vectors
+from egsflow.tools.randomize_frames import randomize_frames
 from egsflow.tools.randomizer import FrameRandomizer
 from egsflow.workflow.messages import say
 
@@ -44,7 +44,5 @@ def command(
     randomizer = FrameRandomizer(
         left_context, right_context, num_samples=samples, num_epochs=epochs, seed=srand
     )
-    vector_of = speaker_vectors(spk_vecs or None, utt2spk or None)
-    say(
-        randomize_frames(randomizer, feats_rspecifier, posteriors_rspecifier, wspecifier, vector_of)
-    )
+    tables = feats_rspecifier, posteriors_rspecifier, wspecifier, spk_vecs or None, utt2spk or None
+    say(randomize_frames(randomizer, *tables))

@@ -95,7 +95,7 @@ def encode_record(key: bytes, example: Example, text: bool) -> bytes:
     writer = object_writer(text)
     try:
         _WRITERS[type(example)](writer, example)
-    except (EgsflowError, struct.error, OverflowError) as error:
+    except (EgsflowError, struct.error, OverflowError, TypeError) as error:
         raise example_error(key, error) from None
     return make_record(key, writer.value())
 

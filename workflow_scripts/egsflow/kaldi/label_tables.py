@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from egsflow.kaldi.posteriors import read_posteriors
 from egsflow.kaldi.readers import BinaryReader, FormatError, Reader, TextReader, parse_integers
 
+MAX_LABEL = 100_000_000
 _SIZED_INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
 
 
@@ -20,16 +21,24 @@ def _integers(reader: Reader, per_item: int) -> NDArray[np.int32]:
 
 
 def read_labels(reader: Reader) -> NDArray[np.int32]:
-    """An alignment. In text, where the two can be told apart, hard posteriors will do too."""
-    if isinstance(reader, TextReader) and reader.buffer.startswith(b"[", reader.position):
-        posteriors = read_posteriors(reader)
-        if (posteriors.counts != 1).any() or (posteriors.weights != 1).any():
-            raise FormatError("posteriors as labels must have one label of weight 1 for each frame")
-        return posteriors.labels
-    labels = _integers(reader, 1)
-    if (labels < 0).any():
-        raise FormatError("a label is negative")
-    return labels
+    """An alignment, or posteriors that are one in effect."""
+    start = reader.position
+    if isinstance(reader, BinaryReader) or not reader.buffer.startswith(b"[", start):
+        labels = _integers(reader, 1)
+        if labels.min(initial=0) >= 0 and labels.max(initial=0) <= MAX_LABEL:
+            return labels
+        # In binary, posteriors look like integers until the bits of a weight turn up.
+        if isinstance(reader, TextReader) or labels.min() < 0:
+            raise FormatError(f"a label is not from 0 to {MAX_LABEL:,}")
+        reader.position = start
+    posteriors = read_posteriors(reader)
+    if (
+        (posteriors.counts != 1).any()
+        or (posteriors.weights != 1).any()
+        or posteriors.labels.max() > MAX_LABEL
+    ):
+        raise FormatError("posteriors as labels must have one label of weight 1 for each frame")
+    return posteriors.labels
 
 
 def read_phone_lengths(reader: Reader) -> NDArray[np.int32]:

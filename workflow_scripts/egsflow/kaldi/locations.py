@@ -57,6 +57,16 @@ def parse_location(entry: bytes) -> Location:
     return Location(os.fsdecode(source), offset, window)
 
 
+def format_entry(location: Location) -> bytes:
+    """The scp entry that `parse_location` reads as this location."""
+    spans = [
+        ":" if last == TO_THE_END else f"{first}:{last}"
+        for first, last in (location.window[:2], location.window[2:])
+    ]
+    window = "" if location.window == WHOLE else f"[{','.join(spans).removesuffix(',:')}]"
+    return os.fsencode(f"{location}{window}")
+
+
 def window_ranges(window: Window, shape: tuple[int, ...]) -> tuple[range, range]:
     """The rows and columns that a range selects. Kaldi lets the rows run a little too far."""
     num_rows, num_columns = shape

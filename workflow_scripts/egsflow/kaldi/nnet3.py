@@ -30,6 +30,9 @@ class NnetIo:
 class Nnet3Example:
     io: list[NnetIo]
 
+    def __contains__(self, name: str) -> bool:
+        return any(io.name == name for io in self.io)
+
     def __getitem__(self, name: str) -> NnetIo:
         for io in self.io:
             if io.name == name:

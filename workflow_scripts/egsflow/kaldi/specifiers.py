@@ -28,6 +28,7 @@ class WriteSpecifier:
 
 
 def _split(specifier: str, what: str, allowed: set[str]) -> tuple[list[str], list[str], str]:
+    specifier = str(specifier)
     if specifier == "-":
         return ["ark"], [], "-"
     head, colon, name = specifier.partition(":")

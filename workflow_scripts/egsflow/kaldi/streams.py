@@ -40,8 +40,12 @@ def open_input(name: str) -> Iterator[BinaryIO]:
                 yield stream
             except EgsflowError:
                 # Output that ends early is a symptom; the command's failure is the cause.
-                if not stream.read(1):
-                    check_status(name[:-1], process.wait())
+                with suppress(subprocess.TimeoutExpired):
+                    check_status(name[:-1], process.wait(timeout=1))
+                process.terminate()
+                raise
+            except BaseException:
+                process.terminate()
                 raise
         check_status(name[:-1], process.returncode)
     else:

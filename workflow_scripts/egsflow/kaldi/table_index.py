@@ -5,15 +5,16 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.locations import Location, is_pipe, parse_location
+from egsflow.kaldi.locations import Location, is_pipe
+from egsflow.kaldi.random_access import OpenFiles
 from egsflow.kaldi.readers import Reader
 from egsflow.kaldi.specifiers import ReadSpecifier, parse_rspecifier
 from egsflow.kaldi.streams import is_regular_file, open_input
-from egsflow.kaldi.table_reader import open_archive, script_entries
+from egsflow.kaldi.table_reader import follow_entries, open_archive, script_entries
 from egsflow.wording import as_text
 
 
@@ -26,8 +27,7 @@ class TableIndex:
         specifier = parse_rspecifier(rspecifier)
         if specifier.is_script:
             launch_dir = os.getcwd()
-            for key, entry in script_entries(specifier):
-                source, offset, window = parse_location(entry)
+            for key, (source, offset, window) in _script_locations(specifier, skip):
                 path = source if is_pipe(source) else sys.intern(os.path.join(launch_dir, source))
                 self._add(key, Location(path, offset, window))
             return
@@ -51,6 +51,20 @@ class TableIndex:
             weakref.finalize(self, _remove_if_owner, copy.name, os.getpid())
             shutil.copyfileobj(stream, copy)
         return copy.name
+
+
+def _script_locations(
+    specifier: ReadSpecifier, skip: Callable[[Reader], object]
+) -> Iterator[tuple[bytes, Location]]:
+    """The option `p` needs every entry tried now, since a sweep's size is fixed beforehand."""
+    with OpenFiles() as files:
+
+        def tried(location: Location) -> Location:
+            if specifier.permissive:
+                files.parse(location, skip)
+            return location
+
+        yield from follow_entries(specifier, script_entries(specifier), tried)
 
 
 def _remove_if_owner(path: str, owner: int) -> None:

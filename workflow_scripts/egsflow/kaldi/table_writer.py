@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from egsflow.errors import EgsflowError
 from egsflow.files import WriteBehind
+from egsflow.kaldi.overwriting import check_outputs
 from egsflow.kaldi.scanner import KEY_PATTERN
 from egsflow.kaldi.specifiers import WriteSpecifier, parse_wspecifier
 from egsflow.kaldi.streams import is_file_output, open_input, open_output
@@ -94,25 +95,11 @@ class TableWriter:
 
 @contextmanager
 def open_tables(
-    wspecifiers: Sequence[str], spared: Sequence[str] = ()
+    wspecifiers: Sequence[str], inputs: Sequence[str] = (), may_rewrite: bool = False
 ) -> Iterator[list[TableWriter]]:
-    """Files appear when the block ends, and not at all if it fails.
-
-    `spared` names inputs that hold something else than the output will, and must not be replaced.
-    """
+    """Files appear when the block ends, and not at all if it fails. `inputs` are rspecifiers."""
     specifiers = [parse_wspecifier(wspecifier) for wspecifier in wspecifiers]
-    paths = [
-        os.path.realpath(name)
-        for specifier in specifiers
-        if specifier.archive is not None
-        for name in (specifier.archive, specifier.script)
-        if name and is_file_output(name)
-    ]
-    if len(set(paths)) < len(paths):
-        raise EgsflowError(f"{max(paths, key=paths.count)} is named as an output twice")
-    for name in spared:
-        if os.path.realpath(name) in paths:
-            raise EgsflowError(f"{name} is an input, and would be lost; name another output")
+    check_outputs(specifiers, inputs, may_rewrite)
     # Commands end first: if one fails, no file appears.
     with ExitStack() as files, ExitStack() as others:
 

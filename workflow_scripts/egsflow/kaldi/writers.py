@@ -1,5 +1,6 @@
 """Writing Kaldi's tokens, scalars and vectors, in binary and in text."""
 
+import operator
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from egsflow.errors import EgsflowError
 from egsflow.kaldi.readers import BINARY_MARK
 
 
@@ -50,7 +52,7 @@ class BinaryWriter(Writer):
         self.put(struct.pack("<bf", 4, value))
 
     def integers(self, values: ArrayLike) -> None:
-        self._sized(np.asarray(values, "<i4"))
+        self._sized(_as_int32(values))
 
     def octets(self, values: ArrayLike) -> None:
         array = np.asarray(values, np.uint8)
@@ -72,13 +74,13 @@ class TextWriter(Writer):
     """Seven significant digits, as Kaldi prints."""
 
     def integer(self, value: int) -> None:
-        self.put(b"%d " % value)
+        self.put(b"%d " % operator.index(value))
 
     def real(self, value: float) -> None:
         self.put(b"%.7g " % np.float32(value))
 
     def integers(self, values: ArrayLike) -> None:
-        items = tuple(np.asarray(values).tolist())
+        items = tuple(_as_int32(values).tolist())
         self.put(b"[ " + b"%d " * len(items) % items + b"]\n")
 
     def vector(self, values: ArrayLike) -> None:
@@ -87,6 +89,13 @@ class TextWriter(Writer):
 
     def line_break(self) -> None:
         self.put(b"\n")
+
+
+def _as_int32(values: ArrayLike) -> np.ndarray:
+    array = np.asarray(values)
+    if not np.array_equal(array, array.astype("<i4")):
+        raise EgsflowError("labels must be integers of 32 bits")
+    return array.astype("<i4")
 
 
 def object_writer(text: bool) -> Writer:

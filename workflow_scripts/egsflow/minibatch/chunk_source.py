@@ -12,8 +12,7 @@ from egsflow.archives.directory import ArchiveSetView
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.matrices import copy_rows
-from egsflow.kaldi.table_reader import blaming
-from egsflow.kaldi.xvector import fitted_start, split_key
+from egsflow.kaldi.xvector import split_key
 from egsflow.minibatch.chunk_readers import PlannedChunks, StoredChunks
 from egsflow.minibatch.scratch import Scratch
 from egsflow.minibatch.source import (
@@ -36,6 +35,7 @@ from egsflow.plan.allocation import Pool
 from egsflow.plan.chunks import Chunks, load_shuffled_chunks
 from egsflow.plan.corpus import load_corpus, require_unchanged_features
 from egsflow.plan.model import load_plan
+from egsflow.plan.tables import read_table, whole_numbers
 from egsflow.randomness import Purpose, RandomStream
 from egsflow.wording import as_text
 
@@ -64,8 +64,12 @@ class ChunkSource:
         self._features, self._labels = open_streams(features, labels)
         if {FIRST_FEATURES, FIRST_LABELS} & {*self._features, *self._labels}:
             raise EgsflowError(
-                f"added streams need names other than {FIRST_FEATURES} and {FIRST_LABELS}"
+                "give added streams as {name: rspecifier}, not named input or output"
             )
+        self._frames: dict[bytes, int] = {}
+        if self._features or self._labels:
+            table = read_table(self._egs_dir / "temp/utt2num_frames")
+            self._frames = dict(zip(table.keys, whole_numbers(table).tolist(), strict=True))
         self._plan = self._resampling = None
         if resample and view.manifest is None:
             raise EgsflowError(f"resample needs a plan, and {egs_dir} was not made by egsflow")
@@ -77,7 +81,9 @@ class ChunkSource:
                 self._resampling = corpus.utterances, Pool(corpus, self._set, self._plan.settings)
         self._scratch = Scratch()
         self.total_frames = sum(map(int.__mul__, view.lengths, view.counts))
-        self.fingerprint = digest_of(view.lengths, view.counts, bool(resample))[:16]
+        self.fingerprint = digest_of(
+            subset, view.lengths, view.counts, view.contents, bool(resample)
+        )[:16]
 
     def label_counts(self, stream: str | None = None) -> NDArray[np.int64]:
         """Of the stored plan; a resampled sweep's differ where it deals only part of the deck."""
@@ -87,8 +93,9 @@ class ChunkSource:
         counts = np.zeros(0, np.int64)
         for place in range(len(self._view.counts)):
             keys = self._planned(place).keys() if self._plan else self._view.index(place).keys
-            for key in keys:
-                counts = add_counts(counts, self._added_labels(added, key))
+            with self._scratch:
+                for key in keys:
+                    counts = add_counts(counts, self._added_labels(added, key))
         return counts
 
     def blocks(self, seed: int, sweep: int) -> list[Block]:
@@ -97,7 +104,7 @@ class ChunkSource:
         return [
             Block(
                 equal_lengths(view.lengths[place], view.counts[place]),
-                partial(self._read, seed, sweep, place),
+                self._scratch.guarding(self._read, seed, sweep, place),
             )
             for place in order
         ]
@@ -136,18 +143,23 @@ class ChunkSource:
             labels[name] = rows if table.is_per_frame else rows[:, 0]
         return Examples(list(map(as_text, batch.keys)), features, labels)
 
-    def _added_features(self, stream: FeatureStream, key: bytes) -> NDArray[np.float32]:
+    def _locate(self, key: bytes) -> tuple[bytes, int, int, int]:
+        """The chunk's utterance, start and length, and the frames that its streams must have."""
         utterance, start, length = split_key(key)
-        matrix = stream.read(utterance, self._scratch.files)
+        if start + length > self._frames.get(utterance, 0):
+            raise EgsflowError(
+                f"{as_text(key)} does not fit temp/utt2num_frames in {self._egs_dir}"
+            )
+        return utterance, start, length, self._frames[utterance]
+
+    def _added_features(self, stream: FeatureStream, key: bytes) -> NDArray[np.float32]:
+        utterance, start, length, frames = self._locate(key)
+        matrix = stream.read(utterance, self._scratch.files, frames)
         chunk = np.empty((length, stream.dim), np.float32)
-        with blaming(utterance, stream.name):
-            copy_rows(matrix, fitted_start(start, length, matrix.shape[0]), chunk)
+        copy_rows(matrix, start, chunk)
         return chunk
 
     def _added_labels(self, stream: LabelStream, key: bytes) -> NDArray[np.int32]:
-        utterance, start, length = split_key(key)
-        labels = stream.read(utterance, self._scratch.files)
-        if not stream.is_per_frame:
-            return labels
-        with blaming(utterance, stream.name):
-            return labels[fitted_start(start, length, len(labels)) :][:length]
+        utterance, start, length, frames = self._locate(key)
+        labels = stream.read(utterance, self._scratch.files, frames)
+        return labels[start : start + length] if stream.is_per_frame else labels

@@ -68,7 +68,7 @@ class FrameSource:
         return [
             Block(
                 equal_lengths(1, self.total_frames),
-                partial(self._read, seed, sweep, windows, starts),
+                self._scratch.guarding(self._read, seed, sweep, windows, starts),
             )
         ]
 

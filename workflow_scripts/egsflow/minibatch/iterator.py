@@ -70,6 +70,8 @@ class Minibatches:
     ) -> None:
         if (batch_size is None) == (batch_frames is None):
             raise EgsflowError("give exactly one of batch_size and batch_frames")
+        if not hasattr(source, "blocks"):
+            raise EgsflowError(f"{source!r} is not a source, such as ChunkSource(egs_dir)")
         self._source = source
         self._rank, self._world_size = _whole("rank", rank, 0), _whole("world_size", world_size, 1)
         if rank >= world_size:
@@ -90,7 +92,7 @@ class Minibatches:
         elif epoch_frames is not None:
             raise EgsflowError("give epoch_frames, or start_frame and end_frame, not both")
         else:
-            start = _whole("start_frame", start_frame, 0)
+            start = _whole("start_frame", start_frame or 0, 0)
             end = _whole("end_frame", end_frame, start)
         identity = f"{total} frames {getattr(source, 'fingerprint', '')}".strip()
         seed, passes = _whole("seed", seed, 0), _whole("passes", passes, 1)
@@ -106,20 +108,43 @@ class Minibatches:
     def frame_range(self) -> tuple[int, int]:
         return self._origin.start_frame, self._origin.end_frame
 
+    def set_epoch(self, epoch: int) -> None:
+        """Move to the start of another epoch. A state loaded for this very epoch stays."""
+        origin = self._origin
+        if _whole("epoch", epoch, 0) != origin.epoch:
+            shift = (epoch - origin.epoch) * (origin.end_frame - origin.start_frame)
+            start, end = (
+                _whole("start_frame", origin.start_frame + shift, 0),
+                int(origin.end_frame + shift),
+            )
+            moved = replace(origin, epoch=int(epoch), start_frame=start, end_frame=end)
+            self._origin = self._state = replace(moved, data_pass=0, position=start)
+
     def state_dict(self) -> dict[str, Any]:
         """The state after the last batch that was delivered."""
         return asdict(self._state)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take over a state's epoch, seed and passes, and start where it stands."""
-        if state.get("version") != STATE_VERSION or state.keys() != asdict(self._state).keys():
+        if (
+            not isinstance(state, Mapping)
+            or state.get("version") != STATE_VERSION
+            or state.keys() != asdict(self._state).keys()
+        ):
             raise EgsflowError("this is not a state of Minibatches, or it is from a newer egsflow")
         if state["source"] != self._origin.source:
             raise EgsflowError(
                 f"the state is of another source: {state['source']}, not {self._origin.source}"
             )
         numbers = {name: _whole(name, state[name], 0) for name in state if name != "source"}
-        self._origin = self._state = _State(source=state["source"], **numbers)
+        loaded = _State(source=state["source"], **numbers)
+        if loaded.position < loaded.start_frame or loaded.data_pass >= loaded.passes:
+            raise EgsflowError("the state's position or pass lies outside its epoch")
+        self._origin = self._state = loaded
+
+    def __len__(self) -> int:
+        """The batches that iterating gives. They are counted one by one, but not read."""
+        return sum(1 for _ in self._steps(Timeline(self._source, self._origin.seed), self._origin))
 
     def __iter__(self) -> Iterator[Batch[np.ndarray]]:
         self._state = self._origin
@@ -135,13 +160,17 @@ class Minibatches:
             "epoch %d: frames [%d, %d), first example at %d; rank %d of %d; %d passes",
             *(origin.epoch, *self.frame_range, first, self._rank, self._world_size, origin.passes),
         )
-        for data_pass in range(origin.data_pass, origin.passes):
-            if data_pass > origin.data_pass:
+        for data_pass, step in self._steps(timeline, origin):
+            if data_pass and step.position == first:
                 logger.info("epoch %d: pass %d of %d", origin.epoch, data_pass + 1, origin.passes)
-            start = origin.position if data_pass == origin.data_pass else first
+            after = replace(origin, data_pass=data_pass, position=step.position + step.frames)
+            yield partial(self._read, step, after, first)
+
+    def _steps(self, timeline: Timeline, origin: _State) -> Iterator[tuple[int, Step]]:
+        for data_pass in range(origin.data_pass, origin.passes):
+            start = origin.position if data_pass == origin.data_pass else origin.start_frame
             for step in timeline.steps(start, origin.end_frame, *self._step_limits):
-                after = replace(origin, data_pass=data_pass, position=step.position + step.frames)
-                yield partial(self._read, step, after, first)
+                yield data_pass, step
 
     def _read(self, step: Step, after: _State, first: int) -> Batch[np.ndarray]:
         started = time.perf_counter()
@@ -193,11 +222,22 @@ def _ahead(readings: Iterable[Callable[[], T]], depth: int) -> Iterator[T]:
     pending: deque[Future[T]] = deque()
     thread = ThreadPoolExecutor(1, "egsflow-read-ahead")
     try:
-        for read in readings:
-            pending.append(thread.submit(read))
+        for future in _submitted(readings, thread):
+            pending.append(future)
             if len(pending) > depth:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         thread.shutdown(wait=False, cancel_futures=True)
+
+
+def _submitted(
+    readings: Iterable[Callable[[], T]], thread: ThreadPoolExecutor
+) -> Iterator[Future[T]]:
+    try:
+        yield from map(thread.submit, readings)
+    except Exception as error:  # Of laying out a later sweep; the batches before it still count.
+        failure: Future[T] = Future()
+        failure.set_exception(error)
+        yield failure

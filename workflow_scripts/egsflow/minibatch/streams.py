@@ -22,7 +22,6 @@ from egsflow.wording import as_text, counted, first_few
 T = TypeVar("T")
 Tables = str | Mapping[str, str]
 logger = logging.getLogger("egsflow")
-MAX_LABEL = 100_000_000
 
 
 class Table(TableIndex):
@@ -93,19 +92,22 @@ def add_counts(
 ) -> NDArray[np.int64]:
     """`counts`, grown if need be, with the labels added."""
     highest = int(labels.max(initial=-1))
-    if highest > MAX_LABEL:
-        raise EgsflowError(f"the label {highest:,} is above the limit of {MAX_LABEL:,}")
     counts = np.pad(counts, (0, highest + 1 - len(counts))) if highest >= len(counts) else counts
     np.add.at(counts, labels, weight)
     return counts
+
+
+def _named(tables: Tables | None, usual_name: str) -> Mapping[str, str]:
+    if tables is None or isinstance(tables, Mapping):
+        return tables or {}
+    return {usual_name: tables}
 
 
 def open_streams(
     features: Tables | None, labels: Tables | None
 ) -> tuple[dict[str, FeatureStream], dict[str, LabelStream]]:
     """A lone table gets the name that nnet3 examples give it."""
-    feature_tables = {FIRST_FEATURES: features} if isinstance(features, str) else features or {}
-    label_tables = {FIRST_LABELS: labels} if isinstance(labels, str) else labels or {}
+    feature_tables, label_tables = _named(features, FIRST_FEATURES), _named(labels, FIRST_LABELS)
     if shared := feature_tables.keys() & label_tables.keys():
         raise EgsflowError(f"{min(shared)!r} names both a feature stream and a label stream")
     return (

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Container
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +70,7 @@ class UtteranceSource:
 
     def blocks(self, seed: int, sweep: int) -> list[Block]:
         order = RandomStream(seed, Purpose.SWEEP, sweep).permutation(len(self._streams.ids))
-        return [Block(self._streams.lengths[order], partial(self._read, order))]
+        return [Block(self._streams.lengths[order], self._scratch.guarding(self._read, order))]
 
     def _read(self, order: Places, places: Places) -> Examples:
         streams, rows = self._streams, order[places]

@@ -36,7 +36,7 @@ class _Allocator:
         )
         rows, starts = self.pools[archive.set_name].draw(archive.length, archive.count, stream)
         chunks = Chunks.from_draw(self.corpus.utterances, rows, starts, archive.length)
-        save_chunks(chunks, archive, self.egs_dir)
+        save_chunks(chunks, rows, archive, self.egs_dir)
         write_bytes(self.egs_dir / archive.ranges, ranges_text(chunks, archive.number))
         # Kaldi lists its unshuffled archives here, which it has deleted by the end.
         unshuffled = f"{plan.egs_dir}/{archive_set.prefix}egs_temp.{archive.number}.ark\n"

@@ -19,7 +19,13 @@ class Pool:
     """
 
     def __init__(self, corpus: Corpus, archive_set: layout.ArchiveSet, settings: Settings) -> None:
-        self.repeats = settings.num_repeats if archive_set is layout.TRAIN else 1
+        # Diagnostics are always drawn by the defaults, so that their figures can be compared.
+        rules = settings if archive_set is layout.TRAIN else Settings()
+        self.repeats = rules.num_repeats
+        self._by_length, self._balance = (
+            rules.utterance_weighting == "length",
+            rules.speaker_balance,
+        )
         self._frames = corpus.utterances.frames
         rows = corpus.rows[archive_set.name]
         labels = corpus.utterances.labels[rows].astype(np.int64)
@@ -29,6 +35,11 @@ class Pool:
         self.labels = np.flatnonzero(np.bincount(labels))
         self._first = np.searchsorted(labels[order], self.labels)
         self.longest = self._frames[self._rows[self._first]]
+        self._frames_before = np.append(0, np.cumsum(self._frames[self._rows], dtype=np.int64))
+
+    def rules(self) -> list[object]:
+        """The settings that bear on a draw."""
+        return [self.repeats, self._by_length, self._balance]
 
     @staticmethod
     def _key(labels: Rows, frames: NDArray[np.int32] | int) -> Rows:
@@ -39,17 +50,45 @@ class Pool:
         return np.flatnonzero(self.longest >= length)
 
     def draw(self, length: int, count: int, stream: RandomStream) -> tuple[Rows, Rows]:
-        """Rows and start frames, sorted, dealt from a deck with each speaker `repeats` times."""
+        """Rows and start frames, sorted, dealt from a deck of `repeats` cards per speaker."""
         speakers = self.speakers_for(length)
         deck_size = len(speakers) * self.repeats
         cards = np.arange(count) if count == deck_size else stream.permutation(deck_size)[:count]
-        rows, starts = self.draw_for(speakers[cards // self.repeats], length, stream)
+        if self._balance == 1:
+            owners = cards // self.repeats
+        else:
+            # Evenly spaced cards give each speaker its exact share, rounded at random.
+            limits = np.cumsum(self._weights(length))
+            spots = (cards + stream.fractions(1)) * (limits[-1] / deck_size)
+            owners = np.searchsorted(limits[:-1], spots, side="right")
+        rows, starts = self.draw_for(speakers[owners], length, stream)
         order = np.argsort((rows << _FRAME_BITS) + starts, kind="stable")
         return rows[order], starts[order]
 
+    def _weights(self, length: int) -> NDArray[np.float64]:
+        """For `speakers_for(length)`. Whole numbers, so that no last bit of a power matters."""
+        speech = self._frames_before[self._ends(length)] - self._frames_before[self._first]
+        return np.asarray(
+            np.rint(1024 * speech[self.speakers_for(length)] ** (1.0 - self._balance))
+        )
+
+    def expected_utterances(self, length: int, count: int) -> float:
+        usable = (self._ends(length) - self._first)[self.speakers_for(length)]
+        weights = self._weights(length)
+        draws = count * weights / weights.sum()
+        return float(np.minimum(usable * (1 - (1 - 1 / usable) ** draws), draws).sum())
+
+    def _ends(self, length: int) -> Rows:
+        """Where each speaker's utterances of that length or more end."""
+        return np.searchsorted(self._keys, self._key(self.labels, length), side="right")
+
     def draw_for(self, speakers: Rows, length: int, stream: RandomStream) -> tuple[Rows, Rows]:
         """One chunk for each of the given places in `labels`."""
-        ends = np.searchsorted(self._keys, self._key(self.labels, length), side="right")
-        choices = stream.below((ends - self._first)[speakers], len(speakers))
-        rows = self._rows[self._first[speakers] + choices]
+        first, end = self._first[speakers], self._ends(length)[speakers]
+        if self._by_length:
+            before = self._frames_before
+            frames = before[first] + stream.below(before[end] - before[first], len(speakers))
+            rows = self._rows[np.searchsorted(before, frames, side="right") - 1]
+        else:
+            rows = self._rows[first + stream.below(end - first, len(speakers))]
         return rows, stream.below(self._frames[rows] - length + 1, len(rows))

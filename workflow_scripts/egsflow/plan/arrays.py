@@ -1,5 +1,6 @@
 """Stored bundles of arrays. They are zip files, so reading checks a CRC."""
 
+import os
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -26,11 +27,20 @@ def unpack_strings(packed: NDArray[np.uint8]) -> list[bytes]:
     return packed.tobytes().split(b"\0") if len(packed) else []
 
 
+def unpack_paths(packed: NDArray[np.uint8]) -> list[str]:
+    return list(map(os.fsdecode, unpack_strings(packed)))
+
+
 def factorize(strings: list[bytes]) -> tuple[list[bytes], NDArray[np.int32]]:
     """The distinct strings in byte order, and each string's place among them."""
     distinct = sorted(set(strings))
     places = dict(zip(distinct, range(len(distinct)), strict=True))
     return distinct, np.fromiter(map(places.__getitem__, strings), np.int32, len(strings))
+
+
+def rows_by_label(labels: NDArray[np.int32], num_labels: int) -> list[NDArray[np.int64]]:
+    ends = np.cumsum(np.bincount(labels, minlength=num_labels))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

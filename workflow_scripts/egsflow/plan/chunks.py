@@ -44,9 +44,23 @@ class Chunks:
         return list(map(chunk_key, ids, self.starts.tolist(), lengths, self.labels.tolist()))
 
 
-def save_chunks(chunks: Chunks, archive: Archive, egs_dir: Path) -> None:
-    arrays = chunks.utterances.to_arrays() | {"rows": chunks.rows, "starts": chunks.starts}
-    save_arrays(egs_dir / archive.chunks, arrays)
+def save_chunks(
+    chunks: Chunks, corpus_rows: NDArray[np.int64], archive: Archive, egs_dir: Path
+) -> None:
+    columns = {
+        "rows": chunks.rows,
+        "starts": chunks.starts,
+        "corpus_rows": corpus_rows.astype(np.int32),
+    }
+    save_arrays(egs_dir / archive.chunks, chunks.utterances.to_arrays() | columns)
+
+
+def load_corpus_places(
+    archive: Archive, egs_dir: Path
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Each chunk's row in the whole corpus, and its start."""
+    arrays = load_arrays(egs_dir / archive.chunks, ["corpus_rows", "starts"])
+    return arrays["corpus_rows"], arrays["starts"]
 
 
 def save_order(archive: Archive, seed: int, egs_dir: Path) -> None:

@@ -1,36 +1,69 @@
 """The checked and split data directory, as jobs read it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.digests import digest_of
 from egsflow.plan import layout
-from egsflow.plan.arrays import load_arrays, pack_strings, save_arrays, unpack_strings
+from egsflow.plan.arrays import load_arrays, pack_strings, save_arrays, unpack_paths, unpack_strings
+from egsflow.plan.heldout import HeldOut
 from egsflow.plan.sources import require_unchanged
-from egsflow.plan.utterances import Utterances, unpack_sources
+from egsflow.plan.utterances import Utterances
+
+_HELD_OUT = "heldout."
 
 
 @dataclass
 class Corpus:
     utterances: Utterances
     speakers: list[bytes]
+    """By label."""
     rows: dict[str, NDArray[np.int64]]
     """The rising rows of each archive set."""
+    held_out: HeldOut | None
+    removed: bytes
+    """Lines of `utterance speaker reason`."""
+    unused_sources: list[str]
+    """Those of removed and held-out utterances only, on which the plan still depends."""
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        held_out = self.held_out.to_arrays() if self.held_out else {}
+        return {
+            **self.utterances.to_arrays(),
+            "speakers": pack_strings(self.speakers),
+            "unused_sources": pack_strings(map(os.fsencode, self.unused_sources)),
+            "removed": np.frombuffer(self.removed, np.uint8),
+            **self.rows,
+            **{_HELD_OUT + name: array for name, array in held_out.items()},
+        }
+
+    def digest(self) -> str:
+        return digest_of(*(array.tobytes() for array in self.to_arrays().values()))
 
 
 def save_corpus(corpus: Corpus, egs_dir: Path) -> None:
-    arrays = corpus.utterances.to_arrays() | {"speakers": pack_strings(corpus.speakers)}
-    save_arrays(egs_dir / layout.CORPUS, arrays | corpus.rows)
+    save_arrays(egs_dir / layout.CORPUS, corpus.to_arrays())
 
 
 def load_corpus(egs_dir: Path) -> Corpus:
     arrays = load_arrays(egs_dir / layout.CORPUS)
-    rows = {name: arrays[name] for name in layout.SETS}
-    return Corpus(Utterances.from_arrays(arrays), unpack_strings(arrays["speakers"]), rows)
+    held_out = {
+        name.removeprefix(_HELD_OUT): arrays[name] for name in arrays if name.startswith(_HELD_OUT)
+    }
+    return Corpus(
+        Utterances.from_arrays(arrays),
+        unpack_strings(arrays["speakers"]),
+        {name: arrays[name] for name in layout.SETS},
+        HeldOut.from_arrays(held_out) if held_out else None,
+        arrays["removed"].tobytes(),
+        unpack_paths(arrays["unused_sources"]),
+    )
 
 
 def require_unchanged_features(egs_dir: Path) -> None:
     arrays = load_arrays(egs_dir / layout.CORPUS, ["sources", "stamps"])
-    require_unchanged(zip(unpack_sources(arrays), arrays["stamps"].tolist(), strict=True))
+    require_unchanged(zip(unpack_paths(arrays["sources"]), arrays["stamps"].tolist(), strict=True))

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.locations import WHOLE, Window, is_pipe, split_entry
-from egsflow.plan.arrays import factorize, string_array
+from egsflow.plan.arrays import Strings, factorize, rows_by_label, string_array
 from egsflow.plan.sources import stamp_sources
 from egsflow.plan.tables import (
     Table,
@@ -25,7 +24,7 @@ from egsflow.plan.utterances import Utterances
 from egsflow.wording import as_text
 
 REQUIRED_TABLES = ("feats.scp", "utt2spk")
-OPTIONAL_TABLES = ("utt2num_frames", "spk2utt")
+OPTIONAL_TABLES = ("utt2num_frames", "spk2utt", "utt2uniq")
 MAX_ID_BYTES = 4000
 _CONTROL_CHARACTERS = bytes([*range(32), 127])
 _CONTROL_CHARACTER = re.compile(b"[%b]" % re.escape(_CONTROL_CHARACTERS))
@@ -36,6 +35,8 @@ class DataDir:
     utterances: Utterances
     speakers: list[bytes]
     """In byte order; a label is a place in this list."""
+    recordings: Strings | None
+    """Each utterance's value in utt2uniq, which its augmented copies share."""
     has_lengths: bool
     """Whether `utterances.frames` is filled in yet."""
 
@@ -66,7 +67,10 @@ def read_data_dir(data_dir: Path, launch_dir: str) -> DataDir:
         utterances.frames = whole_numbers(matching_table("utt2num_frames"))
     if "spk2utt" in paths:
         _check_spk2utt(paths["spk2utt"], utterances, speakers)
-    return DataDir(utterances, speakers, has_lengths="utt2num_frames" in paths)
+    recordings = (
+        string_array(single_words(matching_table("utt2uniq"))) if "utt2uniq" in paths else None
+    )
+    return DataDir(utterances, speakers, recordings, has_lengths="utt2num_frames" in paths)
 
 
 def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:
@@ -120,11 +124,6 @@ def _check_ids(table: Table) -> None:
             "rename it",
             line_of(table.path, bad[0]),
         )
-
-
-def rows_by_label(labels: NDArray[np.int32], num_labels: int) -> list[NDArray[np.int64]]:
-    ends = np.cumsum(np.bincount(labels, minlength=num_labels))
-    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
 def _check_spk2utt(path: Path, utterances: Utterances, speakers: list[bytes]) -> None:

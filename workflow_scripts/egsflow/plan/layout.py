@@ -11,6 +11,10 @@ STATE = ".egsflow"
 STORAGE = "storage"
 NUM_ARCHIVES = "info/num_archives"
 COMBINE_SCP = "combine.scp"
+HELD_OUT = "heldout"
+REPORT = "report.html"
+REPORT_PARTS = f"{STATE}/report.json"
+REMOVED = "temp/utts_removed"
 LEFT_OUT = "temp/speakers_left_out"
 
 

@@ -10,6 +10,7 @@ from egsflow.files import atomic_write, write_bytes
 from egsflow.plan import layout
 from egsflow.plan.allocation import Pool
 from egsflow.plan.corpus import Corpus, load_corpus
+from egsflow.plan.heldout import heldout_tables
 from egsflow.plan.model import Plan
 from egsflow.plan.settings import MAX_ARCHIVES
 
@@ -56,6 +57,8 @@ def list_files(plan: Plan) -> list[str]:
             for suffix in _SUFFIXES
         ),
         *("temp/spk2int", "temp/valid_uttlist", "temp/train_subset_uttlist", layout.LEFT_OUT),
+        *[layout.REMOVED] * bool(plan.num_removed),
+        *plan.heldout_files,
     ]
 
 
@@ -82,6 +85,11 @@ def write_lists(plan: Plan, egs_dir: Path) -> None:
     for name in (layout.VALID.name, layout.TRAIN_SUBSET.name):
         write_lines(temp / f"{name}_uttlist", b"%b\n", utterances.ids[corpus.rows[name]])
     write_bytes(egs_dir / layout.LEFT_OUT, b"".join(_left_out_lines(plan, corpus)))
+    if corpus.removed:
+        write_bytes(egs_dir / layout.REMOVED, corpus.removed)
+    if corpus.held_out:
+        for name, lines in heldout_tables(corpus.held_out, plan.settings.seed).items():
+            write_lines(egs_dir / layout.HELD_OUT / name, b"%b %b\n", *zip(*lines, strict=True))
 
 
 def _left_out_lines(plan: Plan, corpus: Corpus) -> Iterable[bytes]:

@@ -74,9 +74,13 @@ class Plan:
     num_utterances: int
     num_train_frames: int
     num_pipes: int
+    num_removed: int
+    heldout_files: list[str]
     table_bytes: int
     """An estimate of all but the archives and their scp files."""
     archives: list[Archive]
+    notes: list[str]
+    """What the sampling settings and utt2uniq do here."""
     warnings: list[str]
 
     def archives_of(self, archive_set: layout.ArchiveSet) -> list[Archive]:

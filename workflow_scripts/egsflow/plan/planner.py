@@ -11,15 +11,16 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi.locations import is_pipe
 from egsflow.plan import layout, sizes
 from egsflow.plan.allocation import Pool
-from egsflow.plan.arrays import load_arrays
+from egsflow.plan.arrays import load_arrays, unpack_paths
 from egsflow.plan.corpus import Corpus
-from egsflow.plan.data_dir import read_data_dir, table_paths
+from egsflow.plan.data_dir import DataDir, read_data_dir, table_paths
+from egsflow.plan.heldout import heldout_files
 from egsflow.plan.model import FORMAT_VERSION, Archive, NewerFormatError, Plan, load_plan
 from egsflow.plan.probe import probe_features
+from egsflow.plan.selection import Selector
 from egsflow.plan.settings import MAX_ARCHIVES, Settings
 from egsflow.plan.sources import stamp_sources
 from egsflow.plan.split import diagnostic_lengths, split_utterances
-from egsflow.plan.utterances import unpack_sources
 from egsflow.randomness import Purpose, RandomStream
 from egsflow.wording import counted, first_few
 
@@ -38,7 +39,12 @@ class Request:
 
 def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
     """The corpus is None when the stored plan holds, and the stored corpus with it."""
-    checksums = {name: file_checksum(path) for name, path in table_paths(request.data_dir).items()}
+    paths = table_paths(request.data_dir)
+    if label_map := request.settings.label_map:
+        paths["label_map"] = Path(label_map)
+        if not paths["label_map"].is_file():
+            raise EgsflowError(f"label_map: {label_map} is not a file")
+    checksums = {name: file_checksum(path) for name, path in paths.items()}
     directories = [str(request.data_dir), str(request.egs_dir), str(request.launch_dir)]
     key = digest_of(FORMAT_VERSION, asdict(request.settings.content_only()), directories, checksums)
     if stored := _stored_plan(request.egs_dir, key):
@@ -47,9 +53,10 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
     settings, launch_dir = request.settings, str(request.launch_dir)
     data = read_data_dir(request.data_dir, launch_dir)
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
-    utterances = data.utterances
+    notes: list[str] = _sampling_notes(settings)
     warnings: list[str] = []
-    corpus = Corpus(utterances, data.speakers, split_utterances(utterances, settings, warnings))
+    corpus = _make_corpus(data, settings, notes, warnings)
+    utterances = corpus.utterances
     train_frames = int(utterances.frames[corpus.rows[layout.TRAIN.name]].sum(dtype=np.int64))
 
     archives = []
@@ -63,7 +70,6 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
         warnings.append(
             f"{counted(too_short, 'utterance')} below min_frames_per_chunk will never be used"
         )
-    set_rows = [rows.tobytes() for rows in corpus.rows.values()]
     plan = Plan(
         key=key,
         settings=settings.content_only(),
@@ -71,18 +77,53 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
         egs_dir=str(request.egs_dir),
         launch_dir=launch_dir,
         table_checksums=checksums,
-        features_digest=digest_of(utterances.sources, utterances.stamps.tobytes()),
-        corpus_digest=digest_of(utterances.digest(), b" ".join(corpus.speakers), *set_rows),
+        features_digest=_features_digest(
+            utterances.sources, utterances.stamps, corpus.unused_sources, launch_dir
+        ),
+        corpus_digest=corpus.digest(),
         feat_dim=feat_dim,
         num_labels=len(corpus.speakers),
         num_utterances=len(utterances),
         num_train_frames=train_frames,
         num_pipes=sum(map(is_pipe, utterances.sources)),
         table_bytes=sizes.table_bytes(corpus, archives, str(request.egs_dir), settings.virtual),
-        archives=archives,
+        num_removed=corpus.removed.count(b"\n"),
+        heldout_files=heldout_files(corpus.held_out) if corpus.held_out else [],
+        archives=[archive for archive, _ in archives],
+        notes=notes,
         warnings=warnings,
     )
     return plan, corpus
+
+
+def _sampling_notes(settings: Settings) -> list[str]:
+    power = 1 - settings.speaker_balance
+    effects = {
+        "num_archives": "replaces the formula",
+        "utterance_weighting": "picks a speaker's utterances in proportion to their frames",
+        "speaker_balance": f"draws speakers by their speech to the power {power:g}",
+    }
+    values, usual = asdict(settings), asdict(Settings())
+    return [
+        f"{name} {values[name]} {effect}"
+        for name, effect in effects.items()
+        if values[name] != usual[name]
+    ]
+
+
+def _make_corpus(
+    data: DataDir, settings: Settings, notes: list[str], warnings: list[str]
+) -> Corpus:
+    chosen = Selector(data, settings, notes, warnings).select()
+    rows = split_utterances(chosen.utterances, chosen.recordings, settings, warnings)
+    if chosen.recordings:
+        valid = rows[layout.VALID.name].tolist()
+        recordings = counted(len({chosen.recordings[row] for row in valid}), "recording")
+        notes.append(
+            f"utt2uniq keeps copies together: {len(valid):,} held-out utterances of {recordings}"
+        )
+    unused = sorted(set(data.utterances.sources) - set(chosen.utterances.sources))
+    return Corpus(chosen.utterances, chosen.speakers, rows, chosen.held_out, chosen.removed, unused)
 
 
 def _stored_plan(egs_dir: Path, key: str) -> Plan | None:
@@ -90,17 +131,28 @@ def _stored_plan(egs_dir: Path, key: str) -> Plan | None:
         plan = load_plan(egs_dir)
         if plan.key != key:
             return None
-        sources = unpack_sources(load_arrays(egs_dir / layout.CORPUS))
+        arrays = load_arrays(egs_dir / layout.CORPUS)
     except NewerFormatError:
         raise
     except (EgsflowError, FileNotFoundError, NotADirectoryError):
         return None
-    stamps = stamp_sources(sources, plan.launch_dir)
-    return plan if digest_of(sources, stamps.tobytes()) == plan.features_digest else None
+    sources, unused = unpack_paths(arrays["sources"]), unpack_paths(arrays["unused_sources"])
+    digest = _features_digest(
+        sources, stamp_sources(sources, plan.launch_dir), unused, plan.launch_dir
+    )
+    return plan if digest == plan.features_digest else None
+
+
+def _features_digest(
+    sources: list[str], stamps: np.ndarray, unused: list[str], launch_dir: str
+) -> str:
+    return digest_of(sources, stamps.tobytes(), stamp_sources(unused, launch_dir).tobytes())
 
 
 def _training_lengths(settings: Settings, train_frames: int) -> list[int]:
-    count = train_frames * settings.num_repeats // settings.frames_per_iter + 1
+    count = (
+        settings.num_archives or train_frames * settings.num_repeats // settings.frames_per_iter + 1
+    )
     if count > MAX_ARCHIVES:
         raise EgsflowError(
             f"these settings make {count:,} archives, and the limit is {MAX_ARCHIVES:,}; "
@@ -119,7 +171,7 @@ def _plan_set(
     lengths: list[int],
     feat_dim: int,
     warnings: list[str],
-) -> list[Archive]:
+) -> list[tuple[Archive, sizes.RecordSize]]:
     settings = request.settings
     pool = Pool(corpus, archive_set, settings)
     if len(pool.labels) * pool.repeats > MAX_DECK_SIZE:
@@ -141,22 +193,14 @@ def _plan_set(
     @cache
     def count_and_size(length: int) -> tuple[int, sizes.RecordSize]:
         count = min(target_frames // length + 1, len(pool.speakers_for(length)) * pool.repeats)
-        return count, sizes.record_size(corpus, pool, length, feat_dim, settings.compress)
+        return count, sizes.record_size(corpus, pool, length, count, feat_dim, settings.compress)
 
     archives = []
     for number, length in enumerate(lengths, 1):
         count, record = count_and_size(length)
         ark_path = f"{request.egs_dir}/{archive_set.stem}.{number}.ark"
-        drawn_from = [pool_digest, settings.seed, archive_set.stream, number, pool.repeats]
-        archives.append(
-            Archive(
-                archive_set.name,
-                number,
-                length,
-                count,
-                record.ark_bytes(count),
-                record.scp_bytes(count, ark_path),
-                digest_of(FORMAT_VERSION, drawn_from, length, count),
-            )
-        )
+        drawn_from = [pool_digest, settings.seed, archive_set.stream, number, pool.rules()]
+        size = record.ark_bytes(count), record.scp_bytes(count, ark_path)
+        digest = digest_of(FORMAT_VERSION, drawn_from, length, count)
+        archives.append((Archive(archive_set.name, number, length, count, *size, digest), record))
     return archives

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from egsflow.errors import EgsflowError
 
@@ -31,12 +31,25 @@ class Settings:
     num_heldout_utts: int = _setting(100, "Utterances held out for validation.", ge=1)
     num_diagnostic_archives: int = _setting(3, "Archives per diagnostic set.", ge=1, le=1000)
     frames_per_iter_diagnostic: int = _setting(100_000, "Target frames in each of those.", ge=1)
+    num_archives: int | None = _setting(
+        None, "Training archives, in place of the formula.", ge=1, le=MAX_ARCHIVES
+    )
+    num_heldout_speakers: int = _setting(0, "Speakers kept out of training, in heldout/.", ge=0)
+    min_frames_per_utt: int = _setting(0, "Remove shorter utterances.", ge=0, lt=2**31)
+    min_utts_per_speaker: int = _setting(0, "Then remove speakers with fewer.", ge=0, lt=2**31)
+    label_map: str | None = _setting(None, "A spk2int file to take the labels from.")
+    utterance_weighting: Literal["uniform", "length"] = _setting(
+        "uniform", "How a speaker's utterance is chosen: uniform or length."
+    )
+    speaker_balance: float = _setting(
+        1.0, "From 1, all speakers alike, to 0, by their speech.", ge=0, le=1
+    )
     seed: int = _setting(123, "The same seed gives the same bytes.", ge=0, lt=2**63)
     compress: bool = _setting(True, "Store a byte per value instead of a float.")
     requantize: bool = _setting(False, "Compress every chunk afresh, for Kaldi's exact bytes.")
     virtual: bool = _setting(False, "Stop at the plan; ChunkSource reads the features directly.")
     nj: int = _setting(6, "Most archives dumped at once.", ge=1, le=MAX_ARCHIVES)
-    buffer_mb: float = _setting(256, "Memory for a dump job's output, in MB.", gt=0, le=1e6)
+    buffer_mb: float = _setting(256.0, "Memory for a dump job's output, in MB.", gt=0, le=1e6)
     cmd: str = _setting("run.pl", "How to run jobs: run.pl, or a wrapper such as queue.pl.")
     stage: int = _setting(0, "Ignored: whatever is missing or outdated is rebuilt.")
 
@@ -83,9 +96,12 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
         name = canonical_name(str(spelling))
         if name not in known:
             raise unknown_setting(name, ("data", "egs_dir"))
-        if known[name].type in (int, float) and isinstance(value, bool):
+        is_whole = known[name].type in (int, int | None)
+        if (is_whole or known[name].type is float) and isinstance(value, bool):
             raise EgsflowError(f"{name}: expected a number, not {value}")
-        if known[name].type is int and isinstance(value, str) and "e" in value.lower():
+        if known[name].default is None and value in ("", "null", "None", "none"):
+            value = None
+        if is_whole and isinstance(value, str) and "e" in value.lower():
             with suppress(ValueError):
                 value = float(value)
         given[name] = value
@@ -100,5 +116,7 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
             f"min_frames_per_chunk ({settings.min_frames_per_chunk}) is above "
             f"max_frames_per_chunk ({settings.max_frames_per_chunk})"
         )
+    if settings.num_heldout_speakers == 1:
+        raise EgsflowError("num_heldout_speakers is 1, but nontarget trials need 2 or more")
     settings.wrapper()
-    return replace(settings, buffer_mb=float(settings.buffer_mb))
+    return settings

@@ -8,6 +8,7 @@ import numpy as np
 from egsflow.kaldi.xvector import RecordFrame, chunk_key
 from egsflow.plan.allocation import Pool
 from egsflow.plan.corpus import Corpus
+from egsflow.plan.heldout import TRIALS_OF_EACH_KIND
 from egsflow.plan.model import Archive
 from egsflow.randomness import Purpose, RandomStream
 
@@ -15,6 +16,7 @@ _SAMPLE_SIZE = 1000
 # Measured: the headers of the array bundles, and an archive's lines in the JSON files.
 _FIXED_BYTES_PER_ARCHIVE = 4000
 _FIXED_BYTES = 9000
+_REPORT_BYTES = 72_000
 _UTTERANCE_COLUMN_BYTES = 21
 
 
@@ -22,6 +24,8 @@ _UTTERANCE_COLUMN_BYTES = 21
 class RecordSize:
     key: float
     rest: int
+    utterances: float
+    """How many distinct ones an archive of such records is expected to use."""
 
     def ark_bytes(self, count: int) -> int:
         return round(count * (self.key + self.rest))
@@ -33,21 +37,27 @@ class RecordSize:
         return round(count * (self.key + len(os.fsencode(f" {ark_path}:\n")) + offset_digits))
 
 
-def record_size(corpus: Corpus, pool: Pool, length: int, dim: int, compress: bool) -> RecordSize:
+def record_size(
+    corpus: Corpus, pool: Pool, length: int, count: int, dim: int, compress: bool
+) -> RecordSize:
     speakers = pool.speakers_for(length)
     sample = speakers[np.arange(_SAMPLE_SIZE) * len(speakers) // _SAMPLE_SIZE]
     rows, starts = pool.draw_for(sample, length, RandomStream(0, Purpose.ALLOCATION))
     ids, labels = corpus.utterances.ids[rows], corpus.utterances.labels[rows].tolist()
     keys = map(chunk_key, ids, starts.tolist(), [length] * len(rows), labels)
     rest = RecordFrame(length, dim, len(corpus.speakers), compress).size
-    return RecordSize(sum(map(len, keys)) / len(rows), rest)
+    return RecordSize(
+        sum(map(len, keys)) / len(rows), rest, pool.expected_utterances(length, count)
+    )
 
 
 def _mean_digits(values: np.ndarray) -> float:
     return float(np.floor(np.log10(np.maximum(values, 1))).mean() + 1)
 
 
-def table_bytes(corpus: Corpus, archives: list[Archive], egs_dir: str, virtual: bool) -> int:
+def table_bytes(
+    corpus: Corpus, archives: list[tuple[Archive, RecordSize]], egs_dir: str, virtual: bool
+) -> int:
     """The lists, ranges, merged scp files and stored plan."""
     utterances = corpus.utterances
     step = len(utterances) // _SAMPLE_SIZE + 1
@@ -62,15 +72,19 @@ def table_bytes(corpus: Corpus, archives: list[Archive], egs_dir: str, virtual: 
     total += (len(utterances) + set_rows) * (2 * id_bytes + frame_digits + label_digits + 4)
     total += len(utterances.sources) * stored_source
     total += 2 * sum(map(len, corpus.speakers)) + len(corpus.speakers) * (label_digits + 10)
-    for archive in archives:
-        pool_size = len(corpus.rows[archive.set_name])
-        distinct = pool_size * -np.expm1(-archive.count / pool_size)
-        ranges_line = (
-            id_bytes + frame_digits + label_digits + len(f" 0 {archive.number}  {archive.length} ")
+    total += 2 * len(corpus.removed) + _REPORT_BYTES + 50 * min(len(corpus.speakers), _SAMPLE_SIZE)
+    if corpus.held_out:
+        held_out = len(corpus.held_out.utterances)
+        trials = min(
+            held_out * (held_out / len(corpus.held_out.speakers) - 1), 2 * TRIALS_OF_EACH_KIND
         )
-        total += _FIXED_BYTES_PER_ARCHIVE + len(egs_dir) + archive.count * (ranges_line + 1 + 12)
-        total += (
-            distinct * stored_utterance + min(distinct, len(utterances.sources)) * stored_source
+        total += held_out * (stored_utterance + stored_source + 5 * id_bytes) + trials * (
+            2 * id_bytes + 10
         )
+    for archive, record in archives:
+        ranges_line = record.key + len(f" 0 {archive.number}\n")
+        total += _FIXED_BYTES_PER_ARCHIVE + len(egs_dir) + archive.count * (ranges_line + 16)
+        total += record.utterances * stored_utterance
+        total += min(record.utterances, len(utterances.sources)) * stored_source
         total += archive.scp_bytes if archive.archive_set.merged_scp and not virtual else 0
     return round(total)

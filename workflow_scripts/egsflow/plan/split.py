@@ -34,8 +34,9 @@ def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint
 
 
 def split_utterances(
-    utterances: Utterances, settings: Settings, warnings: list[str]
+    utterances: Utterances, recordings: list[bytes] | None, settings: Settings, warnings: list[str]
 ) -> dict[str, Rows]:
+    """Copies of a recording share its rank, and so its side of the split."""
     wanted, frames = settings.num_heldout_utts, utterances.frames
     if frames.max() < settings.min_frames_per_chunk:
         raise EgsflowError(
@@ -48,12 +49,21 @@ def split_utterances(
             f"there are {counted(len(utterances), 'utterance')}; lower it"
         )
     ids = utterances.ids.tolist()
-    ranks = hash_ranks(ids, settings.seed, Purpose.HELD_OUT)
+    ranks = hash_ranks(recordings or ids, settings.seed, Purpose.HELD_OUT)
     lengths_covered = np.searchsorted(diagnostic_lengths(settings), frames, side="right")
-
-    spare = np.flatnonzero(~_speakers_best(utterances, ranks, settings.max_frames_per_chunk))
+    is_kept, best_covered = (
+        _speakers_best(utterances, ranks, settings.max_frames_per_chunk),
+        lengths_covered,
+    )
+    if recordings:
+        groups = np.unique(ranks, return_inverse=True)[1]
+        is_kept, best_covered = (
+            _group_maximum(is_kept, groups),
+            _group_maximum(lengths_covered, groups),
+        )
+    spare = np.flatnonzero(~is_kept)
     _require_long_spare(frames, spare, settings)
-    valid = _pick(spare, lengths_covered, ranks, wanted)
+    valid = _pick(spare, best_covered, ranks, wanted)
     if len(valid) < wanted:
         warnings.append(
             f"only {len(valid):,} utterances are held out, not num_heldout_utts ({wanted:,}): "
@@ -65,6 +75,13 @@ def split_utterances(
     return {layout.TRAIN.name: train, layout.TRAIN_SUBSET.name: subset, layout.VALID.name: valid}
 
 
+def _group_maximum(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each value, the largest in its group. None may be negative."""
+    largest = np.zeros(groups.max() + 1, values.dtype)
+    np.maximum.at(largest, groups, values)
+    return np.asarray(largest[groups])
+
+
 def _speakers_best(
     utterances: Utterances, ranks: NDArray[np.uint64], longest: int
 ) -> NDArray[np.bool_]:
@@ -74,19 +91,15 @@ def _speakers_best(
     """
     labels = utterances.labels
     useful = np.minimum(utterances.frames, longest)
-    most_useful = np.zeros(labels.max() + 1, useful.dtype)
-    np.maximum.at(most_useful, labels, useful)
-    is_candidate = useful == most_useful[labels]
-    last_rank = np.zeros(len(most_useful), np.uint64)
-    np.maximum.at(last_rank, labels[is_candidate], ranks[is_candidate])
-    return np.asarray(is_candidate & (ranks == last_rank[labels]))
+    is_candidate = useful == _group_maximum(useful, labels)
+    return np.asarray(is_candidate & (ranks == _group_maximum(ranks * is_candidate, labels)))
 
 
 def _require_long_spare(frames: NDArray[np.int32], spare: Rows, settings: Settings) -> None:
     if not len(spare):
         raise EgsflowError(
             "num_heldout_utts: nothing can be held out, because no speaker has a second "
-            "utterance to train on"
+            "recording to train on"
         )
     usable = int(frames[spare].max())
     if usable < settings.max_frames_per_chunk:
@@ -101,7 +114,7 @@ def _require_long_spare(frames: NDArray[np.int32], spare: Rows, settings: Settin
 
 
 def _pick(rows: Rows, lengths_covered: Rows, ranks: NDArray[np.uint64], count: int) -> Rows:
-    """The best-ranked of the rows that serve the most diagnostic archives."""
+    """The best-ranked of the rows that serve the most diagnostic archives; all of a tied rank."""
     picked: list[Rows] = []
     for covered in np.flatnonzero(np.bincount(lengths_covered[rows]))[::-1]:
         if count > 0:

@@ -16,7 +16,7 @@ from egsflow.kaldi.locations import WHOLE, Location, is_pipe
 from egsflow.kaldi.matrices import Matrix
 from egsflow.kaldi.table_reader import utterance_error
 from egsflow.kaldi.xvector import LENGTH_TOLERANCE, fitted_start
-from egsflow.plan.arrays import Strings, pack_strings, string_array, unpack_strings
+from egsflow.plan.arrays import Strings, pack_strings, string_array, unpack_paths, unpack_strings
 from egsflow.plan.sources import cache_name, require_unchanged
 
 _NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "windows", "stamps")
@@ -69,7 +69,7 @@ class Utterances:
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "Utterances":
         return Utterances(
             ids=string_array(unpack_strings(arrays["ids"])),
-            sources=unpack_sources(arrays),
+            sources=unpack_paths(arrays["sources"]),
             **{name: arrays[name] for name in _NUMERIC_COLUMNS},
         )
 
@@ -94,10 +94,6 @@ class Utterances:
         for number, row in zip(numbers.tolist(), first_rows.tolist(), strict=True):
             if is_pipe(self.sources[number]):
                 yield self.ids[row], self.sources[number], Path(paths[number])
-
-
-def unpack_sources(arrays: Mapping[str, np.ndarray]) -> list[str]:
-    return list(map(os.fsdecode, unpack_strings(arrays["sources"])))
 
 
 class UtteranceReader:

@@ -32,7 +32,7 @@ def copy_egs(rspecifier: str, wspecifiers: Sequence[str], options: CopyOptions) 
     if not 0 <= options.keep_proportion <= MAX_KEEP_PROPORTION:
         raise EgsflowError(f"--keep-proportion must be from 0 to {MAX_KEEP_PROPORTION:,}")
     specifier = parse_rspecifier(rspecifier)
-    with open_tables(wspecifiers) as tables:
+    with open_tables(wspecifiers, [rspecifier], may_rewrite=True) as tables:
         copier = _Copier(tables, options)
         for block in read_blocks(specifier, copier.counts.skip_one):
             copier.copy(block)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.kinds import encode_record
-from egsflow.kaldi.specifiers import parse_rspecifier
 from egsflow.kaldi.table_reader import blaming, read_feature_table
 from egsflow.kaldi.table_writer import open_tables
 from egsflow.kaldi.xvector import ChunkCoding, chunk_example, chunk_key, fitted_start
@@ -25,7 +24,7 @@ def dump_ranges(
     """Returns the numbers of utterances read and of examples written."""
     pending = read_ranges(ranges_name, len(wspecifiers), num_labels)
     num_utterances, written, moved, dim = len(pending), 0, 0, 0
-    with open_tables(wspecifiers, [ranges_name, parse_rspecifier(rspecifier).name]) as tables:
+    with open_tables(wspecifiers, [f"ark:{ranges_name}", rspecifier]) as tables:
         for utterance, matrix in read_feature_table(rspecifier, pending.__contains__):
             with blaming(utterance, rspecifier):
                 dim = dim or matrix.shape[1]

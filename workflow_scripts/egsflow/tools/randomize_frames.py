@@ -11,7 +11,6 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi import kinds
 from egsflow.kaldi.posteriors import read_posteriors
 from egsflow.kaldi.readers import Reader
-from egsflow.kaldi.specifiers import parse_rspecifier
 from egsflow.kaldi.table_reader import read_feature_table, read_table
 from egsflow.kaldi.table_writer import open_tables
 from egsflow.tools.randomizer import FrameRandomizer, record_batches
@@ -29,7 +28,7 @@ def _by_key(rspecifier: str, parse: Callable[[Reader], T]) -> dict[bytes, T]:
     return table
 
 
-def speaker_vectors(spk_vecs: str | None, utt2spk: str | None) -> Callable[[bytes], ArrayLike]:
+def _speaker_vectors(spk_vecs: str | None, utt2spk: str | None) -> Callable[[bytes], ArrayLike]:
     """Without `utt2spk`, the vectors' keys are utterances."""
     if spk_vecs is None:
         if utt2spk is not None:
@@ -55,11 +54,13 @@ def randomize_frames(
     feats: str,
     posteriors_rspecifier: str,
     wspecifier: str,
-    vector_of: Callable[[bytes], ArrayLike],
+    spk_vecs: str | None,
+    utt2spk: str | None,
 ) -> str:
     """Returns the counts, in words."""
-    inputs = [parse_rspecifier(each).name for each in (feats, posteriors_rspecifier)]
+    inputs = [feats, posteriors_rspecifier, *filter(None, (spk_vecs, utt2spk))]
     with open_tables([wspecifier], inputs) as (table,):
+        vector_of = _speaker_vectors(spk_vecs, utt2spk)
         posteriors = _by_key(posteriors_rspecifier, read_posteriors)
         added: set[bytes] = set()
         unlabelled = []

@@ -155,6 +155,6 @@ def _as_matrix(features: ArrayLike) -> Matrix:
 def _as_posteriors(posteriors: Any) -> Posteriors:
     if isinstance(posteriors, Posteriors):
         return posteriors
-    if len(posteriors) and np.isscalar(posteriors[0]):
+    if len(posteriors) and np.ndim(posteriors[0]) == 0:
         return Posteriors.from_labels(posteriors)
     return Posteriors.from_pairs(posteriors)

@@ -36,7 +36,7 @@ def shuffle_egs(rspecifier: str, wspecifier: str, seed: int, buffer_size: int) -
             modes_read.add(block.is_text)
             yield block
 
-    with open_tables([wspecifier]) as (table,):
+    with open_tables([wspecifier], [rspecifier], may_rewrite=True) as (table,):
         blocks = noting(read_blocks(specifier, counts.skip_one))
         if buffer_size:
             batches = _through_buffer(blocks, buffer_size, random)

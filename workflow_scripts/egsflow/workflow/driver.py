@@ -92,6 +92,8 @@ class _Relay:
         elif _INTERRUPTION.match(line):
             self.was_interrupted = True
             self._terminal.write(f"{PREFIX}stopping; waiting for the running jobs to end\n")
+        elif line.startswith("Trying to restart job"):
+            self._terminal.write(f"{PREFIX}warning: a job failed or was killed; trying it again\n")
         elif line.strip():
             self.last_lines.append(line.rstrip())
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,12 @@ def make_request(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Req
     data_dir, egs_dir = (_directory(name, values.pop(name, None)) for name in _DIRECTORIES)
     if egs_dir.exists() and not egs_dir.is_dir():
         raise EgsflowError(f"egs_dir: {egs_dir} is a file, not a directory")
-    return Request(data_dir, egs_dir, Path.cwd(), make_settings(values))
+    settings = make_settings(values)
+    if settings.label_map:
+        settings = replace(
+            settings, label_map=os.path.realpath(os.path.expanduser(settings.label_map))
+        )
+    return Request(data_dir, egs_dir, Path.cwd(), settings)
 
 
 def _directory(name: str, value: object) -> Path:

@@ -51,6 +51,9 @@ def step_needs(name: str, plan: Plan, nj: int) -> Needs:
             workers = min(nj, 8)
             megabytes = corpus_mb + plan.num_pipes * 1000 / 1e6 + 250 * workers
             return _needs(megabytes, plan.num_pipes / workers / 60, workers, plan.num_pipes < 1000)
+        case tasks.DRAW_REPORT:
+            # No thread of its own: it is light, and must not keep a dump waiting for a core.
+            return _needs(corpus_mb / 2 + min(examples, 5e6) * 60 / 1e6, examples / 20e6, threads=0)
         case tasks.MERGE_SCP:
             return _needs(0, 0)
     return _needs(corpus_mb, plan.num_utterances / 1e6)

@@ -17,9 +17,12 @@ from egsflow.plan.chunks import save_order
 from egsflow.plan.corpus import load_corpus
 from egsflow.plan.lists import write_lists
 from egsflow.plan.model import Plan, load_plan
+from egsflow.plan.settings import Settings
 from egsflow.plan.sources import cache_pipes, cached_outputs
+from egsflow.report.page import write_report
 from egsflow.workflow.messages import exit_on_error, say
 from egsflow.workflow.state import load_record
+from egsflow.workflow.summary import dump_warnings
 from egsflow.workflow.wrapper import submit
 
 
@@ -39,9 +42,7 @@ def main(arguments: list[str]) -> None:
             raise SystemExit(submit(plan, settings.wrapper(), options.tasks[0], own_arguments))
         for name in options.tasks:
             still_current = partial(load_record, egs_dir, options.run)
-            run_task(
-                name, plan, egs_dir, max(options.threads, 1), settings.buffer_mb, still_current
-            )
+            run_task(name, plan, egs_dir, max(options.threads, 1), settings, still_current)
 
 
 def run_task(
@@ -49,7 +50,7 @@ def run_task(
     plan: Plan,
     egs_dir: Path,
     threads: int,
-    buffer_mb: float,
+    settings: Settings,
     may_finish: Callable[[], object],
 ) -> None:
     """Do a task and write its receipt. `may_finish` raises if a later run has taken over."""
@@ -69,12 +70,17 @@ def run_task(
                 )
         case tasks.CACHE_PIPES:
             _fill_pipe_cache(plan, egs_dir, threads)
+        case tasks.DRAW_REPORT:
+            from egsflow.report.draw import draw_report  # Matplotlib takes a second to import.
+
+            draw_report(plan, egs_dir)
         case tasks.MERGE_SCP:
+            write_report(plan, settings, plan.warnings + dump_warnings(plan, egs_dir), egs_dir)
             merge_scp(plan, egs_dir)
         case _:
             archive = next(archive for archive in plan.archives if archive.name == name)
             checksums[archive.ark], moved = dump_archive(
-                plan, archive, egs_dir, buffer_mb, may_finish
+                plan, archive, egs_dir, settings.buffer_mb, may_finish
             )
     may_finish()
     seconds, peak_mb = round(time.monotonic() - started, 2), _peak_mb()

@@ -37,6 +37,7 @@ def describe_plan(survey: Survey) -> str:
         f"plan for {plan.egs_dir}",
         f"  {'data:':14}{counted(plan.num_utterances, 'utterance')}, "
         f"{counted(plan.num_labels, 'speaker')}, {counted(plan.feat_dim, 'dimension')}",
+        *(f"  {'setting:':14}{note}" for note in plan.notes),
         *_set_lines(plan),
         f"  {'share:':14}the examples amount to {frames / plan.num_train_frames:,.1%} of the "
         f"{plan.num_train_frames:,} training frames",
@@ -76,6 +77,13 @@ def describe_jobs(survey: Survey, jobs: list[Job], needs: Callable[[list[str]], 
     return "\n".join(lines)
 
 
+def dump_warnings(plan: Plan, egs_dir: Path) -> list[str]:
+    receipts = (tasks.read_receipt(archive.name, egs_dir) for archive in plan.archives)
+    moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts)
+    cause = "because utt2num_frames overstates the lengths"
+    return [f"{counted(moved, 'chunk')} moved back by up to 3 frames, {cause}"] if moved else []
+
+
 def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> str:
     examples = counted(
         sum(each.count for each in plan.archives_of(layout.TRAIN)), "training example"
@@ -86,13 +94,7 @@ def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> 
     size = sum(
         file["size"] for each in receipts.values() for file in each.get("files", {}).values()
     )
-    moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts.values())
-    lines = []
-    if moved:
-        lines.append(
-            f"warning: {counted(moved, 'chunk')} moved back by up to 3 frames, "
-            "because utt2num_frames overstates the lengths"
-        )
+    lines = [f"warning: {warning}" for warning in dump_warnings(plan, egs_dir)]
     lines.append(
         f"done in {seconds:.1f} s: {counted(written, 'archive')} written, "
         f"{len(receipts) - written:,} kept; {examples} "

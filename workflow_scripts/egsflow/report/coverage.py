@@ -1,0 +1,58 @@
+"""How much of the training data the examples touch, as archives are added."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.plan import layout
+from egsflow.plan.chunks import load_corpus_places
+from egsflow.plan.model import Plan
+
+_POINTS = 24
+_MOST_PENDING = 4_000_000
+
+Frames = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    archives: int
+    frames: float
+    """The share seen at least once, as is `utterances`."""
+    utterances: float
+
+
+def _union(starts: Frames, ends: Frames) -> tuple[Frames, Frames]:
+    """Which end belongs to which start has no bearing on a union, so both sort on their own."""
+    starts, ends = np.sort(starts), np.sort(ends)
+    is_gap = starts[1:] > ends[:-1]
+    return starts[np.append(True, is_gap)], ends[np.append(is_gap, True)]
+
+
+def coverage_curve(
+    plan: Plan, frames: NDArray[np.int32], num_train: int, egs_dir: Path
+) -> list[Coverage]:
+    """Exact, through intervals on one line of all frames; a bit for each would take too much."""
+    first_frames = np.cumsum(frames, dtype=np.int64) - frames
+    archives = plan.archives_of(layout.TRAIN)
+    is_seen = np.zeros(len(frames), bool)
+    starts: list[Frames] = []
+    ends: list[Frames] = []
+    curve, pending = [Coverage(0, 0, 0)], 0
+    for archive in archives:
+        rows, offsets = load_corpus_places(archive, egs_dir)
+        is_seen[rows] = True
+        starts.append(first_frames[rows] + offsets)
+        ends.append(starts[-1] + archive.length)
+        pending += archive.count
+        is_due = archive.number * _POINTS // len(archives) > (archive.number - 1) * _POINTS // len(
+            archives
+        )
+        if is_due or pending > _MOST_PENDING:
+            low, high = _union(np.concatenate(starts), np.concatenate(ends))
+            starts, ends, pending = [low], [high], 0
+            seen = int((high - low).sum()) / plan.num_train_frames
+            curve.append(Coverage(archive.number, seen, int(is_seen.sum()) / num_train))
+    return curve

@@ -1,0 +1,46 @@
+"""Putting report.html together, once the jobs' times are known."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from egsflow.archives import tasks
+from egsflow.files import read_json, write_bytes
+from egsflow.plan import layout
+from egsflow.plan.model import Plan
+from egsflow.plan.settings import Settings
+from egsflow.wording import size_text
+
+# These two keep the page small with any corpus.
+MOST_ROWS = 1000
+_MOST_CHARACTERS = 80
+
+
+def write_report(plan: Plan, settings: Settings, warnings: list[str], egs_dir: Path) -> None:
+    """`settings` includes those, such as nj, that the plan leaves out."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "number": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "size": size_text,
+        "clip": lambda text: text[:_MOST_CHARACTERS] + "…" * (len(text) > _MOST_CHARACTERS),
+    }
+    names = [name for name in tasks.plan_tasks(plan) if name != tasks.MERGE_SCP]
+    training = plan.archives_of(layout.TRAIN)
+    page = environment.from_string(
+        Path(__file__).with_name("report.html.j2").read_text("utf-8")
+    ).render(
+        plan=plan,
+        settings=asdict(settings),
+        defaults=asdict(Settings()),
+        warnings=warnings,
+        training=training,
+        jobs=[(name, tasks.read_receipt(name, egs_dir)) for name in names[:MOST_ROWS]],
+        num_jobs=len(names),
+        most_rows=MOST_ROWS,
+        **read_json(egs_dir / layout.REPORT_PARTS),
+    )
+    write_bytes(egs_dir / layout.REPORT, page.encode("utf-8", "backslashreplace"))
