@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--uncompressed", action="store_true", help="Read float features.")
     parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
     options = parser.parse_args()
-    measure.require_programs("copy-feats", "nnet3-xvector-get-egs", "nnet3-shuffle-egs")
+    measure.prepare("copy-feats", "nnet3-xvector-get-egs", "nnet3-shuffle-egs")
     data, warm = corpus.data_dir(options.speakers, not options.uncompressed), not options.cold
     modes = {"egsflow": [], "egsflow, requantize": ["--requantize", "true"]}
 

@@ -1,5 +1,6 @@
 """Timing whole commands, and what every benchmark shares."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -119,7 +120,10 @@ def write_and_sync(num_bytes: int) -> float:
     return seconds
 
 
-def require_programs(*names: str) -> None:
+def prepare(*names: str) -> None:
+    """Check for the programs, and compile egsflow to bytecode, as installing it does."""
+    compileall.compile_dir(Path(__file__).parents[1] / "workflow_scripts", quiet=1)
+    WORK.mkdir(parents=True, exist_ok=True)
     for name in ("time", *names):
         if not shutil.which(name):
             sys.exit(f"{name} is not on PATH; see docs/performance.md")

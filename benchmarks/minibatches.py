@@ -56,7 +56,7 @@ def main() -> None:
     if options.read:
         print(json.dumps(read(options.read[0], Path(options.read[1]), float(options.read[2]))))
         return
-    measure.require_programs("copy-feats")
+    measure.prepare("copy-feats")
     dumped, virtual = corpus.egs_dir(), corpus.egs_dir("virtual-egs", "--virtual", "true")
     for directory in (dumped, corpus.data_dir()):
         measure.set_cache(directory, warm=True)

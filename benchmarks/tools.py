@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
     rounds = parser.parse_args().rounds
-    measure.require_programs("nnet3-copy-egs", "nnet-get-egs")
+    measure.prepare("nnet3-copy-egs", "nnet-get-egs")
     remove(WORK / "tools").mkdir(parents=True)
     egs = corpus.egs_dir()
     joined_archive(egs, "large", 2.4e9)

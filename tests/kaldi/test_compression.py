@@ -6,8 +6,8 @@ import pytest
 
 from egsflow import EgsflowError
 from egsflow.kaldi import compression
+from egsflow.kaldi.matrices import matrix_bytes
 from egsflow.kaldi.table_reader import read_feature_table
-from egsflow.kaldi.xvector import matrix_bytes
 from support.corpora import CM, CM2, CM3
 from support.running import run
 

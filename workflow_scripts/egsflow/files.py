@@ -38,21 +38,27 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 class WriteBehind:
-    """Has the disk start on a growing file early, so that the final sync finds little to do."""
+    """Has the disk start on a growing file early, so that the final sync finds little to do.
 
-    _STEP = 1 << 23
+    Without `stays_cached`, what has reached the disk also leaves the page cache, where it would
+    push out the files that are being read.
+    """
 
-    def __init__(self) -> None:
+    STEP = 1 << 23
+
+    def __init__(self, stays_cached: bool = True) -> None:
+        self._stays_cached = stays_cached
         self._started = self._written = 0
 
     def note(self, stream: BinaryIO, num_bytes: int) -> None:
         self._written += num_bytes
-        size = (self._written - self._started) // self._STEP * self._STEP
-        if size and hasattr(os, "posix_fadvise"):
-            # On dirty pages this advice starts the write and keeps them cached. Pipes refuse it.
+        end = self._written // self.STEP * self.STEP
+        if end > self._started:
+            start = self._started if self._stays_cached else 0
+            # This advice starts the writing of dirty pages and drops clean ones. Pipes refuse it.
             with suppress(OSError):
-                os.posix_fadvise(stream.fileno(), self._started, size, os.POSIX_FADV_DONTNEED)
-            self._started += size
+                os.posix_fadvise(stream.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+            self._started = end
 
 
 def write_bytes(path: Path, content: bytes) -> None:

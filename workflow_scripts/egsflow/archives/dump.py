@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from egsflow.archives.storage import real_place, storage_dirs
 from egsflow.archives.window import WindowFiller
 from egsflow.digests import new_checksum
-from egsflow.files import atomic_write, sync_directory, write_symlink
+from egsflow.files import WriteBehind, atomic_write, sync_directory, write_symlink
 from egsflow.kaldi.features import FeatureFiles
 from egsflow.kaldi.table_writer import script_line
 from egsflow.kaldi.xvector import ChunkCoding, RecordFrame
@@ -20,6 +20,8 @@ from egsflow.plan import layout
 from egsflow.plan.chunks import Chunks, load_shuffled_chunks
 from egsflow.plan.model import Archive, Plan
 from egsflow.plan.utterances import UtteranceReader
+
+_FEWEST_WINDOWS = 8
 
 
 def dump_archive(
@@ -56,7 +58,10 @@ def _windows(
     buffer_mb: float,
 ) -> Iterator[memoryview]:
     """The archive's bytes, in two alternating buffers: one is filled while the other is written."""
-    size = min(max(int(buffer_mb * 1e6 / 2), int(np.diff(offsets).max())), int(offsets[-1]))
+    total = int(offsets[-1])
+    # A small archive gets several windows all the same, or the disk would idle until its end.
+    size = min(int(buffer_mb * 1e6 / 2), max(total // _FEWEST_WINDOWS, WriteBehind.STEP), total)
+    size = max(size, int(np.diff(offsets).max()))
     buffers = [np.empty(size, np.uint8).data for _ in range(2)]
     first = 0
     while first < len(chunks):
@@ -69,13 +74,12 @@ def _windows(
 
 
 def _append_all(stream: BinaryIO, windows: Iterator[memoryview]) -> str:
-    checksum = new_checksum()
+    checksum, write_behind = new_checksum(), WriteBehind(stays_cached=False)
 
     def append(window: memoryview) -> None:
         checksum.update(window)
         stream.write(window)
-        # Syncing now, not only at the end, keeps the disk busy while the next window is filled.
-        os.fdatasync(stream.fileno())
+        write_behind.note(stream, len(window))
 
     with ThreadPoolExecutor(1) as writer:
         writing: Future[None] = writer.submit(lambda: None)

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import compression
 from egsflow.kaldi.compression import CompressedMatrix
-from egsflow.kaldi.matrices import Matrix
-from egsflow.kaldi.xvector import ChunkCoding, RecordFrame, matrix_bytes
+from egsflow.kaldi.matrices import Matrix, matrix_bytes
+from egsflow.kaldi.xvector import ChunkCoding, RecordFrame
 from egsflow.plan.chunks import Chunks
 from egsflow.plan.utterances import UtteranceReader
 

@@ -1,8 +1,11 @@
 """Kaldi's compressed matrices: CM, CM2 and CM3."""
 
+import importlib
 import math
 import struct
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,6 +17,12 @@ BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
 MAX_TWO_BYTE_ROWS = 8
 PERCENTILE_BYTES = 8
 _RANGE_OVERFLOWS = "cannot compress a matrix whose range of values overflows a float"
+
+
+@cache
+def load_kernels() -> Any:
+    """Importing Numba takes half a second, which a job that only slices never pays."""
+    return importlib.import_module("egsflow.kaldi.kernels")
 
 
 def data_size(form: str, rows: int, columns: int) -> int:
@@ -64,10 +73,8 @@ def header_bytes(matrix: CompressedMatrix, rows: int) -> bytes:
 
 def decode_rows(matrix: CompressedMatrix, first: int, out: NDArray[np.float32]) -> None:
     if matrix.form == BY_COLUMN:
-        from egsflow.kaldi import kernels
-
         data = np.frombuffer(matrix.data, np.uint8)
-        kernels.decode(data, matrix.minimum, matrix.range, matrix.shape[0], first, out)
+        load_kernels().decode(data, matrix.minimum, matrix.range, matrix.shape[0], first, out)
         return
     with np.errstate(all="ignore"):
         step = np.float32(matrix.range * (1.0 / (65535.0 if matrix.form == TWO_BYTE else 255.0)))
@@ -89,8 +96,6 @@ def crop(matrix: CompressedMatrix, rows: range, columns: range) -> CompressedMat
 
 def compress(values: ArrayLike) -> CompressedMatrix:
     """What Kaldi's automatic compression makes of a matrix."""
-    from egsflow.kaldi import kernels
-
     array = np.require(values, np.float32, ["C", "A", "W"])
     if array.ndim != 2 or array.size == 0:
         raise EgsflowError(f"cannot compress an array of shape {array.shape}")
@@ -99,7 +104,7 @@ def compress(values: ArrayLike) -> CompressedMatrix:
     rows, columns = array.shape
     form = fresh_form(rows)
     data = np.empty(data_size(form, rows, columns), np.uint8)
-    minimum, span = kernels.compress(array, form == TWO_BYTE, data)
+    minimum, span = load_kernels().compress(array, form == TWO_BYTE, data)
     if not math.isfinite(span):
         raise EgsflowError(_RANGE_OVERFLOWS)
     return CompressedMatrix(form, minimum, span, (rows, columns), data.tobytes())
@@ -109,11 +114,9 @@ def requantize(matrix: CompressedMatrix, first: int, count: int) -> CompressedMa
     """What Kaldi gets by decoding `count` rows and compressing them afresh."""
     rows, columns = matrix.shape
     if matrix.form == fresh_form(count) == BY_COLUMN:
-        from egsflow.kaldi import kernels
-
         old = np.frombuffer(matrix.data, np.uint8)
         new = np.empty(data_size(BY_COLUMN, count, columns), np.uint8)
-        minimum, span = kernels.requantize(
+        minimum, span = load_kernels().requantize(
             old, matrix.minimum, matrix.range, rows, columns, first, count, new
         )
         if math.isfinite(span):
@@ -125,13 +128,11 @@ def requantize(matrix: CompressedMatrix, first: int, count: int) -> CompressedMa
 
 def compress_each(matrices: NDArray[np.float32]) -> list[bytes]:
     """The binary form of `compress` of each of a stack of finite matrices."""
-    from egsflow.kaldi import kernels
-
     count, rows, columns = matrices.shape
     form = fresh_form(rows)
     token, size = form.encode() + b" ", data_size(form, rows, columns)
     headers, data = np.empty((count, 2), np.float32), np.empty((count, size), np.uint8)
-    kernels.compress_each(matrices, form == TWO_BYTE, headers, data)
+    load_kernels().compress_each(matrices, form == TWO_BYTE, headers, data)
     if not np.isfinite(headers).all():
         raise EgsflowError(_RANGE_OVERFLOWS)
     raw, starts = data.tobytes(), range(0, count * size, size)

@@ -64,12 +64,10 @@ class FrameStore:
         self, utterances: Numbers, times: Numbers, left: int, right: int
     ) -> NDArray[np.float32]:
         """Shape (frames, left + 1 + right, dim). Past an utterance's edge, the edge repeats."""
-        from egsflow.kaldi import kernels
-
         windows = np.empty((len(times), left + 1 + right, self.dim), np.float32)
         places = np.frombuffer(self._places, np.int64).reshape(-1, 3)[utterances]
         headers = np.frombuffer(self._headers, np.float32).reshape(-1, 2)[utterances]
-        kernels.cut_windows(
+        compression.load_kernels().cut_windows(
             np.frombuffer(self._data, np.uint8), places, headers, times - left, windows
         )
         return windows

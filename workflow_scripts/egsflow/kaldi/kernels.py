@@ -1,7 +1,7 @@
 """The arithmetic of Kaldi's matrix compression, compiled.
 
 Equal bytes need Kaldi's own mix of float and double, so every cast here matters and fast-math
-stays off. Importing Numba takes most of a second: import this module where it is first needed.
+stays off. Reach this module through `compression.load_kernels`.
 
 `data` is always a CM matrix after its 16-byte header: four 16-bit percentiles per column, then
 the codes, column by column.
@@ -16,15 +16,17 @@ Floats = NDArray[np.float32]
 Knots = tuple[float, float, float, float]
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
+# Allocates nothing, so the arrays that it is passed need no atomic reference counts.
+helper = njit(nogil=True, error_model="numpy", _nrt=False)
 
 
-@kernel
+@helper
 def _put_uint16(out: Bytes, at: int, value: int) -> None:
     out[at] = value & 255
     out[at + 1] = value >> 8
 
 
-@kernel
+@helper
 def _knots(data: Bytes, column: int, minimum: float, span: float) -> Knots:
     """The values of a column's 0th, 25th, 75th and 100th percentiles."""
     step = span * float32(1.52590218966964e-05)
@@ -37,12 +39,12 @@ def _knots(data: Bytes, column: int, minimum: float, span: float) -> Knots:
     )
 
 
-@kernel
+@helper
 def _between(low: float, high: float, steps: int, step_size: float) -> float:
     return float32(float64(low) + float64((high - low) * float32(int32(steps))) * step_size)
 
 
-@kernel
+@helper
 def _value_of(code: int, knots: Knots) -> float:
     if code <= 64:
         return _between(knots[0], knots[1], code, 1 / 64.0)
@@ -51,7 +53,7 @@ def _value_of(code: int, knots: Knots) -> float:
     return _between(knots[2], knots[3], code - 192, 1 / 63.0)
 
 
-@kernel
+@helper
 def _fill_values(knots: Knots, table: Floats) -> None:
     """`_value_of` for all codes, in loops without branches so that they vectorize."""
     for step in range(64):
@@ -64,7 +66,7 @@ def _fill_values(knots: Knots, table: Floats) -> None:
     table[192] = _value_of(192, knots)
 
 
-@kernel
+@helper
 def _encode(values: Floats, knots: Knots, codes: Bytes) -> None:
     p0, p25, p75, p100 = knots
     for index in range(len(values)):
@@ -78,23 +80,25 @@ def _encode(values: Floats, knots: Knots, codes: Bytes) -> None:
         # Kaldi's cast of NaN or of a huge value gives the lowest integer on x86.
         scaled = scaled if (scaled > 0) & (scaled < float32(2**31)) else float32(0)
         scaled = scaled if scaled < steps else steps
-        codes[index] = uint8(int32(first) + int32(float64(scaled) + 0.5))
+        # Kaldi adds 0.5 in double. This is exactly that, in floats, of which a vector holds more.
+        whole = np.floor(scaled)
+        codes[index] = uint8(int32(first + whole + float32(scaled - whole >= float32(0.5))))
 
 
-@kernel
+@helper
 def _to_uint16(value: float, minimum: float, span: float) -> int:
     fraction = min(max((value - minimum) / span, float32(0)), float32(1))
     return int32(float64(fraction * float32(65535)) + 0.499)
 
 
-@kernel
+@helper
 def _span(minimum: float, maximum: float) -> float:
     if maximum == minimum:
         maximum = float32(float64(minimum) + (1.0 + abs(float64(minimum))))
     return maximum - minimum
 
 
-@kernel
+@helper
 def _put_percentiles(out: Bytes, column: int, p0: int, p25: int, p75: int, p100: int) -> None:
     p0 = min(p0, 65532)
     p25 = min(max(p25, p0 + 1), 65533)
@@ -103,17 +107,25 @@ def _put_percentiles(out: Bytes, column: int, p0: int, p25: int, p75: int, p100:
         _put_uint16(out, 8 * column + 2 * place, value)
 
 
-@kernel
+@helper
 def _bin_of_rank(counts: NDArray[np.int32], rank: int) -> tuple[int, int]:
     """The bin that holds the item of that rank, and the item's rank within the bin."""
     place = 0
+    # Eight bins at a time first: their sum does not wait on the running rank.
+    while place + 8 < len(counts):
+        eight = 0
+        for step in range(8):
+            eight += counts[uint64(place + step)]
+        if rank < eight:
+            break
+        rank, place = rank - eight, place + 8
     while rank >= counts[uint64(place)]:
         rank -= counts[uint64(place)]
         place += 1
     return place, rank
 
 
-@kernel
+@helper
 def _select(
     levels: NDArray[np.int32], coarse: NDArray[np.int32], rank: int, fine: NDArray[np.int32]
 ) -> int:
@@ -126,7 +138,7 @@ def _select(
     return 256 * high + _bin_of_rank(fine, rank)[0]
 
 
-@kernel
+@helper
 def _quartiles(
     levels: NDArray[np.int32], coarse: NDArray[np.int32], fine: NDArray[np.int32]
 ) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Dense, compressed and sparse matrices on disk."""
 
+import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -116,14 +117,18 @@ def write_matrix(writer: Writer, matrix: Matrix) -> None:
         values = tuple(np.asarray(matrix, np.float32).ravel().tolist())
         template = b" [" + (b"\n  " + b"%.7g " * columns) * rows + b"]\n"
         writer.put(template % values if values else b" [ ]\n")
-    elif isinstance(matrix, CompressedMatrix):
-        writer.put(compression.header_bytes(matrix, rows))
-        writer.put(matrix.data)
     else:
-        writer.token(b"FM")
-        writer.integer(rows)
-        writer.integer(columns)
-        writer.put(np.asarray(matrix, "<f4").tobytes())
+        writer.put(matrix_bytes(matrix))
+
+
+def matrix_bytes(matrix: Matrix) -> bytes:
+    """The binary form."""
+    if isinstance(matrix, CompressedMatrix):
+        return compression.header_bytes(matrix, matrix.shape[0]) + matrix.data
+    return (
+        struct.pack("<3sbibi", b"FM ", 4, len(matrix), 4, matrix.shape[1])
+        + np.asarray(matrix, "<f4").tobytes()
+    )
 
 
 def read_any_matrix(reader: Reader) -> Matrix | SparseMatrix:

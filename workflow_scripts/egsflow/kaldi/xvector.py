@@ -13,11 +13,11 @@ from egsflow.kaldi.matrices import (
     SparseMatrix,
     copy_rows,
     header_at,
-    write_matrix,
+    matrix_bytes,
 )
 from egsflow.kaldi.nnet3 import Nnet3Example, NnetIo
 from egsflow.kaldi.readers import INT32
-from egsflow.kaldi.writers import BinaryWriter, object_writer
+from egsflow.kaldi.writers import object_writer
 from egsflow.wording import as_text
 
 # Segment times are rounded, so a table of lengths may be off by this many frames.
@@ -65,12 +65,6 @@ def fitted_start(start: int, length: int, rows: int) -> int:
     if start + length > rows + LENGTH_TOLERANCE:
         raise EgsflowError(f"a chunk ends at frame {start + length}, but the matrix has {rows}")
     return min(start, rows - length)
-
-
-def matrix_bytes(matrix: Matrix) -> bytes:
-    writer = BinaryWriter()
-    write_matrix(writer, matrix)
-    return writer.value()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Running Snakemake for `egsflow get-egs`, and showing only what matters of its output."""
 
+import gc
 import logging
 import os
 import re
@@ -49,7 +50,12 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
     logging.getLogger().handlers.clear()
     status = 0
     with _relaying_output() as relay:
+        # Collecting garbage while Snakemake is imported, and again at exit, costs half a second.
+        gc.disable()
         from snakemake.cli import main
+
+        gc.freeze()
+        gc.enable()
 
         try:
             main(arguments)

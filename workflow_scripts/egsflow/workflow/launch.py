@@ -4,11 +4,16 @@ It loads the package that this file is in, so a job runs the workflow's own code
 environment. PYTHONPATH would do that too, but would shadow the environment's other packages.
 """
 
+import gc
 import importlib.util
 import sys
 from pathlib import Path
 
 if __name__ == "__main__":
+    # Jobs make next to no cycles, and collecting costs a tenth of a short one, mostly in imports.
+    gc.disable()
+    # Numba imports SciPy, if it is installed, only to look for a BLAS that the kernels never use.
+    sys.modules["scipy"] = None  # type: ignore[assignment]
     spec = importlib.util.spec_from_file_location(
         "egsflow", Path(__file__).parents[1] / "__init__.py"
     )
@@ -19,3 +24,4 @@ if __name__ == "__main__":
     from egsflow.workflow.steps import main
 
     main(sys.argv[1:])
+    gc.freeze()

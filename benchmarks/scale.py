@@ -1,0 +1,123 @@
+"""VoxCeleb's size: planning 2.2 M utterances, a tenth of that, and one full archive."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+import corpus
+import measure
+from egsflow.workflow.wrapper import LAUNCHER
+from measure import EGSFLOW, WORK, remove, report
+
+UTTERANCES, SPEAKERS, ARK_FILES, DISTINCT = 2_200_000, 7323, 2000, 220_000
+# Leaving out longer matrices makes the mean 760 frames and so, as with VoxCeleb, 84 archives.
+LONGEST = 1860
+SETTINGS = [
+    *("--nj", "8", "--frames-per-iter", "1000000000", "--num-repeats", "50"),
+    *("--min-frames-per-chunk", "200", "--max-frames-per-chunk", "400"),
+]
+HOME = WORK / "scale"
+
+
+def store_matrices() -> list[tuple[str, int]]:
+    """Entries and lengths of 5 GB of matrices: the benchmark corpus's headers, with new codes."""
+    listing = HOME / "features/list.json"
+    if not listing.exists():
+        listing.parent.mkdir(parents=True, exist_ok=True)
+        data, random = corpus.data_dir(), np.random.default_rng(0)
+        offsets = [
+            int(line.rpartition(":")[2]) for line in (data / "feats.scp").read_text().splitlines()
+        ]
+        lengths = [
+            int(line.split()[1]) for line in (data / "utt2num_frames").read_text().splitlines()
+        ]
+        usable = [each for each in zip(offsets, lengths, strict=True) if each[1] <= LONGEST]
+        source, entries = (data / "feats.ark").read_bytes(), []
+        for number in range(ARK_FILES):
+            with open(HOME / f"features/feats.{number}.ark", "wb") as ark:
+                for choice in random.integers(len(usable), size=DISTINCT // ARK_FILES):
+                    offset, length = usable[choice]
+                    entries.append((f"{ark.name}:{ark.tell() + 2}", length))
+                    header = source[offset : offset + len(b"\0BCM ") + 16 + 8 * corpus.DIM]
+                    ark.write(b"x " + header + random.bytes(length * corpus.DIM))
+        listing.write_text(json.dumps(entries))
+    return json.loads(listing.read_text())
+
+
+def make_tables(share: int) -> Path:
+    """One `share`th of the utterances, of the same speakers. Ids share the stored matrices."""
+    data, matrices = HOME / f"data-{share}", store_matrices()
+    if not (data / "spk2utt").exists():
+        data.mkdir(exist_ok=True)
+        numbers = range(UTTERANCES // share)
+        speakers = [f"id{number * SPEAKERS // len(numbers):05}" for number in numbers]
+        ids = [f"{name}-{n // 50:011}-{n % 50:05}-noise" for n, name in enumerate(speakers)]
+        for column, name in enumerate(("feats.scp", "utt2num_frames")):
+            corpus.write_table(
+                data / name, (f"{ids[n]} {matrices[n % DISTINCT][column]}" for n in numbers)
+            )
+        corpus.write_speakers(data, ids, speakers)
+    return data
+
+
+def show(label: str, usage: measure.Usage, more: str = "") -> None:
+    report(label, f"{usage.seconds:.1f} s, largest process {usage.peak_mb:,.0f} MB{more}")
+
+
+def get_egs(data: Path, *options: str) -> list[str | Path]:
+    return [*EGSFLOW, "get-egs", *SETTINGS, *options, data, HOME / "egs"]
+
+
+def time_planning(label: str, data: Path) -> None:
+    egs = remove(HOME / "egs")
+    measure.set_cache(data, warm=True)
+    show(f"{label}: dry run", measure.run(get_egs(data, "--dry-run"), HOME))
+    usage = measure.run(get_egs(data, "--virtual", "true"), HOME)
+    archives = [
+        each
+        for each in json.loads((egs / "manifest.json").read_text())["archives"]
+        if each["set"] == "train"
+    ]
+    examples = sum(each["count"] for each in archives)
+    size = f"{measure.directory_size(egs) / 1e9:.1f} GB"
+    show(
+        f"{label}: virtual egs", usage, f"; {len(archives)} archives, {examples:,} examples, {size}"
+    )
+    show(f"{label}: nothing to do", measure.run(get_egs(data, "--virtual", "true"), HOME))
+
+
+def time_one_archive(data: Path) -> None:
+    """The dump is timed alone, by deleting its archive and running the job's command again."""
+    egs = remove(HOME / "egs")
+    measure.run(get_egs(data, "--num-archives", "1"), HOME)
+    run_id = json.loads((egs / ".egsflow/run.json").read_text())["run_id"]
+    job = shlex.join([EGSFLOW[0], "-P", LAUNCHER, "--run", run_id, "egs.1"])
+    remove(egs / "egs.1.ark")
+    measure.set_cache(HOME, warm=False)
+    usage = measure.run(["bash", "-c", f"ulimit -n 256 && {job}"], egs)
+    sizes = [measure.directory_size(HOME / "features"), (egs / "egs.1.ark").stat().st_size]
+    show(
+        "one archive, cold, ulimit -n 256",
+        usage,
+        f"; wrote {sizes[1] / 1e9:.2f} GB, read {usage.read_mb / 1e3:.2f} GB "
+        f"of {sizes[0] / 1e9:.2f} GB of features",
+    )
+
+
+def main() -> None:
+    measure.prepare("copy-feats")
+    tenth, whole = make_tables(10), make_tables(1)
+    time_planning("a tenth", tenth)
+    time_planning("2.2 M utterances", whole)
+    remove(HOME / "egs")
+    usage = measure.run(get_egs(whole, "--dry-run", "--num-archives", "2000"), HOME)
+    show("2,000 archives: dry run", usage)
+    time_one_archive(whole)
+    shutil.rmtree(HOME / "egs")
+
+
+if __name__ == "__main__":
+    main()
