@@ -26,6 +26,7 @@ def awkward_matrices():
             "far_from_zero": 1e6 + noise * [1, 0.1, 10, 0, 0.01],
             "outlier": noise * np.where(random.random((rows, 5)) < 0.02, 1e6, 1),
             "tiny": noise * 1e-30,
+            "wide": random.normal(size=(rows, 6 + rows % 17)),
         }
         matrices |= {f"{kind}{rows}": values.astype("f4") for kind, values in kinds.items()}
     return matrices

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from egsflow import ChunkSource, EgsflowError, Minibatches
+from support import corpora
 from support.corpora import CM, CM2, read_lines, write_data_dir, write_table
 from support.running import FRONT_ENDS, ark_digests, build, run, tool
 
@@ -58,7 +59,8 @@ def test_a_sweep_holds_each_example_once(data, subset, stem):
 
 @pytest.mark.kaldi
 @pytest.mark.parametrize("options", [{}, {"virtual": True}, {"compress": False}])
-def test_values_are_kaldis_bit_for_bit(data, options):
+def test_values_are_kaldis_bit_for_bit(options):
+    write_data_dir("data", corpora.random_features(dim=13))
     run("copy-feats", "scp:data/feats.scp", "ark:decoded")
     decoded = dict(kaldiio.load_ark("decoded"))
     for utterance, frames, streams in chunks_of(ChunkSource(build(**options))):
@@ -90,9 +92,12 @@ def test_kaldis_directory_is_read_from_anywhere(data, shortest):
         {"min_frames_per_chunk": 2, "max_frames_per_chunk": 9},
     ],
 )
-def test_virtual_egs_give_the_same_batches(features, compression, settings):
+@pytest.mark.parametrize("overstated", [0, 2])
+def test_virtual_egs_give_the_same_batches(features, compression, settings, overstated):
     data = write_data_dir("data", features, compression=compression)
-    write_table(data / "utt2num_frames", {key: len(each) + 2 for key, each in features.items()})
+    write_table(
+        data / "utt2num_frames", {key: len(each) + overstated for key, each in features.items()}
+    )
     dumped, virtual = build(egs="dumped", **settings), build(virtual=True, **settings)
     for subset in ("train", "valid"):
         assert contents(ChunkSource(virtual, subset), seed=3) == contents(

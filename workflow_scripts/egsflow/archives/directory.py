@@ -13,7 +13,7 @@ from egsflow.kaldi.locations import split_entry
 from egsflow.kaldi.scanner import ArchiveScanner
 from egsflow.kaldi.streams import open_for_reading
 from egsflow.kaldi.table_reader import blaming
-from egsflow.kaldi.text_tables import table_entries
+from egsflow.kaldi.text_tables import table_columns
 from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
 from egsflow.plan.lists import read_archive_count, read_info
@@ -80,11 +80,10 @@ class ArchiveSetView:
             self.counts.append(_count_lines(self.path(place, "scp")))
 
     def index(self, place: int) -> ScriptIndex:
-        scp, keys, offsets = self.path(place, "scp"), [], []
+        scp = self.path(place, "scp")
         with open_for_reading(scp) as stream:
-            for key, entry in table_entries(stream, str(scp)):
-                keys.append(key)
-                offsets.append(split_entry(entry)[1])
+            keys, entries = table_columns(stream, str(scp))
+        offsets = [split_entry(entry)[1] for entry in entries]
         if len(keys) != self.counts[place]:
             raise EgsflowError(
                 f"{scp} lists {len(keys):,} examples, not {self.counts[place]:,}; "

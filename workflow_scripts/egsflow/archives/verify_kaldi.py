@@ -21,12 +21,12 @@ from egsflow.plan.lists import read_archive_count, read_info
 from egsflow.wording import as_text
 
 
-def _entries(path: Path) -> list[list[bytes]]:
+def _entries(path: Path) -> list[tuple[bytes, bytes]]:
     with open_for_reading(path) as stream:
         return list(table_entries(stream, str(path)))
 
 
-def _target(entry: list[bytes]) -> tuple[bytes, str, int]:
+def _target(entry: tuple[bytes, bytes]) -> tuple[bytes, str, int]:
     location = parse_location(entry[1])
     return entry[0], Path(location.source).name, location.offset
 

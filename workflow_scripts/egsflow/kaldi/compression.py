@@ -13,9 +13,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from egsflow.errors import EgsflowError
 
 HEADER = struct.Struct("<ffii")
+CM_START = np.dtype([("token", "S3"), ("scale", "<f4", 2), ("rows", "<i4"), ("columns", "<i4")])
 BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
 MAX_TWO_BYTE_ROWS = 8
 PERCENTILE_BYTES = 8
+# Decoding multiplies the range by up to 128, in float32.
+LARGEST_VALUE = 1e36
 _RANGE_OVERFLOWS = "cannot compress a matrix whose range of values overflows a float"
 
 
@@ -80,6 +83,27 @@ def decode_rows(matrix: CompressedMatrix, first: int, out: NDArray[np.float32]) 
         step = np.float32(matrix.range * (1.0 / (65535.0 if matrix.form == TWO_BYTE else 255.0)))
         np.multiply(_row_codes(matrix)[first : first + len(out)], step, out=out)
         out += np.float32(matrix.minimum)
+
+
+def decode_each(
+    store: bytes, offsets: ArrayLike, rows: ArrayLike, firsts: ArrayLike, out: NDArray[np.float32]
+) -> bool:
+    """Decode from the CM matrices at `offsets`, of `rows` rows, the stretches that `firsts` start.
+
+    False, with nothing decoded, unless all are just such matrices, and finite.
+    """
+    data, size = np.frombuffer(store, np.uint8), CM_START.itemsize
+    places = np.stack(np.broadcast_arrays(offsets, rows, firsts), 1, dtype=np.int64)
+    found = data[places[:, :1] + np.arange(size)].view(CM_START)[:, 0]
+    is_right = (
+        (found["token"] == b"CM ") & (found["rows"] == rows) & (found["columns"] == out.shape[2])
+    )
+    is_right &= places[:, 2] + out.shape[1] <= found["rows"]
+    if not (is_right & (np.abs(found["scale"]) < LARGEST_VALUE / 2).all(1)).all():
+        return False
+    places[:, 0] += size
+    load_kernels().decode_each(data, places, found["scale"].copy(), out)
+    return True
 
 
 def crop(matrix: CompressedMatrix, rows: range, columns: range) -> CompressedMatrix:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from egsflow.kaldi import compression, numpy_entries
 from egsflow.kaldi.locations import WHOLE, Location, is_pipe, window_ranges
 from egsflow.kaldi.matrices import (
@@ -96,6 +99,25 @@ class FeatureFiles(OpenFiles):
             matrix = crop(matrix, *window_ranges(window, matrix.shape))
         check_finite(matrix)
         return matrix
+
+    def decode_chunks(
+        self,
+        paths: list[str],
+        offsets: list[int],
+        rows: NDArray[np.int32],
+        starts: NDArray[np.int32],
+        out: NDArray[np.float32],
+    ) -> bool:
+        """A short cut for whole CM matrices with just that many rows. False if any is not one."""
+        start_size = len(BINARY_MARK) + compression.CM_START.itemsize
+        sizes = start_size + out.shape[2] * (compression.PERCENTILE_BYTES + rows.astype(np.int64))
+        if sizes.max() > _MAX_WHOLE_READ:
+            return False
+        store = b"".join(map(self.read_up_to, paths, offsets, sizes.tolist()))
+        matrices = np.cumsum(sizes) - sizes + len(BINARY_MARK)
+        return len(store) == sizes.sum() and compression.decode_each(
+            store, matrices, rows, starts, out
+        )
 
     def read_matrix(self, location: Location) -> Matrix:
         matrix = self.open_matrix(location)

@@ -19,6 +19,8 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 # Allocates nothing, so the arrays that it is passed need no atomic reference counts.
 helper = njit(nogil=True, error_model="numpy", _nrt=False)
 
+_TOGETHER = 6
+
 
 @helper
 def _put_uint16(out: Bytes, at: int, value: int) -> None:
@@ -164,18 +166,32 @@ def _quartiles(
 def decode(data: Bytes, minimum: float, span: float, rows: int, first: int, out: Floats) -> None:
     """Decode `len(out)` rows, from row `first` on, of a matrix that has `rows` rows."""
     count, columns = out.shape
-    table = np.empty(256, np.float32)
-    for column in range(columns):
-        knots = _knots(data, column, float32(minimum), float32(span))
+    minimum, span = float32(minimum), float32(span)
+    tables, flat = np.empty((_TOGETHER, 256), np.float32), out.reshape(-1)
+    # Several columns at a time, so that each visit to a row of `out` stores neighbouring values.
+    together = columns if count >= 32 and columns >= _TOGETHER else 0
+    for group in range(0, together, _TOGETHER):
+        column = min(group, columns - _TOGETHER)
+        for step in range(_TOGETHER):
+            _fill_values(_knots(data, column + step, minimum, span), tables[step])
         start = 8 * columns + column * rows + first
-        codes = data[start : start + count]
-        if count < 32:
-            for row in range(count):
-                out[row, column] = _value_of(codes[row], knots)
-        else:
-            _fill_values(knots, table)
-            for row in range(count):
-                out[row, column] = table[codes[row]]
+        for row in range(count):
+            for step in range(_TOGETHER):
+                code = data[uint64(start + step * rows + row)]
+                flat[uint64(row * columns + column + step)] = tables[step, code]
+    for column in range(together, columns):
+        knots, start = _knots(data, column, minimum, span), 8 * columns + column * rows + first
+        for row in range(count):
+            out[row, column] = _value_of(data[start + row], knots)
+
+
+@kernel
+def decode_each(store: Bytes, places: NDArray[np.int64], headers: Floats, out: Floats) -> None:
+    """A place is the offset of a matrix's data, its number of rows and the first row wanted."""
+    for index in range(len(out)):
+        offset, rows, first = places[index]
+        minimum, span = float64(headers[index, 0]), float64(headers[index, 1])
+        decode(store[offset:], minimum, span, rows, first, out[index])
 
 
 @kernel

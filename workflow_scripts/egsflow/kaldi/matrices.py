@@ -24,7 +24,7 @@ from egsflow.wording import excerpt
 
 MAX_COLUMNS = 1 << 20
 MAX_MATRIX_BYTES = 1 << 31
-_CM_HEADER_BYTES = 3 + compression.HEADER.size
+_CM_HEADER_BYTES = compression.CM_START.itemsize
 MAX_HEADER_BYTES = 4 + compression.HEADER.size
 DENSE_TYPES: dict[str, np.dtype] = {"FM": np.dtype("<f4"), "DM": np.dtype("<f8")}
 _COMPRESSED_FORMS = (compression.BY_COLUMN, compression.TWO_BYTE, compression.ONE_BYTE)
@@ -200,8 +200,7 @@ def copy_rows(matrix: Matrix, first: int, out: NDArray[np.float32]) -> None:
 
 def check_finite(matrix: Matrix) -> None:
     if isinstance(matrix, CompressedMatrix):
-        # Decoding multiplies the range by up to 128 in float32.
-        is_finite = abs(matrix.minimum) + abs(matrix.range) < 1e36
+        is_finite = abs(matrix.minimum) + abs(matrix.range) < compression.LARGEST_VALUE
     else:
         is_finite = bool(np.isfinite(matrix).all())
     if not is_finite:

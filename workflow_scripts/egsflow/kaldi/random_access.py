@@ -64,6 +64,10 @@ class OpenFiles:
         except OSError as error:
             raise EgsflowError(f"cannot read {path}: {error.strerror}") from None
 
+    def read_each(self, path: str, offsets: list[int], size: int) -> bytes:
+        """Up to `size` bytes from each offset, joined."""
+        return b"".join([self.read_up_to(path, offset, size) for offset in offsets])
+
     def read_exactly(self, path: str, offset: int, size: int) -> bytes:
         data = self.read_up_to(path, offset, size)
         if len(data) < size:

@@ -69,7 +69,7 @@ def archive_blocks(scanner: ArchiveScanner) -> Iterator[Block]:
 
 
 def script_blocks(
-    specifier: ReadSpecifier, entries: Iterable[list[bytes]], on_skip: Callable[[], None]
+    specifier: ReadSpecifier, entries: Iterable[tuple[bytes, bytes]], on_skip: Callable[[], None]
 ) -> Iterator[Block]:
     read_body = _BodyReader()
     with OpenFiles() as files:

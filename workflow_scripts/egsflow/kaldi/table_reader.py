@@ -35,14 +35,14 @@ def open_archive(specifier: ReadSpecifier) -> Iterator[ArchiveScanner]:
         logger.warning("%s; stopping there, as the option p asks", error)
 
 
-def script_entries(specifier: ReadSpecifier) -> Iterator[list[bytes]]:
+def script_entries(specifier: ReadSpecifier) -> Iterator[tuple[bytes, bytes]]:
     with open_input(specifier.name) as stream:
         yield from table_entries(stream, specifier.name)
 
 
 def follow_entries(
     specifier: ReadSpecifier,
-    entries: Iterable[list[bytes]],
+    entries: Iterable[tuple[bytes, bytes]],
     read: Callable[[Location], T],
     on_skip: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[bytes, T]]:

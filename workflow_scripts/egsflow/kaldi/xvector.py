@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import compression, nnet3
@@ -12,11 +13,10 @@ from egsflow.kaldi.matrices import (
     MatrixHeader,
     SparseMatrix,
     copy_rows,
-    header_at,
     matrix_bytes,
 )
 from egsflow.kaldi.nnet3 import Nnet3Example, NnetIo
-from egsflow.kaldi.readers import INT32
+from egsflow.kaldi.readers import BINARY_MARK, INT32, BinaryReader
 from egsflow.kaldi.writers import object_writer
 from egsflow.wording import as_text
 
@@ -74,14 +74,13 @@ class ChunkCoding:
     compress: bool
     requantize: bool
 
+    def slices_cm(self, length: int) -> bool:
+        """Whether chunks of CM matrices keep their own codes."""
+        return self.compress and not self.requantize and length > compression.MAX_TWO_BYTE_ROWS
+
     def slices(self, matrix: Matrix, length: int) -> bool:
-        """Whether chunks keep the matrix's own codes."""
-        return (
-            self.compress
-            and not self.requantize
-            and isinstance(matrix, CompressedMatrix)
-            and matrix.form == compression.fresh_form(length) == compression.BY_COLUMN
-        )
+        is_cm = isinstance(matrix, CompressedMatrix) and matrix.form == compression.BY_COLUMN
+        return is_cm and self.slices_cm(length)
 
     def cut(self, matrix: Matrix, start: int, length: int) -> Matrix:
         if isinstance(matrix, CompressedMatrix) and self.compress:
@@ -112,18 +111,35 @@ class RecordFrame:
         self._header = header
         self.matrix_size = len(matrix)
         self.size = len(record)
+        reader = BinaryReader(record, 1 + len(BINARY_MARK))
+        nnet3.read_example(reader)
+        is_fixed = np.ones(self.size, bool)
+        for first, end in reader.payloads:
+            is_fixed[first:end] = False
+        self._fixed = np.flatnonzero(is_fixed)
+        self._fixed_bytes = np.frombuffer(record, np.uint8)[self._fixed]
 
     def tail(self, label: int) -> bytes:
         return self._before_label + INT32.pack(label) + self._after_label
 
-    def contents(self, record: bytes, key_size: int) -> tuple[Matrix, int] | None:
-        """The matrix and label of a record; None unless it has just this frame."""
-        start = key_size + len(self.head)
-        end = start + self.matrix_size
-        if len(record) != key_size + self.size or not record.startswith(self.head, key_size):
+    def decode(self, records: bytes) -> tuple[NDArray[np.float32], NDArray[np.int64]] | None:
+        """The features and labels of records end to end; None unless all have just this frame."""
+        header, stack = self._header, np.frombuffer(records, np.uint8)
+        if len(stack) % self.size or header.form == compression.TWO_BYTE:
             return None
-        label = INT32.unpack_from(record, end + len(self._before_label))[0]
-        header, data_start = header_at(record, start)
-        if header[:3] != self._header[:3] or not record.endswith(self.tail(label)):
+        stack = stack.reshape(-1, self.size)
+        if not (stack[:, self._fixed] == self._fixed_bytes).all():
             return None
-        return header.with_data(record[data_start:end]), label
+        end = len(self.head) + self.matrix_size
+        label = end + len(self._before_label)
+        labels = stack[:, label : label + INT32.size].copy().view("<i4")[:, 0].astype(np.int64)
+        features = np.empty((len(stack), header.rows, header.columns), np.float32)
+        if header.form == compression.BY_COLUMN:
+            offsets = np.arange(len(self.head), len(records), self.size)
+            is_sound = compression.decode_each(records, offsets, header.rows, 0, features)
+        else:
+            features.reshape(len(stack), -1).view(np.uint8)[:] = stack[
+                :, end - header.data_size() : end
+            ]
+            is_sound = bool(np.isfinite(features).all())
+        return (features, labels) if is_sound else None

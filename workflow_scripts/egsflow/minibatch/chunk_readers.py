@@ -33,17 +33,18 @@ class StoredChunks:
         self._index, self._files = view.index(place), files
         self._path = str(view.path(place, "ark"))
         self._shape = (view.lengths[place], view.dim)
-        try:
-            first, _, num_labels = self._parse(0)
-        except EgsflowError as error:
-            raise self._error(0, error) from None
+        first, _, num_labels = self._parse(0)
         self._frame = RecordFrame(*self._shape, num_labels, not isinstance(first, np.ndarray))
 
     def _parse(self, place: int) -> tuple[Matrix, int, int]:
         location = Location(self._path, int(self._index.offsets[place]))
-        matrix, label, num_labels = chunk_parts(self._files.parse(location, nnet3.read_example))
-        if matrix.shape != self._shape:
-            raise EgsflowError(f"its shape is {matrix.shape}, not the archive's {self._shape}")
+        try:
+            matrix, label, num_labels = chunk_parts(self._files.parse(location, nnet3.read_example))
+            check_finite(matrix)
+            if matrix.shape != self._shape:
+                raise EgsflowError(f"its shape is {matrix.shape}, not the archive's {self._shape}")
+        except EgsflowError as error:
+            raise self._error(place, error) from None
         return matrix, label, num_labels
 
     def _error(self, place: int, problem: object) -> EgsflowError:
@@ -53,22 +54,24 @@ class StoredChunks:
 
     def read(self, places: Places) -> ChunkBatch:
         keys = [self._index.keys[place] for place in places.tolist()]
-        features, labels = np.empty((len(keys), *self._shape), np.float32), []
-        offsets, frame = self._index.offsets[places].tolist(), self._frame
-        for place, key, offset, out in zip(places, keys, offsets, features, strict=True):
-            start = max(offset - len(key) - 1, 0)
-            record = self._files.read_up_to(self._path, start, len(key) + frame.size)
-            try:
-                # A record of another form, or a damaged one, takes the general parser.
-                matrix, label = frame.contents(record, len(key)) or self._parse(place)[:2]
-                if not record.startswith(key) or not key.endswith(b"-%d" % label):
-                    raise EgsflowError("the record there has another key or label")
-                check_finite(matrix)
-            except EgsflowError as error:
-                raise self._error(place, error) from None
-            copy_rows(matrix, 0, out)
-            labels.append(label)
-        return ChunkBatch(keys, features, np.array(labels, np.int64))
+        # Each record from the space after its key on.
+        starts = np.maximum(self._index.offsets[places] - 1, 0).tolist()
+        records = self._files.read_each(self._path, starts, self._frame.size)
+        decoded = (
+            self._frame.decode(records) if len(records) == len(keys) * self._frame.size else None
+        )
+        features, labels = decoded or self._parse_each(places)
+        for place, key, label in zip(places.tolist(), keys, labels.tolist(), strict=True):
+            if not key.endswith(b"-%d" % label):
+                raise self._error(place, f"the record there has the label {label}")
+        return ChunkBatch(keys, features, labels)
+
+    def _parse_each(self, places: Places) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """The general way, for records of another form and for naming a damaged one."""
+        parts = [self._parse(place) for place in places.tolist()]
+        return np.stack([np.asarray(part[0]) for part in parts]), np.array(
+            [part[1] for part in parts]
+        )
 
 
 class PlannedChunks:
@@ -78,23 +81,32 @@ class PlannedChunks:
         self._chunks, self._dim = chunks, plan.feat_dim
         self._coding = ChunkCoding(plan.settings.compress, plan.settings.requantize)
         self._reader = UtteranceReader(chunks.utterances, egs_dir / layout.PIPE_CACHE, files)
+        self._tries_short_cut = not self._coding.compress or self._coding.slices_cm(chunks.length)
 
     def read(self, places: Places) -> ChunkBatch:
-        chunks, coding = self._chunks[places], self._coding
-        length = chunks.length
-        features = np.empty((len(chunks), length, self._dim), np.float32)
+        chunks = self._chunks[places]
+        features = np.empty((len(chunks), chunks.length, self._dim), np.float32)
         try:
-            for row, start, out in zip(
-                chunks.rows.tolist(), chunks.starts.tolist(), features, strict=True
-            ):
-                try:
-                    matrix, first = self._reader.open_chunk(row, self._dim, start, length)
-                    if coding.compress and not coding.slices(matrix, length):
-                        matrix, first = coding.cut(matrix, first, length), 0
-                except EgsflowError as error:
-                    raise self._reader.blame(row, error) from None
-                copy_rows(matrix, first, out)
+            # Features that miss the short cut once are likely to miss it always.
+            self._tries_short_cut = self._tries_short_cut and self._reader.decode_chunks(
+                chunks.rows, chunks.starts, features
+            )
+            if not self._tries_short_cut:
+                self._decode_each(chunks, features)
         finally:
             # After the reads, so that a change during them counts too, and explains their error.
             chunks.utterances.require_unchanged(chunks.rows)
         return ChunkBatch(chunks.keys(), features, chunks.labels.astype(np.int64))
+
+    def _decode_each(self, chunks: Chunks, features: NDArray[np.float32]) -> None:
+        coding, length = self._coding, chunks.length
+        for row, start, out in zip(
+            chunks.rows.tolist(), chunks.starts.tolist(), features, strict=True
+        ):
+            try:
+                matrix, first = self._reader.open_chunk(row, self._dim, start, length)
+                if coding.compress and not coding.slices(matrix, length):
+                    matrix, first = coding.cut(matrix, first, length), 0
+            except EgsflowError as error:
+                raise self._reader.blame(row, error) from None
+            copy_rows(matrix, first, out)

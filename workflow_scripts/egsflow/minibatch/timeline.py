@@ -54,8 +54,10 @@ class Step:
 
     def share(self, rank: int, world_size: int) -> Places:
         places = np.arange(self.places.start, self.places.stop)
+        if world_size == 1:
+            return places
         lengths = np.asarray(self.block.lengths)[places]
-        if world_size == 1 or lengths.min() == lengths.max():
+        if lengths.min() == lengths.max():
             return places[rank::world_size]
         # Longest first, each to the rank with the fewest frames.
         loads, own = [(0, each) for each in range(world_size)], []

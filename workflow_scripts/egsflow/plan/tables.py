@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.streams import open_for_reading
-from egsflow.kaldi.text_tables import numbered_lines, table_entries
+from egsflow.kaldi.text_tables import numbered_lines, table_columns
 from egsflow.plan.arrays import string_array
 from egsflow.wording import counted, excerpt, first_few
 
@@ -45,12 +45,8 @@ def fault(path: Path, keys: Sequence[bytes], problem: str, fix: str, line: int =
 
 
 def read_table(path: Path) -> Table:
-    keys: list[bytes] = []
-    values: list[bytes] = []
     with open_for_reading(path) as stream:
-        for key, value in table_entries(stream, str(path)):
-            keys.append(key)
-            values.append(value)
+        keys, values = table_columns(stream, str(path))
     if not keys:
         raise EgsflowError(f"{path} is empty")
     if all(map(operator.lt, keys, islice(keys, 1, None))):

@@ -159,3 +159,15 @@ class UtteranceReader:
         return (
             (matrix.load(first, length), 0) if isinstance(matrix, PagedMatrix) else (matrix, first)
         )
+
+    def decode_chunks(
+        self, rows: NDArray[np.int32], starts: NDArray[np.int32], out: NDArray[np.float32]
+    ) -> bool:
+        """The stored values of many chunks at once. After False, `open_chunk` has to do each."""
+        table = self.utterances
+        paths = [self._paths[number] for number in table.source_numbers[rows].tolist()]
+        with suppress(EgsflowError):  # `open_chunk` will meet it again, and name the utterance.
+            return not len(table.windows) and self._files.decode_chunks(
+                paths, table.offsets[rows].tolist(), table.frames[rows], starts, out
+            )
+        return False

@@ -73,9 +73,11 @@ def _through_buffer(
         yield [buffer[place]]
 
 
-def _shuffled_entries(specifier: ReadSpecifier, random: RandomStream) -> Iterator[list[bytes]]:
+def _shuffled_entries(
+    specifier: ReadSpecifier, random: RandomStream
+) -> Iterator[tuple[bytes, bytes]]:
     lines = [b" ".join(entry) for entry in script_entries(specifier)]
-    return (lines[place].split(b" ", 1) for place in random.permutation(len(lines)))
+    return (lines[place].partition(b" ")[::2] for place in random.permutation(len(lines)))
 
 
 def _spill_directory(wspecifier: str) -> str | None:
