@@ -19,6 +19,7 @@ lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 	.venv/bin/snakefmt --check Snakefile rules
 	.venv/bin/snakemake --lint
 
@@ -29,8 +30,9 @@ kaldi: .kaldi/bin/copy-feats
 torch: .venv/has-test
 	.venv/bin/pip install --quiet torch==2.13.0
 
-benchmark: .venv/has-test kaldi
-	.venv/bin/python benchmarks/get_egs.py
+# Needs GNU time, 40 GB of disk and half an hour.
+benchmark: .venv/has-benchmark kaldi
+	for name in get_egs tools minibatches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
 
 .kaldi/bin/copy-feats:
 	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml

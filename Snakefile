@@ -1,7 +1,8 @@
 # A Kaldi data directory in, a training-ready egs directory out:
 #
-#   split_lists -> allocate_ranges -> shuffle -> dump_archive (one job each) -> merge_scp
+#   split_lists, allocate_ranges, shuffle -> dump_archive (one job each) -> merge_scp
 #
+# The diagnostic archives and the report have a job each, beside the dumps.
 # Paths in the rules are relative to the egs directory; docs/egs-directory.md lists them.
 import sys
 from pathlib import Path

@@ -42,10 +42,9 @@ def read(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
     return {"first": first - started, "rate": rate, "peak_mb": peak_mb}
 
 
-def measured(reader: str, egs: Path, sweeps: float, rounds: int) -> dict[str, float]:
+def measured(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
     command = [sys.executable, __file__, "--read", reader, str(egs), str(sweeps)]
-    results = [json.loads(subprocess.check_output(command)) for _ in range(rounds)]
-    return {name: median(result[name] for result in results) for name in results[0]}
+    return json.loads(subprocess.check_output(command))
 
 
 def main() -> None:
@@ -58,13 +57,22 @@ def main() -> None:
         return
     measure.prepare("copy-feats")
     dumped, virtual = corpus.egs_dir(), corpus.egs_dir("virtual-egs", "--virtual", "true")
-    for directory in (dumped, corpus.data_dir()):
-        measure.set_cache(directory, warm=True)
-    measured("egsflow", dumped, 0.01, 1)  # Fills the cache of compiled kernels.
-    baseline = measured("baseline", dumped, 1, options.rounds)["rate"]
+    measured("egsflow", dumped, 0.01)  # Fills the cache of compiled kernels.
+    # The readers take turns, so that a slow minute of the machine falls on all of them.
+    readers = [("baseline", dumped), ("egsflow", dumped), ("egsflow", virtual)]
+    rounds = []
+    for _ in range(options.rounds):
+        for directory in (dumped, corpus.data_dir()):
+            measure.set_cache(directory, warm=True)
+        rounds.append([measured(reader, egs, 1) for reader, egs in readers])
+    theirs, *ours = (
+        {name: median(each[name] for each in own) for name in own[0]}
+        for own in zip(*rounds, strict=True)
+    )
+    baseline = theirs["rate"]
     report("Nnet3EgsReader", f"{baseline:,.0f} examples/s")
-    for label, egs in (("archives", dumped), ("virtual egs", virtual)):
-        whole, part = (measured("egsflow", egs, sweeps, options.rounds) for sweeps in (1, 0.25))
+    for label, egs, whole in zip(("archives", "virtual egs"), (dumped, virtual), ours, strict=True):
+        part = measured("egsflow", egs, 0.25)
         report(
             label,
             f"{whole['rate']:,.0f} examples/s, {whole['rate'] / baseline:.1f} x; "

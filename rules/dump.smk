@@ -1,4 +1,4 @@
-BEFORE_DUMPS = ("allocate_ranges", "shuffle", "cache_pipes")
+BEFORE_DUMPS = ("split_lists", "allocate_ranges", "shuffle", "cache_pipes")
 
 
 rule dump_archive:

@@ -20,8 +20,6 @@ rule split_lists:
 
 rule allocate_ranges:
     """Draw the chunks of every archive: temp/ranges.N, pdf2num and plan/*.chunks.npz."""
-    input:
-        WIRING.after("allocate_ranges", "split_lists"),
     output:
         WIRING.receipt("allocate_ranges"),
         touch(WIRING.ticket("allocate_ranges")),
@@ -43,8 +41,6 @@ rule allocate_ranges:
 
 rule shuffle:
     """Fix the order of every archive before a feature is read: plan/*.order.npz."""
-    input:
-        WIRING.after("shuffle", "allocate_ranges"),
     output:
         WIRING.receipt("shuffle"),
         touch(WIRING.ticket("shuffle")),

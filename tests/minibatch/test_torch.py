@@ -17,6 +17,7 @@ pytestmark = [
         not importlib.util.find_spec("torch"), reason="PyTorch is absent; `make torch` installs it"
     ),
     pytest.mark.filterwarnings("ignore:This DataLoader will create"),
+    pytest.mark.filterwarnings("ignore:Length of IterableDataset"),
 ]
 
 

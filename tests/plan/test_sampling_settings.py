@@ -256,3 +256,27 @@ def test_a_filtered_utterance_comes_back_when_its_features_grow(data, features):
     for frames, is_used in ((9, False), (50, True)):
         kaldiio.save_mat("own.mat", features["s0-u0"][:1].repeat(frames, 0))
         assert ("s0-u0" in read_table(build(min_frames_per_utt=10) / "temp/utt2int")) == is_used
+
+
+def test_a_person_is_held_out_once_and_wholly():
+    uniq = {f"s{n}-r{take}": f"s{n}-r{take}" for n in range(8) for take in range(6)}
+    for prefix, takes in (("a", (0, 1)), ("z", (2, 3))):
+        uniq |= {f"{prefix}s{n}-r{take}": f"s{n}-r{take}" for n in range(8) for take in takes}
+    write_table(write_tables_only("data", dict.fromkeys(uniq, 50)) / "utt2uniq", uniq)
+    for seed in range(10):
+        _, corpus = plan_for(num_heldout_speakers=4, seed=seed)
+        held_out = set(corpus.held_out.speakers)
+        assert len(held_out) == 4
+        assert held_out | {name[-2:] for name in corpus.speakers} == {b"s%d" % n for n in range(8)}
+        assert len(corpus.speakers) == 12
+
+
+def test_a_copy_of_a_copy_stays_with_the_original():
+    uniq = {}
+    for name in (f"s{n}-r{take}" for n in range(4) for take in range(4)):
+        uniq |= {name: name, f"{name}-echo": name, f"{name}-echo-noise": f"{name}-echo"}
+    write_table(write_tables_only("data", dict.fromkeys(uniq, 50)) / "utt2uniq", uniq)
+    for seed in range(10):
+        assert set(
+            Counter(key[:5] for key in ids_of(plan_for(seed=seed)[1], "valid")).values()
+        ) == {3}

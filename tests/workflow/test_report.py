@@ -71,7 +71,7 @@ def test_it_stays_small_with_ten_thousand_speakers():
     )
     page = build(virtual=True, num_archives=3, frames_per_iter=10**6) / "report.html"
     assert page.stat().st_size < 2e6
-    assert "The first 1,000 of" in page.read_text()
+    assert "These are 1,000 of" in page.read_text()
 
 
 def test_a_deleted_report_comes_back_alone(data):
@@ -79,3 +79,10 @@ def test_a_deleted_report_comes_back_alone(data):
     Path("egs/report.html").unlink()
     assert ark_identities(build()) == before
     assert Path("egs/report.html").exists()
+
+
+def test_it_counts_speakers_not_labels_and_names_those_never_drawn(data):
+    write_table("map", {f"s{number}": number for number in range(50)})
+    page = (build(label_map="map", num_archives=1, frames_per_iter=1) / "report.html").read_text()
+    assert "<b>6</b>speakers" in page
+    assert page.count("no example of it was drawn") == 5

@@ -93,9 +93,9 @@ def test_a_kill_in_each_rule_loses_nothing(data, command):
         "valid_egs.1.scp",
         "manifest.json",
     ):
-        if file == "valid_egs.1.scp":  # Its job may have ended while the last one stood still.
-            Path("egs", file).unlink(missing_ok=True)
-            kept.pop("valid_egs.1.ark", None)
+        # Its job may have ended while another stood still in the round before.
+        Path(f"egs/{file}").unlink(missing_ok=True)
+        kept.pop(file.replace(".scp", ".ark"), None)
         with halted(command(), at=file):
             pass
         assert not [name for name in READY if Path("egs", name).exists()]

@@ -6,17 +6,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.archives.info import read_archive_count, read_info
 from egsflow.archives.manifest import read_manifest
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import nnet3
-from egsflow.kaldi.locations import split_entry
 from egsflow.kaldi.scanner import ArchiveScanner
 from egsflow.kaldi.streams import open_for_reading
 from egsflow.kaldi.table_reader import blaming
 from egsflow.kaldi.text_tables import table_columns
 from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
-from egsflow.plan.lists import read_archive_count, read_info
 from egsflow.plan.sources import file_stamp
 from egsflow.wording import as_text
 
@@ -83,13 +82,16 @@ class ArchiveSetView:
         scp = self.path(place, "scp")
         with open_for_reading(scp) as stream:
             keys, entries = table_columns(stream, str(scp))
-        offsets = [split_entry(entry)[1] for entry in entries]
+        try:
+            offsets = np.array([int(entry.rpartition(b":")[2]) for entry in entries], np.int64)
+        except (ValueError, OverflowError):
+            raise EgsflowError(f"{scp} has an entry that is not archive:offset") from None
         if len(keys) != self.counts[place]:
             raise EgsflowError(
                 f"{scp} lists {len(keys):,} examples, not {self.counts[place]:,}; "
                 "run `egsflow verify`"
             )
-        return ScriptIndex(keys, np.array(offsets, np.int64))
+        return ScriptIndex(keys, offsets)
 
     def label_counts(self) -> NDArray[np.int64]:
         """Without a manifest, from the keys: Kaldi's pdf2num counts examples that it dropped."""

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
+from egsflow.archives.info import read_archive_count, read_info
 from egsflow.errors import EgsflowError
 from egsflow.kaldi import nnet3
 from egsflow.kaldi.locations import parse_location
@@ -17,7 +18,6 @@ from egsflow.kaldi.table_reader import blaming
 from egsflow.kaldi.text_tables import table_entries
 from egsflow.kaldi.xvector import chunk_parts
 from egsflow.plan import layout
-from egsflow.plan.lists import read_archive_count, read_info
 from egsflow.wording import as_text
 
 

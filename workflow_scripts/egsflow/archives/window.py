@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi import compression
-from egsflow.kaldi.compression import CompressedMatrix
-from egsflow.kaldi.matrices import Matrix, matrix_bytes
+from egsflow.kaldi.matrices import matrix_bytes
 from egsflow.kaldi.xvector import ChunkCoding, RecordFrame
 from egsflow.plan.chunks import Chunks
 from egsflow.plan.utterances import UtteranceReader
+
+# Few enough that their utterances stay in the processor's cache.
+_AT_ONCE = 32
 
 
 class WindowFiller:
@@ -21,30 +22,21 @@ class WindowFiller:
     def fill(self, buffer: memoryview, chunks: Chunks, keys: list[bytes]) -> None:
         places = self._write_frames(buffer, chunks, keys)
         utterances, length = chunks.utterances, chunks.length
-        # In file order, so that reads go forward and each utterance is read once.
+        # In file order, so that reads go forward.
         order = np.lexsort(
             (chunks.rows, utterances.offsets[chunks.rows], utterances.source_numbers[chunks.rows])
         )
-        # codes[place] is the (columns, rows) block of a CM matrix whose codes start at `place`.
-        block = self._dim * length
-        codes = np.ndarray(
-            (max(len(buffer) - block + 1, 0), self._dim, length),
-            np.uint8,
-            buffer,
-            0,
-            (1, length, 1),
-        )
-        columns = (
-            chunks.rows[order].tolist(),
-            chunks.starts[order].tolist(),
-            places[order].tolist(),
-        )
-        for row, start, place in zip(*columns, strict=True):
-            try:
-                matrix, first = self._reader.open_chunk(row, self._dim, start, length)
-                self._write_matrix(buffer, codes, place, matrix, first)
-            except EgsflowError as error:
-                raise self._reader.blame(row, error) from None
+        target = np.frombuffer(buffer, np.uint8)
+        for first in range(0, len(order), _AT_ONCE):
+            group, stretches = order[first : first + _AT_ONCE], None
+            if self._coding.slices_cm(length):
+                stretches = self._reader.read_stretches(
+                    chunks.rows[group], chunks.starts[group], (length, self._dim)
+                )
+            if stretches:
+                stretches.crop_into(target, places[group])
+            else:
+                self._write_one_by_one(buffer, chunks[group], places[group])
 
     def _write_frames(
         self, buffer: memoryview, chunks: Chunks, keys: list[bytes]
@@ -59,15 +51,14 @@ class WindowFiller:
             places.append(place)
         return np.array(places)
 
-    def _write_matrix(
-        self, buffer: memoryview, codes: np.ndarray, place: int, matrix: Matrix, first: int
+    def _write_one_by_one(
+        self, buffer: memoryview, chunks: Chunks, places: NDArray[np.int64]
     ) -> None:
-        length = codes.shape[2]
-        if isinstance(matrix, CompressedMatrix) and self._coding.slices(matrix, length):
-            head = compression.header_bytes(matrix, length)
-            head += matrix.data[: compression.PERCENTILE_BYTES * self._dim]
-            buffer[place : place + len(head)] = head
-            codes[place + len(head)] = compression.column_codes(matrix)[:, first : first + length]
-        else:
-            chunk = self._coding.cut(matrix, first, length)
+        columns = chunks.rows.tolist(), chunks.starts.tolist(), places.tolist()
+        for row, start, place in zip(*columns, strict=True):
+            try:
+                matrix, first = self._reader.open_chunk(row, self._dim, start, chunks.length)
+                chunk = self._coding.cut(matrix, first, chunks.length)
+            except EgsflowError as error:
+                raise self._reader.blame(row, error) from None
             buffer[place : place + self._frame.matrix_size] = matrix_bytes(chunk)

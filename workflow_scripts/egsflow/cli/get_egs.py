@@ -1,5 +1,7 @@
 """`egsflow get-egs`."""
 
+import atexit
+import os
 from typing import Any
 
 import click
@@ -61,4 +63,7 @@ def command(
     """
     values = {name: value for path in config for name, value in read_config_file(path).items()}
     values |= {name: value for name, value in flags.items() if value is not None}
-    raise SystemExit(run_workflow({"data": data, "egs_dir": egs_dir, **values}, dry_run, profile))
+    status = run_workflow({"data": data, "egs_dir": egs_dir, **values}, dry_run, profile)
+    # An ordinary exit would wait up to a second for an idle thread of Snakemake's.
+    atexit._run_exitfuncs()
+    os._exit(status)

@@ -85,25 +85,57 @@ def decode_rows(matrix: CompressedMatrix, first: int, out: NDArray[np.float32]) 
         out += np.float32(matrix.minimum)
 
 
-def decode_each(
-    store: bytes, offsets: ArrayLike, rows: ArrayLike, firsts: ArrayLike, out: NDArray[np.float32]
-) -> bool:
-    """Decode from the CM matrices at `offsets`, of `rows` rows, the stretches that `firsts` start.
+@dataclass
+class Stretches:
+    """Equally long runs of rows of many CM matrices, for work on all at once."""
 
-    False, with nothing decoded, unless all are just such matrices, and finite.
-    """
-    data, size = np.frombuffer(store, np.uint8), CM_START.itemsize
-    places = np.stack(np.broadcast_arrays(offsets, rows, firsts), 1, dtype=np.int64)
-    found = data[places[:, :1] + np.arange(size)].view(CM_START)[:, 0]
-    is_right = (
-        (found["token"] == b"CM ") & (found["rows"] == rows) & (found["columns"] == out.shape[2])
-    )
-    is_right &= places[:, 2] + out.shape[1] <= found["rows"]
-    if not (is_right & (np.abs(found["scale"]) < LARGEST_VALUE / 2).all(1)).all():
-        return False
-    places[:, 0] += size
-    load_kernels().decode_each(data, places, found["scale"].copy(), out)
-    return True
+    data: NDArray[np.uint8]
+    places: NDArray[np.int64]
+    """Each one's offset of the matrix's data, the matrix's rows, and the first row wanted."""
+    starts: np.ndarray
+    """Each matrix's `CM_START`."""
+    shape: tuple[int, int]
+
+    @staticmethod
+    def find(
+        store: bytes, offsets: ArrayLike, rows: ArrayLike, firsts: ArrayLike, shape: tuple[int, int]
+    ) -> "Stretches | None":
+        """None unless finite CM matrices of those sizes stand at `offsets`, and hold the runs."""
+        data, (length, columns) = np.frombuffer(store, np.uint8), shape
+        places = np.stack(np.broadcast_arrays(offsets, rows, firsts), 1, dtype=np.int64)
+        offset, size, first = places.T
+        starts = runs_of(data, CM_START.itemsize)[offset].view(CM_START)[:, 0]
+        offset += CM_START.itemsize
+        is_right = (
+            (starts["token"] == b"CM ") & (starts["rows"] == size) & (starts["columns"] == columns)
+        )
+        is_right &= (np.abs(starts["scale"]) < LARGEST_VALUE / 2).all(1)
+        # The kernel does not check its indexes.
+        is_right &= (first >= 0) & (first + length <= size)
+        is_right &= offset + columns * (PERCENTILE_BYTES + size) <= len(data)
+        return Stretches(data, places, starts, shape) if is_right.all() else None
+
+    def decode(self) -> NDArray[np.float32]:
+        values = np.empty((len(self.places), *self.shape), np.float32)
+        load_kernels().decode_each(self.data, self.places, self.starts["scale"].copy(), values)
+        return values
+
+    def crop_into(self, buffer: NDArray[np.uint8], targets: NDArray[np.int64]) -> None:
+        """Write the binary form of `crop` of each at its target."""
+        (length, columns), (offset, size, first) = self.shape, self.places.T
+        starts, percentiles = self.starts.copy(), PERCENTILE_BYTES * columns
+        starts["rows"] = length
+        runs_of(buffer, CM_START.itemsize)[targets] = starts.view(np.uint8).reshape(len(starts), -1)
+        targets = targets + CM_START.itemsize
+        runs_of(buffer, percentiles)[targets] = runs_of(self.data, percentiles)[offset]
+        sources = (offset + percentiles + first)[:, None] + size[:, None] * np.arange(columns)
+        codes = runs_of(self.data, length)[sources].reshape(len(starts), -1)
+        runs_of(buffer, columns * length)[targets + percentiles] = codes
+
+
+def runs_of(data: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
+    """A view whose row N is the `size` bytes from N on."""
+    return np.ndarray((len(data) - size + 1, size), np.uint8, data.data, 0, (1, 1))
 
 
 def crop(matrix: CompressedMatrix, rows: range, columns: range) -> CompressedMatrix:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.kaldi import compression, numpy_entries
+from egsflow.kaldi.compression import Stretches
 from egsflow.kaldi.locations import WHOLE, Location, is_pipe, window_ranges
 from egsflow.kaldi.matrices import (
     MAX_HEADER_BYTES,
@@ -100,24 +101,26 @@ class FeatureFiles(OpenFiles):
         check_finite(matrix)
         return matrix
 
-    def decode_chunks(
+    def read_stretches(
         self,
         paths: list[str],
         offsets: list[int],
         rows: NDArray[np.int32],
         starts: NDArray[np.int32],
-        out: NDArray[np.float32],
-    ) -> bool:
-        """A short cut for whole CM matrices with just that many rows. False if any is not one."""
+        shape: tuple[int, int],
+    ) -> Stretches | None:
+        """A short cut for whole CM matrices with just that many rows. None if any is not one."""
         start_size = len(BINARY_MARK) + compression.CM_START.itemsize
-        sizes = start_size + out.shape[2] * (compression.PERCENTILE_BYTES + rows.astype(np.int64))
+        sizes = start_size + shape[1] * (compression.PERCENTILE_BYTES + rows.astype(np.int64))
         if sizes.max() > _MAX_WHOLE_READ:
-            return False
-        store = b"".join(map(self.read_up_to, paths, offsets, sizes.tolist()))
+            return None
+        entries = list(map(self.read_up_to, paths, offsets, sizes.tolist()))
+        if list(map(len, entries)) != sizes.tolist() or {each[:2] for each in entries} != {
+            BINARY_MARK
+        }:
+            return None
         matrices = np.cumsum(sizes) - sizes + len(BINARY_MARK)
-        return len(store) == sizes.sum() and compression.decode_each(
-            store, matrices, rows, starts, out
-        )
+        return Stretches.find(b"".join(entries), matrices, rows, starts, shape)
 
     def read_matrix(self, location: Location) -> Matrix:
         matrix = self.open_matrix(location)

@@ -6,6 +6,7 @@ truncated file would kill the process.
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Self, TypeVar
 
 from egsflow.errors import EgsflowError
@@ -26,6 +27,10 @@ def next_attempt_size(have: int, needed: int) -> int:
             f"a record claims {needed:,} bytes or more; the limit is {MAX_RECORD_BYTES >> 20} MiB"
         )
     return min(max(needed + 256, 2 * have), MAX_RECORD_BYTES)
+
+
+def _unreadable(path: str, error: OSError) -> EgsflowError:
+    return EgsflowError(f"cannot read {path}: {error.strerror}")
 
 
 class OpenFiles:
@@ -55,18 +60,21 @@ class OpenFiles:
             try:
                 self._descriptors[path] = os.open(path, os.O_RDONLY)
             except OSError as error:
-                raise EgsflowError(f"cannot read {path}: {error.strerror}") from None
+                raise _unreadable(path, error) from None
         return self._descriptors[path]
 
     def read_up_to(self, path: str, offset: int, size: int) -> bytes:
         try:
             return os.pread(self.descriptor(path), size, offset)
         except OSError as error:
-            raise EgsflowError(f"cannot read {path}: {error.strerror}") from None
+            raise _unreadable(path, error) from None
 
     def read_each(self, path: str, offsets: list[int], size: int) -> bytes:
         """Up to `size` bytes from each offset, joined."""
-        return b"".join([self.read_up_to(path, offset, size) for offset in offsets])
+        try:
+            return b"".join(map(partial(os.pread, self.descriptor(path), size), offsets))
+        except OSError as error:
+            raise _unreadable(path, error) from None
 
     def read_exactly(self, path: str, offset: int, size: int) -> bytes:
         data = self.read_up_to(path, offset, size)

@@ -15,11 +15,12 @@ _NOT_WHITE_SPACE = bytes(set(range(256)) - set(b" \t\n\r\v\f"))
 def _blocks(stream: BinaryIO, name: str) -> Iterator[bytes]:
     """Whole lines, without byte-order marks."""
     while block := stream.read(_BLOCK_BYTES):
+        if b"\0" not in block:  # Something binary may have no line end for gigabytes.
+            block += stream.readline()
         if b"\0" in block:
             raise EgsflowError(
                 f"{name} holds NUL bytes, so it is binary or UTF-16; it must be UTF-8 text"
             )
-        block += stream.readline()
         yield block if block.isascii() else block.replace(codecs.BOM_UTF8, b"")
 
 

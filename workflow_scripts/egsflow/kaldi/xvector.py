@@ -108,7 +108,7 @@ class RecordFrame:
         record = b" " + writer.value()
         self.head, matrix, tail = record.partition(matrix_bytes(blank))
         self._before_label, _, self._after_label = tail.rpartition(b"MARK")
-        self._header = header
+        self._header, self._num_labels = header, num_labels
         self.matrix_size = len(matrix)
         self.size = len(record)
         reader = BinaryReader(record, 1 + len(BINARY_MARK))
@@ -133,13 +133,12 @@ class RecordFrame:
         end = len(self.head) + self.matrix_size
         label = end + len(self._before_label)
         labels = stack[:, label : label + INT32.size].copy().view("<i4")[:, 0].astype(np.int64)
-        features = np.empty((len(stack), header.rows, header.columns), np.float32)
+        if not 0 <= labels.min() <= labels.max() < self._num_labels:
+            return None
+        shape = (header.rows, header.columns)
         if header.form == compression.BY_COLUMN:
             offsets = np.arange(len(self.head), len(records), self.size)
-            is_sound = compression.decode_each(records, offsets, header.rows, 0, features)
-        else:
-            features.reshape(len(stack), -1).view(np.uint8)[:] = stack[
-                :, end - header.data_size() : end
-            ]
-            is_sound = bool(np.isfinite(features).all())
-        return (features, labels) if is_sound else None
+            stretches = compression.Stretches.find(records, offsets, header.rows, 0, shape)
+            return (stretches.decode(), labels) if stretches else None
+        features = stack[:, end - header.data_size() : end].copy().view("<f4").reshape(-1, *shape)
+        return (features, labels) if np.isfinite(features).all() else None

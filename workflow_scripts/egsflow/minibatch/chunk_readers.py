@@ -81,25 +81,23 @@ class PlannedChunks:
         self._chunks, self._dim = chunks, plan.feat_dim
         self._coding = ChunkCoding(plan.settings.compress, plan.settings.requantize)
         self._reader = UtteranceReader(chunks.utterances, egs_dir / layout.PIPE_CACHE, files)
-        self._tries_short_cut = not self._coding.compress or self._coding.slices_cm(chunks.length)
 
     def read(self, places: Places) -> ChunkBatch:
-        chunks = self._chunks[places]
-        features = np.empty((len(chunks), chunks.length, self._dim), np.float32)
+        chunks, stretches = self._chunks[places], None
         try:
-            # Features that miss the short cut once are likely to miss it always.
-            self._tries_short_cut = self._tries_short_cut and self._reader.decode_chunks(
-                chunks.rows, chunks.starts, features
-            )
-            if not self._tries_short_cut:
-                self._decode_each(chunks, features)
+            if not self._coding.compress or self._coding.slices_cm(chunks.length):
+                stretches = self._reader.read_stretches(
+                    chunks.rows, chunks.starts, (chunks.length, self._dim)
+                )
+            features = stretches.decode() if stretches else self._read_one_by_one(chunks)
         finally:
             # After the reads, so that a change during them counts too, and explains their error.
             chunks.utterances.require_unchanged(chunks.rows)
         return ChunkBatch(chunks.keys(), features, chunks.labels.astype(np.int64))
 
-    def _decode_each(self, chunks: Chunks, features: NDArray[np.float32]) -> None:
+    def _read_one_by_one(self, chunks: Chunks) -> NDArray[np.float32]:
         coding, length = self._coding, chunks.length
+        features = np.empty((len(chunks), length, self._dim), np.float32)
         for row, start, out in zip(
             chunks.rows.tolist(), chunks.starts.tolist(), features, strict=True
         ):
@@ -110,3 +108,4 @@ class PlannedChunks:
             except EgsflowError as error:
                 raise self._reader.blame(row, error) from None
             copy_rows(matrix, first, out)
+        return features

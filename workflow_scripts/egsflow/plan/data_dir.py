@@ -68,9 +68,26 @@ def read_data_dir(data_dir: Path, launch_dir: str) -> DataDir:
     if "spk2utt" in paths:
         _check_spk2utt(paths["spk2utt"], utterances, speakers)
     recordings = (
-        string_array(single_words(matching_table("utt2uniq"))) if "utt2uniq" in paths else None
+        _originals(ids, single_words(matching_table("utt2uniq"))) if "utt2uniq" in paths else None
     )
     return DataDir(utterances, speakers, recordings, has_lengths="utt2num_frames" in paths)
+
+
+def _originals(ids: list[bytes], uniqs: list[bytes]) -> Strings:
+    """A copy of a copy may name the copy that it was made from."""
+    named = set(uniqs)
+    parents = {
+        key: uniq for key, uniq in zip(ids, uniqs, strict=True) if key in named and key != uniq
+    }
+
+    def original(name: bytes) -> bytes:
+        trail: list[bytes] = []
+        while name in parents and name not in trail:
+            trail.append(name)
+            name = parents[name]
+        return min(trail[trail.index(name) :]) if name in trail else name
+
+    return string_array(list(map(original, uniqs)) if parents else uniqs)
 
 
 def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:

@@ -13,9 +13,10 @@ from egsflow.plan.utterances import Utterances
 from egsflow.randomness import Purpose, RandomStream
 
 TRIALS_OF_EACH_KIND = 20_000
-# Among more utterances than this, pairs are drawn; listing them all would take too long.
-_MOST_TO_LIST = 300
+# Of more pairs than this, some are drawn; listing them all would take too long.
+_MOST_TO_LIST = 20_000
 
+Rows = NDArray[np.int64]
 Pairs = NDArray[np.int64]
 
 
@@ -81,21 +82,24 @@ def _trials(held_out: HeldOut, own_rows: list[NDArray[np.int64]], random: Random
     labels = held_out.utterances.labels
     recordings = factorize(held_out.recordings or held_out.utterances.ids.tolist())[1]
 
-    def pairs_among(rows: NDArray[np.int64], same_speaker: bool, most: int) -> Pairs:
-        if len(rows) <= _MOST_TO_LIST:
-            pairs = rows[np.column_stack(np.triu_indices(len(rows), 1))]
+    def pairs_of(rows: Rows, partners: Rows, most: int) -> Pairs:
+        if len(rows) * len(partners) <= _MOST_TO_LIST:
+            pairs = np.stack(np.meshgrid(rows, partners), -1).reshape(-1, 2)
         else:
-            drawn = np.sort(rows[random.below(len(rows), 8 * most + 1000)].reshape(-1, 2))
-            pairs = np.unique(drawn, axis=0)
-        one, other = pairs.T
-        pairs = pairs[
-            (recordings[one] != recordings[other])
-            & ((labels[one] == labels[other]) == same_speaker)
-        ]
-        return np.asarray(pairs[random.permutation(len(pairs))[:most]])
+            drawn = [each[random.below(len(each), 4 * most + 1000)] for each in (rows, partners)]
+            pairs = np.column_stack(drawn)
+        pairs = np.sort(pairs[recordings[pairs[:, 0]] != recordings[pairs[:, 1]]])
+        return some(pairs, most)
+
+    def some(pairs: Pairs, most: int) -> Pairs:
+        codes = np.unique(pairs[:, 0] * len(labels) + pairs[:, 1])
+        return np.column_stack(np.divmod(codes[random.permutation(len(codes))[:most]], len(labels)))
 
     quota = -(-TRIALS_OF_EACH_KIND // len(own_rows))
-    targets = np.concatenate([pairs_among(rows, True, quota) for rows in own_rows])
-    nontargets = pairs_among(np.arange(len(labels)), False, min(len(targets), TRIALS_OF_EACH_KIND))
-    targets = targets[random.permutation(len(targets))[: len(nontargets)]]
+    targets = np.concatenate([pairs_of(rows, rows, quota) for rows in own_rows])
+    across = [
+        pairs_of(rows, np.flatnonzero(labels != labels[rows[0]]), 2 * quota) for rows in own_rows
+    ]
+    nontargets = some(np.concatenate(across), min(len(targets), TRIALS_OF_EACH_KIND))
+    targets = some(targets, len(nontargets))
     return np.asarray(np.unique(np.concatenate([targets, nontargets]), axis=0))

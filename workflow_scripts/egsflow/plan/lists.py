@@ -5,14 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.errors import EgsflowError
 from egsflow.files import atomic_write, write_bytes
 from egsflow.plan import layout
 from egsflow.plan.allocation import Pool
 from egsflow.plan.corpus import Corpus, load_corpus
 from egsflow.plan.heldout import heldout_tables
 from egsflow.plan.model import Plan
-from egsflow.plan.settings import MAX_ARCHIVES
 
 _SUFFIXES = ["", *(f".{name}" for name in layout.SETS)]
 
@@ -27,25 +25,6 @@ def info_values(plan: Plan) -> dict[str, int]:
         "info/num_frames": plan.num_train_frames,
         "info/num_diagnostic_archives": plan.settings.num_diagnostic_archives,
     }
-
-
-def read_info(egs_dir: Path, name: str) -> int:
-    path = egs_dir / "info" / name
-    if not path.is_file():
-        raise EgsflowError(f"{path} is missing, so {egs_dir} is not a finished egs directory")
-    text = path.read_bytes().strip()
-    if not text.isdigit() or len(text) > 18:
-        raise EgsflowError(f"{path} does not hold a whole number")
-    return int(text)
-
-
-def read_archive_count(egs_dir: Path, archive_set: layout.ArchiveSet) -> int:
-    count = read_info(egs_dir, archive_set.count_file)
-    if not 1 <= count <= MAX_ARCHIVES:
-        raise EgsflowError(
-            f"{egs_dir}/info/{archive_set.count_file} is not from 1 to {MAX_ARCHIVES:,}"
-        )
-    return count
 
 
 def list_files(plan: Plan) -> list[str]:

@@ -71,6 +71,8 @@ class Plan:
     corpus_digest: str
     feat_dim: int
     num_labels: int
+    num_speakers: int
+    """Fewer than the labels, if a label map has others too."""
     num_utterances: int
     num_train_frames: int
     num_pipes: int

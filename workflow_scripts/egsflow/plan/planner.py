@@ -83,6 +83,7 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
         corpus_digest=corpus.digest(),
         feat_dim=feat_dim,
         num_labels=len(corpus.speakers),
+        num_speakers=int(np.count_nonzero(np.bincount(utterances.labels))),
         num_utterances=len(utterances),
         num_train_frames=train_frames,
         num_pipes=sum(map(is_pipe, utterances.sources)),

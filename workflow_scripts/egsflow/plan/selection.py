@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
+from egsflow.plan.arrays import factorize
 from egsflow.plan.data_dir import DataDir
 from egsflow.plan.heldout import HeldOut
 from egsflow.plan.settings import Settings
@@ -17,6 +18,7 @@ from egsflow.randomness import Purpose
 from egsflow.wording import counted, first_few
 
 Mask = NDArray[np.bool_]
+Numbers = NDArray[np.integer]
 
 
 @dataclass
@@ -90,19 +92,23 @@ class Selector:
 
     def _hold_out(self, label_map: dict[bytes, int] | None) -> HeldOut:
         data, wanted = self._data, self._settings.num_heldout_speakers
-        names = data.utterances.ids if data.recordings is None else data.recordings
-        recordings = hash_ranks(names.tolist(), 0, Purpose.TRIALS)
-        chosen = self._choose_speakers(recordings, label_map or {})
+        ids = data.utterances.ids
+        recordings = (
+            np.arange(len(ids))
+            if data.recordings is None
+            else factorize(data.recordings.tolist())[1]
+        )
+        people = _people(self._labels, recordings)
+        chosen = self._choose_speakers(recordings, people, label_map or {})
         rows = np.flatnonzero(np.isin(self._labels, chosen) & self._is_kept)
         self._is_kept[rows] = False
         self._notes.append(
             f"num_heldout_speakers {wanted} puts {counted(len(rows), 'utterance')} in heldout/"
         )
-        # Speed perturbation gives the copies of a recording new speaker ids.
-        is_copy = np.isin(recordings, recordings[np.isin(self._labels, chosen)]) & self._is_kept
+        is_copy = np.isin(people, people[chosen])[self._labels] & self._is_kept
         if is_copy.any() or not self._is_kept.any():
             self._remove(
-                is_copy, "num_heldout_speakers", wanted, " (copies of theirs under other ids)"
+                is_copy, "num_heldout_speakers", wanted, " (the same people under other ids)"
             )
         utterances = data.utterances.take(rows)
         utterances.labels = np.searchsorted(chosen, utterances.labels).astype(np.int32)
@@ -110,14 +116,23 @@ class Selector:
         return HeldOut(utterances, [data.speakers[label] for label in chosen], own_recordings)
 
     def _choose_speakers(
-        self, recordings: NDArray[np.uint64], label_map: dict[bytes, int]
+        self, recordings: Numbers, people: Numbers, label_map: dict[bytes, int]
     ) -> NDArray[np.int64]:
         """By a seeded hash of the id, among those with two recordings for a target trial."""
-        speakers, wanted = self._data.speakers, self._settings.num_heldout_speakers
-        labels, recordings = self._labels[self._is_kept], recordings[self._is_kept]
-        any_one = np.zeros(len(speakers), np.uint64)
+        data, wanted = self._data, self._settings.num_heldout_speakers
+        speakers, labels, recordings = (
+            data.speakers,
+            self._labels[self._is_kept],
+            recordings[self._is_kept],
+        )
+        any_one = np.zeros(len(speakers), np.int64)
         any_one[labels] = recordings
         eligible = np.unique(labels[recordings != any_one[labels]])
+        if data.recordings is not None:
+            # One id stands for each person: if it can be, the one with the original recordings.
+            originals = self._labels[data.recordings == data.utterances.ids]
+            eligible = eligible[np.argsort(~np.isin(eligible, originals), kind="stable")]
+            eligible = eligible[np.unique(people[eligible], return_index=True)[1]]
         if len(eligible) < wanted:
             raise EgsflowError(
                 f"num_heldout_speakers is {wanted}, but only {len(eligible):,} have the two "
@@ -144,6 +159,19 @@ class Selector:
             f"{len(label_map) - len(speakers):,} of them without utterances"
         )
         return [label_map[speaker] for speaker in speakers]
+
+
+def _people(labels: Numbers, recordings: Numbers) -> Numbers:
+    """For each speaker id, the first of those linked to it by shared recordings.
+
+    Speed perturbation gives a person's copies new speaker ids.
+    """
+    people, linked = np.empty(0, np.int64), np.arange(labels.max() + 1)
+    while not np.array_equal(people, linked):
+        people, owners = linked.copy(), np.full(recordings.max() + 1, len(linked))
+        np.minimum.at(owners, recordings, people[labels])
+        np.minimum.at(linked, labels, owners[recordings])
+    return people
 
 
 def _read_label_map(path: Path) -> dict[bytes, int]:

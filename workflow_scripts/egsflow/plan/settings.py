@@ -27,7 +27,7 @@ class Settings:
     min_frames_per_chunk: int = _setting(50, "Shortest chunk.", ge=2, le=MAX_CHUNK_FRAMES)
     max_frames_per_chunk: int = _setting(300, "Longest chunk.", ge=2, le=MAX_CHUNK_FRAMES)
     frames_per_iter: int = _setting(10_000_000, "Target frames per training archive.", ge=1)
-    num_repeats: int = _setting(1, "Most examples of one speaker in an archive.", ge=1)
+    num_repeats: int = _setting(1, "Examples per speaker in a full archive.", ge=1)
     num_heldout_utts: int = _setting(100, "Utterances held out for validation.", ge=1)
     num_diagnostic_archives: int = _setting(3, "Archives per diagnostic set.", ge=1, le=1000)
     frames_per_iter_diagnostic: int = _setting(100_000, "Target frames in each of those.", ge=1)

@@ -16,7 +16,7 @@ _SAMPLE_SIZE = 1000
 # Measured: the headers of the array bundles, and an archive's lines in the JSON files.
 _FIXED_BYTES_PER_ARCHIVE = 4000
 _FIXED_BYTES = 9000
-_REPORT_BYTES = 72_000
+_REPORT_BYTES, _MOST_REPORT_ROW_BYTES = 72_000, 50_000
 _UTTERANCE_COLUMN_BYTES = 21
 
 
@@ -72,7 +72,11 @@ def table_bytes(
     total += (len(utterances) + set_rows) * (2 * id_bytes + frame_digits + label_digits + 4)
     total += len(utterances.sources) * stored_source
     total += 2 * sum(map(len, corpus.speakers)) + len(corpus.speakers) * (label_digits + 10)
-    total += 2 * len(corpus.removed) + _REPORT_BYTES + 50 * min(len(corpus.speakers), _SAMPLE_SIZE)
+    total += (
+        2 * len(corpus.removed)
+        + _REPORT_BYTES
+        + min(50 * len(corpus.speakers), _MOST_REPORT_ROW_BYTES)
+    )
     if corpus.held_out:
         held_out = len(corpus.held_out.utterances)
         trials = min(

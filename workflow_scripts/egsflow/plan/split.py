@@ -28,7 +28,7 @@ def diagnostic_lengths(settings: Settings) -> list[int]:
 
 
 def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint64]:
-    """A random rank that depends on the id alone, so a grown corpus keeps its held-out set."""
+    """A random rank that depends on the id alone, so that an added id displaces at most one."""
     hash_seed = int(RandomStream(seed, purpose).raw(1)[0])
     return np.fromiter(map(xxhash.xxh3_64_intdigest, ids, repeat(hash_seed)), np.uint64, len(ids))
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.compression import Stretches
 from egsflow.kaldi.features import FeatureFiles, PagedMatrix
 from egsflow.kaldi.locations import WHOLE, Location, is_pipe
 from egsflow.kaldi.matrices import Matrix
@@ -103,6 +104,7 @@ class UtteranceReader:
         self.utterances = utterances
         self._paths = utterances.paths(pipe_cache)
         self._files = files
+        self._suits_stretches = not len(utterances.windows)
         self._open_row = -1
         self._open_matrix: Matrix | PagedMatrix
         self.moved_chunks = 0
@@ -160,14 +162,16 @@ class UtteranceReader:
             (matrix.load(first, length), 0) if isinstance(matrix, PagedMatrix) else (matrix, first)
         )
 
-    def decode_chunks(
-        self, rows: NDArray[np.int32], starts: NDArray[np.int32], out: NDArray[np.float32]
-    ) -> bool:
-        """The stored values of many chunks at once. After False, `open_chunk` has to do each."""
-        table = self.utterances
-        paths = [self._paths[number] for number in table.source_numbers[rows].tolist()]
-        with suppress(EgsflowError):  # `open_chunk` will meet it again, and name the utterance.
-            return not len(table.windows) and self._files.decode_chunks(
-                paths, table.offsets[rows].tolist(), table.frames[rows], starts, out
-            )
-        return False
+    def read_stretches(
+        self, rows: NDArray[np.int32], starts: NDArray[np.int32], shape: tuple[int, int]
+    ) -> Stretches | None:
+        """Many chunks at once. After None, `open_chunk` has to do each, and will name any fault."""
+        table, stretches = self.utterances, None
+        if self._suits_stretches:
+            paths = [self._paths[number] for number in table.source_numbers[rows].tolist()]
+            offsets, frames = table.offsets[rows].tolist(), table.frames[rows]
+            with suppress(EgsflowError):
+                stretches = self._files.read_stretches(paths, offsets, frames, starts, shape)
+        # Features that miss the short cut once are likely to miss it always.
+        self._suits_stretches = stretches is not None
+        return stretches

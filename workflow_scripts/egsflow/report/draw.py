@@ -20,12 +20,22 @@ _SPEAKERS_NAMED = 3
 
 
 def draw_report(plan: Plan, egs_dir: Path) -> None:
-    corpus = load_arrays(egs_dir / layout.CORPUS, ["frames", "speakers", layout.TRAIN.name])
+    corpus = load_arrays(
+        egs_dir / layout.CORPUS, ["frames", "labels", "speakers", layout.TRAIN.name]
+    )
     frames, train_rows = corpus["frames"], corpus[layout.TRAIN.name]
     examples = np.array((egs_dir / layout.TRAIN.pdf2num).read_bytes().split(), np.int64)
-    speakers, order = unpack_strings(corpus["speakers"]), np.argsort(examples, kind="stable")
+    speakers, present = (
+        unpack_strings(corpus["speakers"]),
+        np.flatnonzero(np.bincount(corpus["labels"])),
+    )
+    order = present[np.argsort(examples[present], kind="stable")]
     curve = coverage_curve(plan, frames, len(train_rows), egs_dir)
-    left_out = list(_left_out(plan, egs_dir))
+    undrawn = [
+        (as_text(speakers[label]), "from all of training", "no example of it was drawn")
+        for label in present[examples[present] == 0]
+    ]
+    reasons = [*_left_out(plan, egs_dir), undrawn]
 
     def named(labels: np.ndarray) -> list[tuple[str, int]]:
         return [
@@ -35,15 +45,15 @@ def draw_report(plan: Plan, egs_dir: Path) -> None:
     chunk_lengths = [archive.length for archive in plan.archives_of(layout.TRAIN)]
     parts: dict[str, Any] = {
         "lengths_plot": plots.lengths_plot(frames[train_rows], chunk_lengths),
-        "speakers_plot": plots.speakers_plot(examples),
+        "speakers_plot": plots.speakers_plot(examples[present]),
         "coverage_plot": plots.coverage_plot(curve),
         "frames_seen": curve[-1].frames,
         "utterances_seen": curve[-1].utterances,
         "median_length": int(np.median(frames[train_rows])),
         "fewest": named(order),
         "most": named(order[::-1]),
-        "left_out": left_out[:MOST_ROWS],
-        "num_left_out": len(left_out),
+        "left_out": [row for rows in reasons for row in rows[: MOST_ROWS // 2]],
+        "num_left_out": sum(map(len, reasons)),
     }
     write_json(egs_dir / layout.REPORT_PARTS, parts)
 
@@ -53,21 +63,28 @@ def _rows(path: Path) -> Iterator[list[str]]:
         yield from (list(map(as_text, line.split())) for line in lines)
 
 
-def _left_out(plan: Plan, egs_dir: Path) -> Iterator[tuple[str, str, str]]:
-    """A speaker, what is left out, and why."""
-    for speaker, set_name, longest, missed in _rows(egs_dir / layout.LEFT_OUT):
-        what = f"from {counted(int(missed), set_name + ' archive')}"
-        yield speaker, what, f"its longest utterance there has {longest} frames"
+def _left_out(plan: Plan, egs_dir: Path) -> Iterator[list[tuple[str, str, str]]]:
+    """For each kind of reason, rows of a speaker, what is left out, and why."""
+    if plan.heldout_files:
+        yield [
+            (speaker, counted(len(utterances), "utterance"), "held out, in heldout/")
+            for speaker, *utterances in _rows(egs_dir / layout.HELD_OUT / "spk2utt")
+        ]
     if plan.num_removed:
-        removed = Counter(
-            (speaker, setting) for _, speaker, setting in _rows(egs_dir / layout.REMOVED)
-        )
-        for (speaker, setting), count in removed.items():
-            yield (
+        removed = Counter((speaker, why) for _, speaker, why in _rows(egs_dir / layout.REMOVED))
+        yield [
+            (
                 speaker,
                 counted(count, "utterance"),
                 f"{setting} is {getattr(plan.settings, setting)}",
             )
-    if plan.heldout_files:
-        for speaker, *utterances in _rows(egs_dir / layout.HELD_OUT / "spk2utt"):
-            yield speaker, counted(len(utterances), "utterance"), "held out, in heldout/"
+            for (speaker, setting), count in removed.items()
+        ]
+    yield [
+        (
+            speaker,
+            f"from {counted(int(missed), set_name + ' archive')}",
+            f"its longest utterance there has {longest} frames",
+        )
+        for speaker, set_name, longest, missed in _rows(egs_dir / layout.LEFT_OUT)
+    ]

@@ -7,7 +7,13 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi.kinds import encode_record
 from egsflow.kaldi.table_reader import blaming, read_feature_table
 from egsflow.kaldi.table_writer import open_tables
-from egsflow.kaldi.xvector import ChunkCoding, chunk_example, chunk_key, fitted_start
+from egsflow.kaldi.xvector import (
+    LENGTH_TOLERANCE,
+    ChunkCoding,
+    chunk_example,
+    chunk_key,
+    fitted_start,
+)
 from egsflow.plan.ranges import read_ranges
 from egsflow.wording import counted, first_few
 
@@ -46,5 +52,7 @@ def dump_ranges(
                 f"{first_few(list(pending))}"
             )
     if moved:
-        logger.warning("%s moved back by up to 3 frames to fit", counted(moved, "chunk"))
+        logger.warning(
+            "%s moved back by up to %d frames", counted(moved, "chunk"), LENGTH_TOLERANCE
+        )
     return num_utterances, written

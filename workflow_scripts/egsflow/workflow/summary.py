@@ -5,6 +5,7 @@ from pathlib import Path
 
 from egsflow.archives import tasks
 from egsflow.archives.housekeeping import Survey
+from egsflow.kaldi.xvector import LENGTH_TOLERANCE
 from egsflow.plan import layout
 from egsflow.plan.model import Plan
 from egsflow.wording import as_text, counted, size_text
@@ -36,7 +37,7 @@ def describe_plan(survey: Survey) -> str:
     lines = [
         f"plan for {plan.egs_dir}",
         f"  {'data:':14}{counted(plan.num_utterances, 'utterance')}, "
-        f"{counted(plan.num_labels, 'speaker')}, {counted(plan.feat_dim, 'dimension')}",
+        f"{counted(plan.num_speakers, 'speaker')}, {counted(plan.feat_dim, 'dimension')}",
         *(f"  {'setting:':14}{note}" for note in plan.notes),
         *_set_lines(plan),
         f"  {'share:':14}the examples amount to {frames / plan.num_train_frames:,.1%} of the "
@@ -81,7 +82,11 @@ def dump_warnings(plan: Plan, egs_dir: Path) -> list[str]:
     receipts = (tasks.read_receipt(archive.name, egs_dir) for archive in plan.archives)
     moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts)
     cause = "because utt2num_frames overstates the lengths"
-    return [f"{counted(moved, 'chunk')} moved back by up to 3 frames, {cause}"] if moved else []
+    return (
+        [f"{counted(moved, 'chunk')} moved back by up to {LENGTH_TOLERANCE} frames, {cause}"]
+        if moved
+        else []
+    )
 
 
 def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> str:

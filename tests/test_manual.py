@@ -1,0 +1,57 @@
+"""The manual's examples run as they stand."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from egsflow.plan.settings import Settings
+from support.running import ROOT, build, run
+
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S
+    )
+
+
+@pytest.fixture
+def clone():
+    """What `make run` leaves."""
+    shutil.copytree(ROOT / "example/data", "example/data")
+    shutil.copytree(ROOT / "tests/samples", "tests/samples")
+    Path("exp").mkdir()
+    build("example/data", "example/egs", **vars(Settings()))
+
+
+@pytest.mark.parametrize("page", ["tools.md", "egs-directory.md", "sampling.md"])
+def test_the_commands_work(clone, page):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    assert "egsflow: " in run(
+        "bash", "-ec", "".join(blocks(page, "sh")), env=os.environ | {"PATH": path}
+    )
+
+
+def test_the_python_examples_work(clone):
+    has_torch = importlib.util.find_spec("torch")
+    code = "".join(
+        block for block in blocks("python.md", "python") if has_torch or "torch" not in block
+    )
+    assert "Arc(source=0" in run(sys.executable, "-c", code)
+    assert Path("exp/frames.ark").exists()
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
