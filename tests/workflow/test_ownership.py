@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import kaldiio
@@ -107,14 +108,18 @@ def test_a_tool_does_not_replace_its_features_with_egs(data):
 
 def test_ctrl_c_stops_the_run_with_one_message(data):
     corpora.edit_table(data / "feats.scp", **{"s3-u3": "touch $PWD/started; sleep 600 |"})
-    with subprocess.Popen(
-        get_egs_command(), stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as process:
+    # A test run in the background inherits an ignored SIGINT, which a terminal's command does not.
+    command = ["env", "--default-signal=INT", *get_egs_command()]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    try:
         while not Path("started").exists():
             assert process.poll() is None
             time.sleep(0.05)
         os.killpg(process.pid, signal.SIGINT)
         said = process.communicate(timeout=60)[1]
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode
     assert said.count("error: ") == 1
     assert "error: interrupted" in said
