@@ -14,7 +14,7 @@ COLOURS = ("#9aa5b1", "#d9822b", "#3b6ea5", "#d5dbe1")
 def main() -> None:
     table = re.search(r"(?:^\|.*\n)+", (DOCS / "performance.md").read_text(), re.MULTILINE)[0]
     header, _, *rows = (
-        [cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()
+        [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.splitlines()
     )
     figure = Figure(figsize=(8, 4.4), layout="constrained")
     axes = figure.add_subplot(xlabel="seconds; shorter is better")
