@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from egsflow import EgsflowError
-from egsflow.kaldi import compression
-from egsflow.kaldi.matrices import matrix_bytes
-from egsflow.kaldi.table_reader import read_feature_table
+from egsflow.kaldi.matrix import compression
+from egsflow.kaldi.matrix.features import read_feature_table
+from egsflow.kaldi.matrix.formats import matrix_bytes
 from support.corpora import CM, CM2, CM3
 from support.running import run
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from egsflow import EgsflowError, read_egs, write_egs
-from egsflow.kaldi import scanner
+from egsflow.kaldi.io import scanner
 from support import samples
 from support.running import egsflow, tool
 from support.samples import binary, records_in, text

@@ -10,10 +10,10 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from egsflow import EgsflowError
 from egsflow.cli.config_file import read_config_file
-from egsflow.kaldi.features import read_features
-from egsflow.kaldi.locations import WHOLE, split_entry
-from egsflow.kaldi.readers import object_reader
-from egsflow.plan.tables import read_table
+from egsflow.corpus.tables import read_text_table
+from egsflow.kaldi.io.locations import WHOLE, split_entry
+from egsflow.kaldi.io.token_readers import object_reader
+from egsflow.kaldi.matrix.features import read_features
 
 shares_directory = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 words = st.binary(min_size=1).filter(
@@ -33,7 +33,7 @@ def test_a_table_reads_the_same_however_it_is_laid_out(entries, data):
     lines = [key + data.draw(gaps) + value + data.draw(endings) for key, value in entries.items()]
     lines += data.draw(st.lists(st.sampled_from(lines), max_size=2))
     Path("table").write_bytes(b"".join(data.draw(st.permutations(lines))))
-    table = read_table(Path("table"))
+    table = read_text_table(Path("table"))
     assert list(zip(table.keys, table.values, strict=True)) == sorted(entries.items())
 
 

@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 from egsflow import EgsflowError
-from egsflow.archives.housekeeping import Survey
-from egsflow.plan import layout
+from egsflow.egs_dir import layout
+from egsflow.egs_dir.housekeeping import Survey
+from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from support import corpora
 from support.corpora import read_lines, read_table, write_tables_only
 from support.running import build, plan_for, ranges_of
@@ -29,8 +30,8 @@ def test_counts_follow_kaldis_formulas(frames_per_iter, archives):
     write_tables_only("data", lengths_for(10, 10))
     plan, _ = plan_for(num_heldout_utts=10, num_repeats=3, frames_per_iter=frames_per_iter)
     assert plan.num_train_frames == 9000
-    assert len(plan.archives_of(layout.TRAIN)) == archives
-    for archive in plan.archives_of(layout.TRAIN):
+    assert len(plan.archives_of(TRAIN)) == archives
+    for archive in plan.archives_of(TRAIN):
         assert archive.count == min(frames_per_iter // archive.length + 1, 30)
 
 
@@ -45,14 +46,14 @@ def test_diagnostic_lengths_are_geometric(shortest, longest, expected):
         max_frames_per_chunk=longest,
         num_diagnostic_archives=len(expected),
     )
-    for archive_set in (layout.VALID, layout.TRAIN_SUBSET):
+    for archive_set in (VALID, TRAIN_SUBSET):
         assert [archive.length for archive in plan.archives_of(archive_set)] == expected
 
 
 def test_chunk_lengths_are_uniform_and_include_both_ends():
     write_tables_only("data", lengths_for(10, 10))
     plan, _ = plan_for(frames_per_iter=20)
-    counts = Counter(archive.length for archive in plan.archives_of(layout.TRAIN))
+    counts = Counter(archive.length for archive in plan.archives_of(TRAIN))
     assert sorted(counts) == list(range(20, 41))
     assert stats.chisquare(list(counts.values())).pvalue > 0.001
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from egsflow.archives.housekeeping import Survey
 from egsflow.cli.main import main
-from egsflow.plan import layout
-from egsflow.plan.corpus import save_corpus
-from egsflow.plan.model import save_plan
+from egsflow.egs_dir import layout
+from egsflow.egs_dir.housekeeping import Survey
 from egsflow.plan.planner import make_plan
+from egsflow.plan.split_corpus import save_corpus
+from egsflow.plan.store import save_plan
 from egsflow.workflow.request import make_request
 from egsflow.workflow.steps import run_task
 from support.corpora import SMALL

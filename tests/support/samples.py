@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from egsflow.kaldi.records import read_blocks
-from egsflow.kaldi.specifiers import parse_rspecifier
+from egsflow.kaldi.egs.records import read_blocks
+from egsflow.kaldi.io.specifiers import parse_rspecifier
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 ALL = sorted(path.name.removesuffix(".txt.ark") for path in SAMPLES.glob("*.txt.ark"))

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from egsflow import read_egs
-from egsflow.kaldi import kinds
+from egsflow.kaldi.egs import kinds
 from support import samples
 from support.running import EGSFLOW, build, egsflow, run, tool
 from support.samples import binary, keys_in, records_in, text, write_numbered

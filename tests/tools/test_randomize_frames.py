@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from egsflow import EgsflowError, FrameRandomizer, read_egs
-from egsflow.kaldi.compression import compress
+from egsflow.kaldi.matrix.compression import compress
 from support.corpora import CM, CM2, CM3
 from support.running import run, tool
 from support.samples import SAMPLES, binary, keys_in, records_in

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from egsflow import EgsflowError
-from egsflow.plan import probe
+from egsflow.corpus import probe
 from support import corpora
 from support.corpora import edit_table, read_lines, read_table, write_data_dir, write_table
 from support.running import (

@@ -12,7 +12,7 @@ import kaldiio
 import pytest
 
 from egsflow import EgsflowError
-from egsflow.archives.verify import verify
+from egsflow.egs_dir.verify import verify
 from support import corpora
 from support.running import (
     ark_digests,

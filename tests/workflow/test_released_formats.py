@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from egsflow import ChunkSource, Minibatches
-from egsflow.archives.verify import verify
+from egsflow.egs_dir.verify import verify
 from support.running import ROOT
 
 RELEASED = ROOT / "tests/released"

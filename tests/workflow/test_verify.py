@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from egsflow import EgsflowError
-from egsflow.archives.verify import verify
+from egsflow.egs_dir.verify import verify
 from support.corpora import read_lines
 from support.running import build, egsflow, plan_for, run
 

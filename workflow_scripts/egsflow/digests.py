@@ -20,7 +20,7 @@ def digest_of(*values: object) -> str:
 
 def file_checksum(path: Path) -> str:
     checksum = new_checksum()
-    with open(path, "rb", buffering=0) as stream:
-        while block := stream.read(1 << 20):
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(1 << 20):
             checksum.update(block)
     return checksum.hexdigest()

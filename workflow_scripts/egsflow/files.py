@@ -19,15 +19,15 @@ def partial_path(path: Path) -> Path:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose bytes appear under `path` only if the block ends without an error."""
+    """A file whose bytes appear under `path` only if the block ends without an error."""
     partial = partial_path(path)
     try:
-        with open(partial, "xb", buffering=1 << 16) as stream:
+        with open(partial, "xb", buffering=1 << 16) as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(path, partial)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
         os.replace(partial, path)
     except OSError as error:
         if error.filename not in (None, str(partial)):
@@ -50,21 +50,21 @@ class WriteBehind:
         self._stays_cached = stays_cached
         self._started = self._written = 0
 
-    def note(self, stream: BinaryIO, num_bytes: int) -> None:
+    def note(self, file: BinaryIO, num_bytes: int) -> None:
         self._written += num_bytes
         end = self._written // self.STEP * self.STEP
         if end > self._started:
             start = self._started if self._stays_cached else 0
             # This advice starts the writing of dirty pages and drops clean ones. Pipes refuse it.
             with suppress(OSError):
-                os.posix_fadvise(stream.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
             self._started = end
 
 
 def write_bytes(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as stream:
-        stream.write(content)
+    with atomic_write(path) as file:
+        file.write(content)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -25,7 +25,7 @@ class Purpose(IntEnum):
     RESAMPLING = 10
 
 
-class RandomStream:
+class SeededRandom:
     def __init__(self, seed: int, purpose: Purpose, *place: int) -> None:
         # SeedSequence ignores trailing zeros, so the key states its own length.
         key = (int(purpose), len(place), *place)

@@ -4,8 +4,8 @@ import os
 import re
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.streams import open_for_reading
-from egsflow.kaldi.text_tables import numbered_lines
+from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.text_tables import numbered_lines
 from egsflow.plan.settings import canonical_name, setting_fields, unknown_setting
 
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^\s;'"]+""")
@@ -17,8 +17,8 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}$]*))?\}|[$`\\]")
 def read_config_file(path: str) -> dict[str, str]:
     """Kaldi runs the file as a script. Here it is only read, with `$name` filled in."""
     values: dict[str, str] = {}
-    with open_for_reading(path) as stream:
-        for number, line in numbered_lines(stream, path):
+    with open_for_reading(path) as file:
+        for number, line in numbered_lines(file, path):
             try:
                 _read_line(os.fsdecode(line), values)
             except EgsflowError as error:

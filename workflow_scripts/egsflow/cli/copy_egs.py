@@ -6,7 +6,7 @@ import click
 
 from egsflow.cli.options import KaldiProgram, boolean, srand
 from egsflow.tools.copying import CopyOptions, copy_egs
-from egsflow.tools.selection import UNCHANGED, Selection
+from egsflow.tools.frame_selection import UNCHANGED, FrameSelection
 from egsflow.workflow.messages import say
 
 
@@ -51,7 +51,7 @@ def command(
     right_context: int,
 ) -> None:
     """Copy, split, subsample or convert examples, as nnet-copy-egs does."""
-    selection = Selection(_parse_frame(frame), left_context, right_context)
+    selection = FrameSelection(_parse_frame(frame), left_context, right_context)
     say(
         str(
             copy_egs(

@@ -3,7 +3,7 @@
 import click
 
 from egsflow.cli.options import KaldiProgram, boolean
-from egsflow.kaldi.xvector import ChunkCoding
+from egsflow.kaldi.egs.xvector import ChunkCoding
 from egsflow.tools.dump import dump_ranges
 from egsflow.wording import counted
 from egsflow.workflow.messages import say

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from egsflow.archives.verify import verify
+from egsflow.egs_dir.verify import verify
 from egsflow.errors import EgsflowError
 from egsflow.workflow.messages import say
 

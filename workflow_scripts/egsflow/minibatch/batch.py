@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from egsflow.kaldi.lattices import Lattice
+from egsflow.kaldi.labels.lattices import Lattice
 
 Array = TypeVar("Array")
 

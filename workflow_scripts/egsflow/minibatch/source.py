@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.kaldi.lattices import Lattice
+from egsflow.kaldi.labels.lattices import Lattice
 
-Places = NDArray[np.int64]
+Indexes = NDArray[np.int64]
 FIRST_FEATURES, FIRST_LABELS = "input", "output"
 
 
@@ -35,7 +35,7 @@ class Block:
 
     lengths: NDArray[np.integer]
     """The frames that each example, in order, takes on the timeline."""
-    read: Callable[[Places], Examples]
+    read: Callable[[Indexes], Examples]
     """Reads the examples at the given rising places in `lengths`."""
 
 

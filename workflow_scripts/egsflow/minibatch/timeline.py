@@ -9,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.source import Block, Places, Source
+from egsflow.minibatch.source import Block, Indexes, Source
 
 
 class _Ruler:
@@ -52,7 +52,7 @@ class Step:
     position: int
     frames: int
 
-    def share(self, rank: int, world_size: int) -> Places:
+    def share(self, rank: int, world_size: int) -> Indexes:
         places = np.arange(self.places.start, self.places.stop)
         if world_size == 1:
             return places

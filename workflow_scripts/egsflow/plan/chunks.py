@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.kaldi.xvector import chunk_key
-from egsflow.plan.arrays import load_arrays, save_arrays
-from egsflow.plan.model import Archive
-from egsflow.plan.utterances import Utterances
-from egsflow.randomness import Purpose, RandomStream
+from egsflow.corpus.arrays import load_arrays, save_arrays
+from egsflow.corpus.utterances import Utterances
+from egsflow.kaldi.egs.xvector import chunk_key
+from egsflow.plan.store import Archive
+from egsflow.randomness import Purpose, SeededRandom
 
 
 @dataclass
@@ -65,7 +65,7 @@ def load_corpus_places(
 
 def save_order(archive: Archive, seed: int, egs_dir: Path) -> None:
     """Record sizes are known before any feature is read, so the order can be fixed first."""
-    stream = RandomStream(seed, Purpose.ORDER, archive.archive_set.stream, archive.number)
+    stream = SeededRandom(seed, Purpose.ORDER, archive.archive_set.number, archive.number)
     save_arrays(
         egs_dir / archive.order, {"order": stream.permutation(archive.count).astype(np.int32)}
     )

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.kaldi.locations import WHOLE, Location, format_entry
-from egsflow.plan import layout
-from egsflow.plan.arrays import factorize, pack_strings, rows_by_label, unpack_strings
-from egsflow.plan.utterances import Utterances
-from egsflow.randomness import Purpose, RandomStream
+from egsflow.corpus.arrays import factorize, pack_strings, rows_by_label, unpack_strings
+from egsflow.corpus.utterances import Utterances
+from egsflow.kaldi.io.locations import WHOLE, Location, format_entry
+from egsflow.randomness import Purpose, SeededRandom
 
+HELD_OUT = "heldout"
 TRIALS_OF_EACH_KIND = 20_000
 # Of more pairs than this, some are drawn; listing them all would take too long.
 _MOST_TO_LIST = 20_000
@@ -42,9 +42,7 @@ class HeldOut:
 
 def heldout_files(held_out: HeldOut) -> list[str]:
     names = ["feats.scp", "utt2spk", "spk2utt", "utt2num_frames", "trials"]
-    return [
-        f"{layout.HELD_OUT}/{name}" for name in names + ["utt2uniq"] * bool(held_out.recordings)
-    ]
+    return [f"{HELD_OUT}/{name}" for name in names + ["utt2uniq"] * bool(held_out.recordings)]
 
 
 def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, bytes]]]:
@@ -71,13 +69,13 @@ def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, 
             + (b" target" if table.labels[one] == table.labels[other] else b" nontarget"),
         )
         for one, other in _trials(
-            held_out, own_rows, RandomStream(seed, Purpose.TRIALS, 0)
+            held_out, own_rows, SeededRandom(seed, Purpose.TRIALS, 0)
         ).tolist()
     ]
     return tables
 
 
-def _trials(held_out: HeldOut, own_rows: list[NDArray[np.int64]], random: RandomStream) -> Pairs:
+def _trials(held_out: HeldOut, own_rows: list[NDArray[np.int64]], random: SeededRandom) -> Pairs:
     """As many nontarget as target pairs, sorted. None joins two copies of one recording."""
     labels = held_out.utterances.labels
     recordings = factorize(held_out.recordings or held_out.utterances.ids.tolist())[1]

@@ -6,22 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.corpus.arrays import load_arrays, unpack_paths
+from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
+from egsflow.corpus.pipes import stamp_sources
+from egsflow.corpus.probe import probe_features
 from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.locations import is_pipe
-from egsflow.plan import layout, sizes
-from egsflow.plan.allocation import Pool
-from egsflow.plan.arrays import load_arrays, unpack_paths
-from egsflow.plan.corpus import Corpus
-from egsflow.plan.data_dir import DataDir, read_data_dir, table_paths
+from egsflow.kaldi.io.locations import is_pipe
+from egsflow.plan import estimate
 from egsflow.plan.heldout import heldout_files
-from egsflow.plan.model import FORMAT_VERSION, Archive, NewerFormatError, Plan, load_plan
-from egsflow.plan.probe import probe_features
-from egsflow.plan.selection import Selector
+from egsflow.plan.sample import Pool
+from egsflow.plan.select import Selector
+from egsflow.plan.sets import SETS, TRAIN, VALID, ArchiveSet
 from egsflow.plan.settings import MAX_ARCHIVES, Settings
-from egsflow.plan.sources import stamp_sources
 from egsflow.plan.split import diagnostic_lengths, split_utterances
-from egsflow.randomness import Purpose, RandomStream
+from egsflow.plan.split_corpus import CORPUS, SplitCorpus
+from egsflow.plan.store import FORMAT_VERSION, Archive, NewerFormatError, Plan, load_plan
+from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import counted, first_few
 
 MAX_DECK_SIZE = 50_000_000
@@ -37,7 +38,7 @@ class Request:
     settings: Settings
 
 
-def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
+def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, SplitCorpus | None]:
     """The corpus is None when the stored plan holds, and the stored corpus with it."""
     paths = table_paths(request.data_dir)
     if label_map := request.settings.label_map:
@@ -57,11 +58,11 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
     warnings: list[str] = []
     corpus = _make_corpus(data, settings, notes, warnings)
     utterances = corpus.utterances
-    train_frames = int(utterances.frames[corpus.rows[layout.TRAIN.name]].sum(dtype=np.int64))
+    train_frames = int(utterances.frames[corpus.rows[TRAIN.name]].sum(dtype=np.int64))
 
     archives = []
-    for archive_set in layout.SETS.values():
-        is_train = archive_set is layout.TRAIN
+    for archive_set in SETS.values():
+        is_train = archive_set is TRAIN
         lengths = (
             _training_lengths(settings, train_frames) if is_train else diagnostic_lengths(settings)
         )
@@ -87,7 +88,7 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, Corpus | None]:
         num_utterances=len(utterances),
         num_train_frames=train_frames,
         num_pipes=sum(map(is_pipe, utterances.sources)),
-        table_bytes=sizes.table_bytes(corpus, archives, str(request.egs_dir), settings.virtual),
+        table_bytes=estimate.table_bytes(corpus, archives, str(request.egs_dir), settings.virtual),
         num_removed=corpus.removed.count(b"\n"),
         heldout_files=heldout_files(corpus.held_out) if corpus.held_out else [],
         archives=[archive for archive, _ in archives],
@@ -114,17 +115,19 @@ def _sampling_notes(settings: Settings) -> list[str]:
 
 def _make_corpus(
     data: DataDir, settings: Settings, notes: list[str], warnings: list[str]
-) -> Corpus:
+) -> SplitCorpus:
     chosen = Selector(data, settings, notes, warnings).select()
     rows = split_utterances(chosen.utterances, chosen.recordings, settings, warnings)
     if chosen.recordings:
-        valid = rows[layout.VALID.name].tolist()
+        valid = rows[VALID.name].tolist()
         recordings = counted(len({chosen.recordings[row] for row in valid}), "recording")
         notes.append(
             f"utt2uniq keeps copies together: {len(valid):,} held-out utterances of {recordings}"
         )
     unused = sorted(set(data.utterances.sources) - set(chosen.utterances.sources))
-    return Corpus(chosen.utterances, chosen.speakers, rows, chosen.held_out, chosen.removed, unused)
+    return SplitCorpus(
+        chosen.utterances, chosen.speakers, rows, chosen.held_out, chosen.removed, unused
+    )
 
 
 def _stored_plan(egs_dir: Path, key: str) -> Plan | None:
@@ -132,7 +135,7 @@ def _stored_plan(egs_dir: Path, key: str) -> Plan | None:
         plan = load_plan(egs_dir)
         if plan.key != key:
             return None
-        arrays = load_arrays(egs_dir / layout.CORPUS)
+        arrays = load_arrays(egs_dir / CORPUS)
     except NewerFormatError:
         raise
     except (EgsflowError, FileNotFoundError, NotADirectoryError):
@@ -161,18 +164,18 @@ def _training_lengths(settings: Settings, train_frames: int) -> list[int]:
         )
     # The Nth draw is archive N's, however many archives there are.
     choices = settings.max_frames_per_chunk - settings.min_frames_per_chunk + 1
-    draws = RandomStream(settings.seed, Purpose.CHUNK_LENGTH).below(choices, count)
+    draws = SeededRandom(settings.seed, Purpose.CHUNK_LENGTH).below(choices, count)
     return [settings.min_frames_per_chunk + draw for draw in draws.tolist()]
 
 
 def _plan_set(
     request: Request,
-    corpus: Corpus,
-    archive_set: layout.ArchiveSet,
+    corpus: SplitCorpus,
+    archive_set: ArchiveSet,
     lengths: list[int],
     feat_dim: int,
     warnings: list[str],
-) -> list[tuple[Archive, sizes.RecordSize]]:
+) -> list[tuple[Archive, estimate.RecordSize]]:
     settings = request.settings
     pool = Pool(corpus, archive_set, settings)
     if len(pool.labels) * pool.repeats > MAX_DECK_SIZE:
@@ -185,22 +188,22 @@ def _plan_set(
         warnings.append(
             f"{counted(len(left_out), 'speaker')} left out of {archive_set.stem}.* archives whose "
             f"chunks are longer than any of their utterances there: {first_few(left_out)} "
-            f"(all are in {layout.LEFT_OUT})"
+            "(all are in temp/speakers_left_out)"
         )
-    is_train = archive_set is layout.TRAIN
+    is_train = archive_set is TRAIN
     target_frames = settings.frames_per_iter if is_train else settings.frames_per_iter_diagnostic
     pool_digest = corpus.utterances.take(corpus.rows[archive_set.name]).digest()
 
     @cache
-    def count_and_size(length: int) -> tuple[int, sizes.RecordSize]:
+    def count_and_size(length: int) -> tuple[int, estimate.RecordSize]:
         count = min(target_frames // length + 1, len(pool.speakers_for(length)) * pool.repeats)
-        return count, sizes.record_size(corpus, pool, length, count, feat_dim, settings.compress)
+        return count, estimate.record_size(corpus, pool, length, count, feat_dim, settings.compress)
 
     archives = []
     for number, length in enumerate(lengths, 1):
         count, record = count_and_size(length)
         ark_path = f"{request.egs_dir}/{archive_set.stem}.{number}.ark"
-        drawn_from = [pool_digest, settings.seed, archive_set.stream, number, pool.rules()]
+        drawn_from = [pool_digest, settings.seed, archive_set.number, number, pool.rules()]
         size = record.ark_bytes(count), record.scp_bytes(count, ark_path)
         digest = digest_of(FORMAT_VERSION, drawn_from, length, count)
         archives.append((Archive(archive_set.name, number, length, count, *size, digest), record))

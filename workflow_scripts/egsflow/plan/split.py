@@ -6,11 +6,11 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
-from egsflow.plan import layout
+from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.plan.settings import Settings
-from egsflow.plan.utterances import Utterances
-from egsflow.randomness import Purpose, RandomStream
+from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import counted
 
 Rows = NDArray[np.int64]
@@ -29,7 +29,7 @@ def diagnostic_lengths(settings: Settings) -> list[int]:
 
 def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint64]:
     """A random rank that depends on the id alone, so that an added id displaces at most one."""
-    hash_seed = int(RandomStream(seed, purpose).raw(1)[0])
+    hash_seed = int(SeededRandom(seed, purpose).raw(1)[0])
     return np.fromiter(map(xxhash.xxh3_64_intdigest, ids, repeat(hash_seed)), np.uint64, len(ids))
 
 
@@ -72,7 +72,7 @@ def split_utterances(
     train = np.delete(np.arange(len(utterances)), valid)
     subset_ranks = hash_ranks(ids, settings.seed, Purpose.TRAIN_SUBSET)
     subset = _pick(train, lengths_covered, subset_ranks, wanted)
-    return {layout.TRAIN.name: train, layout.TRAIN_SUBSET.name: subset, layout.VALID.name: valid}
+    return {TRAIN.name: train, TRAIN_SUBSET.name: subset, VALID.name: valid}
 
 
 def _group_maximum(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.plan import layout
 from egsflow.plan.chunks import load_corpus_places
-from egsflow.plan.model import Plan
+from egsflow.plan.sets import TRAIN
+from egsflow.plan.store import Plan
 
 _POINTS = 24
 _MOST_PENDING = 4_000_000
@@ -36,7 +36,7 @@ def coverage_curve(
 ) -> list[Coverage]:
     """Exact, through intervals on one line of all frames; a bit for each would take too much."""
     first_frames = np.cumsum(frames, dtype=np.int64) - frames
-    archives = plan.archives_of(layout.TRAIN)
+    archives = plan.archives_of(TRAIN)
     is_seen = np.zeros(len(frames), bool)
     starts: list[Frames] = []
     ends: list[Frames] = []

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from egsflow.corpus.arrays import load_arrays, unpack_strings
+from egsflow.egs_dir import layout
 from egsflow.files import write_json
-from egsflow.plan import layout
-from egsflow.plan.arrays import load_arrays, unpack_strings
-from egsflow.plan.model import Plan
+from egsflow.plan.heldout import HELD_OUT
+from egsflow.plan.sets import TRAIN
+from egsflow.plan.split_corpus import CORPUS
+from egsflow.plan.store import Plan
 from egsflow.report import plots
 from egsflow.report.coverage import coverage_curve
 from egsflow.report.page import MOST_ROWS
@@ -20,11 +23,9 @@ _SPEAKERS_NAMED = 3
 
 
 def draw_report(plan: Plan, egs_dir: Path) -> None:
-    corpus = load_arrays(
-        egs_dir / layout.CORPUS, ["frames", "labels", "speakers", layout.TRAIN.name]
-    )
-    frames, train_rows = corpus["frames"], corpus[layout.TRAIN.name]
-    examples = np.array((egs_dir / layout.TRAIN.pdf2num).read_bytes().split(), np.int64)
+    corpus = load_arrays(egs_dir / CORPUS, ["frames", "labels", "speakers", TRAIN.name])
+    frames, train_rows = corpus["frames"], corpus[TRAIN.name]
+    examples = np.array((egs_dir / TRAIN.pdf2num).read_bytes().split(), np.int64)
     speakers, present = (
         unpack_strings(corpus["speakers"]),
         np.flatnonzero(np.bincount(corpus["labels"])),
@@ -42,7 +43,7 @@ def draw_report(plan: Plan, egs_dir: Path) -> None:
             (as_text(speakers[label]), int(examples[label])) for label in labels[:_SPEAKERS_NAMED]
         ]
 
-    chunk_lengths = [archive.length for archive in plan.archives_of(layout.TRAIN)]
+    chunk_lengths = [archive.length for archive in plan.archives_of(TRAIN)]
     parts: dict[str, Any] = {
         "lengths_plot": plots.lengths_plot(frames[train_rows], chunk_lengths),
         "speakers_plot": plots.speakers_plot(examples[present]),
@@ -68,7 +69,7 @@ def _left_out(plan: Plan, egs_dir: Path) -> Iterator[list[tuple[str, str, str]]]
     if plan.heldout_files:
         yield [
             (speaker, counted(len(utterances), "utterance"), "held out, in heldout/")
-            for speaker, *utterances in _rows(egs_dir / layout.HELD_OUT / "spk2utt")
+            for speaker, *utterances in _rows(egs_dir / HELD_OUT / "spk2utt")
         ]
     if plan.num_removed:
         removed = Counter((speaker, why) for _, speaker, why in _rows(egs_dir / layout.REMOVED))

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from egsflow.archives import tasks
+from egsflow.egs_dir import layout, tasks
 from egsflow.files import read_json, write_bytes
-from egsflow.plan import layout
-from egsflow.plan.model import Plan
+from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
+from egsflow.plan.store import Plan
 from egsflow.wording import size_text
 
 # These two keep the page small with any corpus.
@@ -29,7 +29,7 @@ def write_report(plan: Plan, settings: Settings, warnings: list[str], egs_dir: P
         "clip": lambda text: text[:_MOST_CHARACTERS] + "…" * (len(text) > _MOST_CHARACTERS),
     }
     names = [name for name in tasks.plan_tasks(plan) if name != tasks.MERGE_SCP]
-    training = plan.archives_of(layout.TRAIN)
+    training = plan.archives_of(TRAIN)
     page = environment.from_string(
         Path(__file__).with_name("report.html.j2").read_text("utf-8")
     ).render(

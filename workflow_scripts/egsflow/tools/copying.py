@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi import kinds
-from egsflow.kaldi.records import Block, read_blocks
-from egsflow.kaldi.specifiers import parse_rspecifier
-from egsflow.kaldi.table_writer import TableWriter, open_tables
-from egsflow.randomness import Purpose, RandomStream
+from egsflow.kaldi.egs import kinds
+from egsflow.kaldi.egs.records import RecordRun, read_runs
+from egsflow.kaldi.io.specifiers import parse_rspecifier
+from egsflow.kaldi.io.table_writer import TableWriter, open_tables
+from egsflow.randomness import Purpose, SeededRandom
 from egsflow.tools.counts import Counts
-from egsflow.tools.selection import Selection
+from egsflow.tools.frame_selection import FrameSelection
 from egsflow.wording import counted
 
 logger = logging.getLogger("egsflow")
@@ -22,7 +22,7 @@ MAX_KEEP_PROPORTION = 10_000
 
 @dataclass(frozen=True)
 class CopyOptions:
-    selection: Selection
+    selection: FrameSelection
     random: bool = False
     keep_proportion: float = 1.0
     seed: int = 0
@@ -34,8 +34,8 @@ def copy_egs(rspecifier: str, wspecifiers: Sequence[str], options: CopyOptions) 
     specifier = parse_rspecifier(rspecifier)
     with open_tables(wspecifiers, [rspecifier], may_rewrite=True) as tables:
         copier = _Copier(tables, options)
-        for block in read_blocks(specifier, copier.counts.skip_one):
-            copier.copy(block)
+        for run in read_runs(specifier, copier.counts.skip_one):
+            copier.copy(run)
         if copier.lacking_frame:
             lacking = counted(copier.lacking_frame, "example")
             logger.warning("skipped %s without frame %s", lacking, options.selection.frame)
@@ -51,21 +51,21 @@ class _Copier:
         self.lacking_frame = 0
         self._tables, self._options = tables, options
         self._keep_random, self._output_random, self._frame_random = (
-            RandomStream(options.seed, Purpose.TOOL, choice) for choice in range(3)
+            SeededRandom(options.seed, Purpose.TOOL, choice) for choice in range(3)
         )
 
-    def copy(self, block: Block) -> None:
+    def copy(self, run: RecordRun) -> None:
         selection = self._options.selection
-        if selection and block.kind not in (kinds.NNET2, kinds.NNET3):
+        if selection and run.kind not in (kinds.NNET2, kinds.NNET3):
             raise EgsflowError(
                 f"--frame and the context options are for nnet2 and nnet3 examples, "
-                f"not {block.kind.name} examples"
+                f"not {run.kind.name} examples"
             )
-        self.counts.read += len(block.records)
-        for records in self._kept(block.records):
-            if selection or block.is_text or any(table.text for table in self._tables):
+        self.counts.read += len(run.records)
+        for records in self._kept(run.records):
+            if selection or run.is_text or any(table.text for table in self._tables):
                 for record in records:
-                    self._convert(record, block.is_text)
+                    self._convert(record, run.is_text)
             else:
                 self._distribute(records)
 

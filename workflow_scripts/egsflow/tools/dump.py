@@ -3,18 +3,19 @@
 import logging
 from collections.abc import Sequence
 
+from egsflow.egs_dir.ranges import read_ranges
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.kinds import encode_record
-from egsflow.kaldi.table_reader import blaming, read_feature_table
-from egsflow.kaldi.table_writer import open_tables
-from egsflow.kaldi.xvector import (
+from egsflow.kaldi.egs.kinds import encode_record
+from egsflow.kaldi.egs.xvector import (
     LENGTH_TOLERANCE,
     ChunkCoding,
     chunk_example,
     chunk_key,
     fitted_start,
 )
-from egsflow.plan.ranges import read_ranges
+from egsflow.kaldi.io.table_reader import naming_utterance
+from egsflow.kaldi.io.table_writer import open_tables
+from egsflow.kaldi.matrix.features import read_feature_table
 from egsflow.wording import counted, first_few
 
 logger = logging.getLogger("egsflow")
@@ -32,14 +33,14 @@ def dump_ranges(
     num_utterances, written, moved, dim = len(pending), 0, 0, 0
     with open_tables(wspecifiers, [f"ark:{ranges_name}", rspecifier]) as tables:
         for utterance, matrix in read_feature_table(rspecifier, pending.__contains__):
-            with blaming(utterance, rspecifier):
+            with naming_utterance(utterance, rspecifier):
                 dim = dim or matrix.shape[1]
                 if matrix.shape[1] != dim:
                     raise EgsflowError(
                         f"it has {matrix.shape[1]} columns, and those before it {dim}"
                     )
             for output, start, length, label in pending.pop(utterance):
-                with blaming(utterance, rspecifier):
+                with naming_utterance(utterance, rspecifier):
                     first = fitted_start(start, length, matrix.shape[0])
                     chunk = coding.cut(matrix, first, length)
                 key = chunk_key(utterance, start, length, label)

@@ -6,16 +6,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from egsflow.archives.directory import ArchiveSetView
+from egsflow.egs_dir.archive_set import ArchiveSetView
 from egsflow.errors import EgsflowError
-from egsflow.kaldi import kinds
-from egsflow.kaldi.kinds import Example
-from egsflow.kaldi.matrices import SparseMatrix
-from egsflow.kaldi.nnet2 import Nnet2Example
-from egsflow.kaldi.nnet3 import Nnet3Example, NnetIo
-from egsflow.kaldi.records import read_blocks
-from egsflow.kaldi.specifiers import parse_rspecifier
-from egsflow.plan import layout
+from egsflow.kaldi.egs import kinds
+from egsflow.kaldi.egs.kinds import Example
+from egsflow.kaldi.egs.nnet2 import Nnet2Example
+from egsflow.kaldi.egs.nnet3 import Nnet3Example, NnetIo
+from egsflow.kaldi.egs.records import read_runs
+from egsflow.kaldi.io.specifiers import parse_rspecifier
+from egsflow.kaldi.matrix.formats import SparseMatrix
+from egsflow.plan.sets import SETS, ArchiveSet
 from egsflow.wording import counted
 
 _SHAPES_SHOWN = 6
@@ -28,17 +28,17 @@ def inspect(target: str) -> Facts:
     """A directory is described by its training set, with the other sets under their names."""
     if not Path(target).is_dir():
         return _inspect_table(target)
-    train, *others = (_inspect_set(Path(target), each) for each in layout.SETS.values())
-    return train | dict(zip(list(layout.SETS)[1:], others, strict=True))
+    train, *others = (_inspect_set(Path(target), each) for each in SETS.values())
+    return train | dict(zip(list(SETS)[1:], others, strict=True))
 
 
 def _inspect_table(rspecifier: str) -> Facts:
     kind, count, num_labels = None, 0, 0
     shapes: dict[str, Counter[Shape]] = defaultdict(Counter)
     labels: dict[int, float] = defaultdict(float)
-    for block in read_blocks(parse_rspecifier(rspecifier)):
-        kind, count = block.kind, count + len(block.records)
-        for record in block.records if kind.read else ():
+    for run in read_runs(parse_rspecifier(rspecifier)):
+        kind, count = run.kind, count + len(run.records)
+        for record in run.records if kind.read else ():
             example = kinds.decode_record(record)[1]
             for name, shape in _shapes(example):
                 shapes[name][shape] += 1
@@ -51,7 +51,7 @@ def _inspect_table(rspecifier: str) -> Facts:
     return _facts(kind.name, count, shapes, labels, num_labels)
 
 
-def _inspect_set(egs_dir: Path, archive_set: layout.ArchiveSet) -> Facts:
+def _inspect_set(egs_dir: Path, archive_set: ArchiveSet) -> Facts:
     view = ArchiveSetView(egs_dir, archive_set)
     shapes: dict[str, Counter[Shape]] = {"input": Counter(), "output": Counter()}
     for length, count in zip(view.lengths, view.counts, strict=True):
@@ -116,7 +116,7 @@ def describe_facts(facts: Facts) -> str:
     if "archives" not in facts:
         return "\n".join(_lines(facts))
     lines = []
-    for name in layout.SETS:
+    for name in SETS:
         part = facts.get(name, facts)
         lines.append(f"{name}: {counted(part['archives'], 'archive')}")
         lines += [f"  {line}" for line in _lines(part)]

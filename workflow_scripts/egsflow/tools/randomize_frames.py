@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi import kinds
-from egsflow.kaldi.posteriors import read_posteriors
-from egsflow.kaldi.readers import Reader
-from egsflow.kaldi.table_reader import read_feature_table, read_table
-from egsflow.kaldi.table_writer import open_tables
+from egsflow.kaldi.egs import kinds
+from egsflow.kaldi.io.table_reader import iterate_table
+from egsflow.kaldi.io.table_writer import open_tables
+from egsflow.kaldi.io.token_readers import Reader
+from egsflow.kaldi.labels.posteriors import read_posteriors
+from egsflow.kaldi.matrix.features import read_feature_table
 from egsflow.tools.randomizer import FrameRandomizer, record_batches
 from egsflow.wording import as_text, counted, first_few
 
@@ -22,7 +23,7 @@ logger = logging.getLogger("egsflow")
 
 def _by_key(rspecifier: str, parse: Callable[[Reader], T]) -> dict[bytes, T]:
     table: dict[bytes, T] = {}
-    for key, value in read_table(rspecifier, parse):
+    for key, value in iterate_table(rspecifier, parse):
         if table.setdefault(key, value) is not value:
             raise EgsflowError(f"{rspecifier} has {as_text(key)} twice")
     return table

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi import kinds, nnet2
-from egsflow.kaldi.compression import CompressedMatrix, compress_each
-from egsflow.kaldi.frames import FrameStore, check_context
-from egsflow.kaldi.matrices import Matrix, check_finite
-from egsflow.kaldi.nnet2 import Nnet2Example
-from egsflow.kaldi.posteriors import Pairs, Posteriors
-from egsflow.kaldi.table_writer import make_record
-from egsflow.kaldi.writers import BinaryWriter, object_writer
-from egsflow.randomness import Purpose, RandomStream
+from egsflow.kaldi.egs import kinds, nnet2
+from egsflow.kaldi.egs.nnet2 import Nnet2Example
+from egsflow.kaldi.io.table_writer import make_record
+from egsflow.kaldi.io.token_writers import BinaryWriter, object_writer
+from egsflow.kaldi.labels.posteriors import Pairs, Posteriors
+from egsflow.kaldi.matrix.compression import CompressedMatrix, compress_each
+from egsflow.kaldi.matrix.formats import Matrix, check_finite
+from egsflow.kaldi.matrix.frames import FrameStore, check_context
+from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import as_bytes, as_text
 
 _VALUES_PER_BATCH = 1 << 18
@@ -99,7 +99,7 @@ class FrameRandomizer:
         total, num_frames = len(self), self._store.num_frames
         step = _VALUES_PER_BATCH // ((self._left + 1 + self._right) * self._store.dim) + 1
         for sweep, done in enumerate(range(0, total, num_frames)):
-            order = RandomStream(self._seed, Purpose.SWEEP, sweep).permutation(num_frames)
+            order = SeededRandom(self._seed, Purpose.SWEEP, sweep).permutation(num_frames)
             order = order[: total - done]
             yield from (order[first : first + step] for first in range(0, len(order), step))
 

@@ -10,13 +10,13 @@ from itertools import accumulate
 import numpy as np
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi import kinds
-from egsflow.kaldi.records import Block, read_blocks, script_blocks
-from egsflow.kaldi.specifiers import ReadSpecifier, parse_rspecifier, parse_wspecifier
-from egsflow.kaldi.streams import is_file_output, is_regular_file, open_for_reading
-from egsflow.kaldi.table_reader import script_entries
-from egsflow.kaldi.table_writer import open_tables
-from egsflow.randomness import Purpose, RandomStream
+from egsflow.kaldi.egs import kinds
+from egsflow.kaldi.egs.records import RecordRun, read_runs, script_runs
+from egsflow.kaldi.io.filenames import is_file_output, is_regular_file, open_for_reading
+from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_rspecifier, parse_wspecifier
+from egsflow.kaldi.io.table_reader import script_entries
+from egsflow.kaldi.io.table_writer import open_tables
+from egsflow.randomness import Purpose, SeededRandom
 from egsflow.tools.counts import Counts
 
 _BATCH_BYTES = 1 << 20
@@ -25,28 +25,28 @@ _BATCH_BYTES = 1 << 20
 def shuffle_egs(rspecifier: str, wspecifier: str, seed: int, buffer_size: int) -> Counts:
     """A `buffer_size` of 0 shuffles fully."""
     specifier, counts = parse_rspecifier(rspecifier), Counts()
-    random = RandomStream(seed, Purpose.TOOL, 3)
+    random = SeededRandom(seed, Purpose.TOOL, 3)
     modes_read: set[bool] = set()
 
-    def noting(blocks: Iterable[Block]) -> Iterator[Block]:
-        for block in blocks:
-            if table.text and block.kind.read is None:
-                raise block.kind.refusal()
-            counts.read += len(block.records)
-            modes_read.add(block.is_text)
-            yield block
+    def noting(runs: Iterable[RecordRun]) -> Iterator[RecordRun]:
+        for run in runs:
+            if table.text and run.kind.read is None:
+                raise run.kind.refusal()
+            counts.read += len(run.records)
+            modes_read.add(run.is_text)
+            yield run
 
     with open_tables([wspecifier], [rspecifier], may_rewrite=True) as (table,):
-        blocks = noting(read_blocks(specifier, counts.skip_one))
+        runs = noting(read_runs(specifier, counts.skip_one))
         if buffer_size:
-            batches = _through_buffer(blocks, buffer_size, random)
+            batches = _through_buffer(runs, buffer_size, random)
         elif specifier.is_script:
-            blocks = noting(
-                script_blocks(specifier, _shuffled_entries(specifier, random), counts.skip_one)
+            runs = noting(
+                script_runs(specifier, _shuffled_entries(specifier, random), counts.skip_one)
             )
-            batches = (block.records for block in blocks)
+            batches = (run.records for run in runs)
         else:
-            batches = _through_index(blocks, specifier.name, _spill_directory(wspecifier), random)
+            batches = _through_index(runs, specifier.name, _spill_directory(wspecifier), random)
         for records in batches:
             if modes_read != {table.text}:
                 records = [kinds.in_mode(record, table.text) for record in records]
@@ -57,14 +57,14 @@ def shuffle_egs(rspecifier: str, wspecifier: str, seed: int, buffer_size: int) -
 
 
 def _through_buffer(
-    blocks: Iterable[Block], size: int, random: RandomStream
+    runs: Iterable[RecordRun], size: int, random: SeededRandom
 ) -> Iterator[list[bytes]]:
     """Nothing leaves before the buffer is full, and what is left at the end is shuffled too."""
     buffer: list[bytes] = []
-    for block in blocks:
+    for run in runs:
         room = size - len(buffer)
-        buffer += block.records[:room]
-        arriving, leaving = block.records[room:], []
+        buffer += run.records[:room]
+        arriving, leaving = run.records[room:], []
         for record, place in zip(arriving, random.below(size, len(arriving)).tolist(), strict=True):
             leaving.append(buffer[place])
             buffer[place] = record
@@ -74,7 +74,7 @@ def _through_buffer(
 
 
 def _shuffled_entries(
-    specifier: ReadSpecifier, random: RandomStream
+    specifier: ReadSpecifier, random: SeededRandom
 ) -> Iterator[tuple[bytes, bytes]]:
     lines = [b" ".join(entry) for entry in script_entries(specifier)]
     return (lines[place].partition(b" ")[::2] for place in random.permutation(len(lines)))
@@ -89,20 +89,20 @@ def _spill_directory(wspecifier: str) -> str | None:
 
 
 def _through_index(
-    blocks: Iterable[Block], name: str, spill_directory: str | None, random: RandomStream
+    runs: Iterable[RecordRun], name: str, spill_directory: str | None, random: SeededRandom
 ) -> Iterator[list[bytes]]:
     """Records are read again from the archive or, if it is a pipe or text, from a spilled copy."""
     starts, sizes, descriptors = array("q"), array("i"), array("i")
     with ExitStack() as stack:
         archive = stack.enter_context(open_for_reading(name)) if is_regular_file(name) else None
         spill = stack.enter_context(tempfile.TemporaryFile(dir=spill_directory))
-        for block in blocks:
-            if archive is not None and block.offset is not None:
-                home, offset = archive, block.offset
+        for run in runs:
+            if archive is not None and run.offset is not None:
+                home, offset = archive, run.offset
             else:
                 home, offset = spill, spill.tell()
-                spill.write(b"".join(block.records))
-            lengths = list(map(len, block.records))
+                spill.write(b"".join(run.records))
+            lengths = list(map(len, run.records))
             starts.extend(accumulate(lengths[:-1], initial=offset))
             sizes.extend(lengths)
             descriptors.extend([home.fileno()] * len(lengths))

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from egsflow.archives import tasks
-from egsflow.plan.model import Archive, Plan
+from egsflow.egs_dir import tasks
+from egsflow.plan.store import Archive, Plan
 
 # Below this many examples or utterances, a step takes less time than waiting in a queue.
 _TINY = 2_000_000

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from egsflow.archives import tasks
-from egsflow.archives.housekeeping import Survey
+from egsflow.egs_dir import layout, tasks
+from egsflow.egs_dir.housekeeping import Survey
 from egsflow.errors import EgsflowError
-from egsflow.plan import layout
-from egsflow.plan.corpus import save_corpus
-from egsflow.plan.model import load_plan, save_plan
 from egsflow.plan.planner import make_plan
+from egsflow.plan.split_corpus import save_corpus
+from egsflow.plan.store import PLAN, load_plan, save_plan
 from egsflow.workflow import summary
 from egsflow.workflow.messages import exit_on_error, say
 from egsflow.workflow.packing import pack_config, unpack_config
@@ -112,7 +111,7 @@ class Run:
                 (egs_dir / wiring.log(name)).unlink(missing_ok=True)
             if self._corpus is not None:
                 # A plan vouches for the corpus beside it, so the old one goes first.
-                (egs_dir / layout.PLAN).unlink(missing_ok=True)
+                (egs_dir / PLAN).unlink(missing_ok=True)
                 save_corpus(self._corpus, egs_dir)
                 save_plan(wiring.plan, egs_dir)
                 self._corpus = None

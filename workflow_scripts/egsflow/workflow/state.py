@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
 from egsflow.files import read_json, write_json
-from egsflow.plan import layout
 from egsflow.plan.settings import Settings
 from egsflow.workflow.messages import say
 

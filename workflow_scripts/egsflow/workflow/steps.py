@@ -8,17 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from egsflow.archives import tasks
-from egsflow.archives.dump import dump_archive
-from egsflow.archives.merge import merge_scp
-from egsflow.plan import layout
-from egsflow.plan.allocate import allocate_ranges
+from egsflow.corpus.pipes import cache_pipes, cached_outputs
+from egsflow.egs_dir import layout, tasks
+from egsflow.egs_dir.allocate import allocate_ranges
+from egsflow.egs_dir.dump import dump_archive
+from egsflow.egs_dir.lists import write_lists
+from egsflow.egs_dir.merge import merge_scp
 from egsflow.plan.chunks import save_order
-from egsflow.plan.corpus import load_corpus
-from egsflow.plan.lists import write_lists
-from egsflow.plan.model import Plan, load_plan
 from egsflow.plan.settings import Settings
-from egsflow.plan.sources import cache_pipes, cached_outputs
+from egsflow.plan.split_corpus import load_corpus
+from egsflow.plan.store import Plan, load_plan
 from egsflow.report.page import write_report
 from egsflow.workflow.messages import exit_on_error, say
 from egsflow.workflow.state import load_record

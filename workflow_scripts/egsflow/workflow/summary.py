@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from egsflow.archives import tasks
-from egsflow.archives.housekeeping import Survey
-from egsflow.kaldi.xvector import LENGTH_TOLERANCE
-from egsflow.plan import layout
-from egsflow.plan.model import Plan
+from egsflow.egs_dir import tasks
+from egsflow.egs_dir.housekeeping import Survey
+from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
+from egsflow.plan.sets import SETS, TRAIN
+from egsflow.plan.store import Plan
 from egsflow.wording import as_text, counted, size_text
 from egsflow.workflow.messages import ERROR_PREFIX
 from egsflow.workflow.resources import Needs
@@ -18,7 +18,7 @@ Job = tuple[str, list[str]]
 
 def _set_lines(plan: Plan) -> list[str]:
     lines = []
-    for archive_set in layout.SETS.values():
+    for archive_set in SETS.values():
         archives = plan.archives_of(archive_set)
         lengths = [archive.length for archive in archives]
         span = " to ".join(map(str, sorted({min(lengths), max(lengths)})))
@@ -33,7 +33,7 @@ def _set_lines(plan: Plan) -> list[str]:
 
 def describe_plan(survey: Survey) -> str:
     plan = survey.plan
-    frames = sum(archive.count * archive.length for archive in plan.archives_of(layout.TRAIN))
+    frames = sum(archive.count * archive.length for archive in plan.archives_of(TRAIN))
     lines = [
         f"plan for {plan.egs_dir}",
         f"  {'data:':14}{counted(plan.num_utterances, 'utterance')}, "
@@ -90,9 +90,7 @@ def dump_warnings(plan: Plan, egs_dir: Path) -> list[str]:
 
 
 def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> str:
-    examples = counted(
-        sum(each.count for each in plan.archives_of(layout.TRAIN)), "training example"
-    )
+    examples = counted(sum(each.count for each in plan.archives_of(TRAIN)), "training example")
     if plan.settings.virtual:
         return f"done in {seconds:.1f} s: {examples} and the diagnostics planned, in {egs_dir}"
     receipts = {each.name: tasks.read_receipt(each.name, egs_dir) for each in plan.archives}

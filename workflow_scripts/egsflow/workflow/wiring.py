@@ -12,9 +12,9 @@ from typing import Any
 
 from snakemake.io import ancient
 
-from egsflow.archives import tasks
-from egsflow.plan import layout
-from egsflow.plan.model import Plan
+from egsflow.egs_dir import layout, tasks
+from egsflow.plan.sets import TRAIN
+from egsflow.plan.store import Plan
 from egsflow.workflow.resources import Needs, dump_needs, step_needs
 from egsflow.workflow.state import RunRecord
 from egsflow.workflow.summary import Job
@@ -37,7 +37,7 @@ class Wiring:
         planned = tasks.plan_tasks(plan)
         self._tasks, self.final_files = list(planned), planned[tasks.MERGE_SCP].files
         self._stale = set(record.stale)
-        diagnostics = [each.name for each in plan.archives if each.archive_set is not layout.TRAIN]
+        diagnostics = [each.name for each in plan.archives if each.archive_set is not TRAIN]
         # Snakemake deletes a job's outputs before it starts, so they must omit fresh archives.
         self.diagnostics = [name for name in diagnostics if name in self._stale] or diagnostics
         self._all_diagnostics = set(diagnostics)

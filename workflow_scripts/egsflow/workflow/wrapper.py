@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 from egsflow.digests import digest_of
+from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
 from egsflow.files import write_bytes, write_symlink
-from egsflow.kaldi.streams import UNDER_PATH_SH
-from egsflow.plan import layout
-from egsflow.plan.model import Plan
+from egsflow.kaldi.io.filenames import UNDER_PATH_SH
+from egsflow.plan.store import Plan
 
 LAUNCHER = str(Path(__file__).with_name("launch.py"))
 _PLAIN_PATH = re.compile(r"[\w./][\w./+-]*", re.ASCII)

@@ -1,0 +1,59 @@
+"""Stored bundles of arrays. They are zip files, so reading checks a CRC."""
+
+import os
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.errors import EgsflowError
+from egsflow.files import atomic_write
+
+Strings = NDArray[np.object_]
+"""An array of `bytes`. Unlike NumPy's fixed-width strings, one long id costs only itself."""
+
+
+def string_array(strings: list[bytes]) -> Strings:
+    return np.fromiter(strings, object, len(strings))
+
+
+def pack_strings(strings: Iterable[bytes]) -> NDArray[np.uint8]:
+    return np.frombuffer(b"\0".join(strings), np.uint8)
+
+
+def unpack_strings(packed: NDArray[np.uint8]) -> list[bytes]:
+    return packed.tobytes().split(b"\0") if len(packed) else []
+
+
+def unpack_paths(packed: NDArray[np.uint8]) -> list[str]:
+    return list(map(os.fsdecode, unpack_strings(packed)))
+
+
+def factorize(strings: list[bytes]) -> tuple[list[bytes], NDArray[np.int32]]:
+    """The distinct strings in byte order, and each string's place among them."""
+    distinct = sorted(set(strings))
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    return distinct, np.fromiter(map(places.__getitem__, strings), np.int32, len(strings))
+
+
+def rows_by_label(labels: NDArray[np.int32], num_labels: int) -> list[NDArray[np.int64]]:
+    ends = np.cumsum(np.bincount(labels, minlength=num_labels))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with atomic_write(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def load_arrays(path: Path, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as bundle:
+            return {name: bundle[name] for name in names or bundle.files}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise EgsflowError(
+            f"{path} is missing or damaged ({error}); delete it and run the workflow again"
+        ) from None

@@ -1,0 +1,171 @@
+"""The tables of a Kaldi data directory, checked against each other."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.corpus.arrays import Strings, factorize, rows_by_label, string_array
+from egsflow.corpus.pipes import stamp_sources
+from egsflow.corpus.tables import (
+    TextTable,
+    fault,
+    line_of,
+    read_text_table,
+    require_same_keys,
+    single_words,
+    whole_numbers,
+)
+from egsflow.corpus.utterances import Utterances
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.locations import WHOLE, Bounds, is_pipe, split_entry
+from egsflow.wording import as_text
+
+REQUIRED_TABLES = ("feats.scp", "utt2spk")
+OPTIONAL_TABLES = ("utt2num_frames", "spk2utt", "utt2uniq")
+MAX_ID_BYTES = 4000
+_CONTROL_CHARACTERS = bytes([*range(32), 127])
+_CONTROL_CHARACTER = re.compile(b"[%b]" % re.escape(_CONTROL_CHARACTERS))
+
+
+@dataclass
+class DataDir:
+    utterances: Utterances
+    speakers: list[bytes]
+    """In byte order; a label is a place in this list."""
+    recordings: Strings | None
+    """Each utterance's value in utt2uniq, which its augmented copies share."""
+    has_lengths: bool
+    """Whether `utterances.frames` is filled in yet."""
+
+
+def table_paths(data_dir: Path) -> dict[str, Path]:
+    if not data_dir.is_dir():
+        raise EgsflowError(f"the data directory {data_dir} does not exist")
+    for name in REQUIRED_TABLES:
+        if not (data_dir / name).is_file():
+            raise EgsflowError(f"{data_dir / name} does not exist; a data directory needs it")
+    paths = {name: data_dir / name for name in REQUIRED_TABLES + OPTIONAL_TABLES}
+    return {name: path for name, path in paths.items() if os.path.lexists(path)}
+
+
+def read_data_dir(data_dir: Path, launch_dir: str) -> DataDir:
+    """One table at a time is in memory as text, which matters at millions of lines."""
+    paths = table_paths(data_dir)
+    utterances = _read_feats_scp(paths["feats.scp"], launch_dir)
+    ids = utterances.ids.tolist()
+
+    def matching_table(name: str) -> TextTable:
+        table = read_text_table(paths[name])
+        require_same_keys(table, paths["feats.scp"], ids)
+        return table
+
+    speakers, utterances.labels = factorize(single_words(matching_table("utt2spk")))
+    if "utt2num_frames" in paths:
+        utterances.frames = whole_numbers(matching_table("utt2num_frames"))
+    if "spk2utt" in paths:
+        _check_spk2utt(paths["spk2utt"], utterances, speakers)
+    recordings = (
+        _originals(ids, single_words(matching_table("utt2uniq"))) if "utt2uniq" in paths else None
+    )
+    return DataDir(utterances, speakers, recordings, has_lengths="utt2num_frames" in paths)
+
+
+def _originals(ids: list[bytes], uniqs: list[bytes]) -> Strings:
+    """A copy of a copy may name the copy that it was made from."""
+    named = set(uniqs)
+    parents = {
+        key: uniq for key, uniq in zip(ids, uniqs, strict=True) if key in named and key != uniq
+    }
+
+    def original(name: bytes) -> bytes:
+        trail: list[bytes] = []
+        while name in parents and name not in trail:
+            trail.append(name)
+            name = parents[name]
+        return min(trail[trail.index(name) :]) if name in trail else name
+
+    return string_array(list(map(original, uniqs)) if parents else uniqs)
+
+
+def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:
+    table = read_text_table(path)
+    _check_ids(table)
+    spellings: dict[bytes, int] = {}
+    numbers, offsets = [], []
+    windows: dict[int, Bounds] = {}
+    for row, entry in enumerate(table.values):
+        try:
+            source, offset, bounds = split_entry(entry)
+        except EgsflowError as error:
+            raise fault(path, [table.keys[row]], str(error), "correct the entry") from None
+        numbers.append(spellings.setdefault(source, len(spellings)))
+        offsets.append(offset)
+        if bounds is not WHOLE:
+            windows[row] = bounds
+    bounds_array = np.empty((0, 4), np.int32)
+    if windows:
+        bounds_array = np.full((len(offsets), 4), WHOLE, np.int32)
+        bounds_array[list(windows)] = list(windows.values())
+    sources = [
+        source if is_pipe(source) else os.path.join(launch_dir, source)
+        for source in map(os.fsdecode, spellings)
+    ]
+    unknown = np.zeros(len(offsets), np.int32)
+    return Utterances(
+        ids=string_array(table.keys),
+        frames=unknown,
+        labels=unknown,
+        source_numbers=np.array(numbers, np.int32),
+        offsets=np.array(offsets, np.int64),
+        windows=bounds_array,
+        sources=sources,
+        stamps=stamp_sources(sources, launch_dir),
+    )
+
+
+def _check_ids(table: TextTable) -> None:
+    """Kaldi cannot read a key with a control character."""
+    joined = b"".join(table.keys)
+    is_printable = len(joined.translate(None, _CONTROL_CHARACTERS)) == len(joined)
+    if not is_printable or max(map(len, table.keys)) > MAX_ID_BYTES:
+        bad = [
+            key for key in table.keys if len(key) > MAX_ID_BYTES or _CONTROL_CHARACTER.search(key)
+        ]
+        raise fault(
+            table.path,
+            [repr(as_text(key[:40])).encode() for key in bad],
+            f"an id holds a control character or more than {MAX_ID_BYTES:,} bytes",
+            "rename it",
+            line_of(table.path, bad[0]),
+        )
+
+
+def _check_spk2utt(path: Path, utterances: Utterances, speakers: list[bytes]) -> None:
+    table = read_text_table(path)
+    listed = dict(zip(table.keys, table.values, strict=True))
+    disputed: list[tuple[bytes, bytes]] = []
+    for speaker, rows in zip(
+        speakers, rows_by_label(utterances.labels, len(speakers)), strict=True
+    ):
+        expected, found = utterances.ids[rows].tolist(), listed.pop(speaker, b"").split()
+        if expected != found:
+            disputed += [(speaker, utterance) for utterance in sorted(set(expected) ^ set(found))]
+    disputed += [
+        (speaker, utterance) for speaker in listed for utterance in listed[speaker].split()
+    ]
+    if disputed:
+        speaker, utterance = disputed[0]
+        utt2spk = path.with_name("utt2spk")
+        here, other, key = (
+            (path, utt2spk, speaker) if speaker in table.keys else (utt2spk, path, utterance)
+        )
+        raise fault(
+            here,
+            list(dict.fromkeys(utterance for _, utterance in disputed)),
+            f"{other} disagrees on the utterances of {as_text(speaker)}",
+            "delete spk2utt, or remake it with utils/utt2spk_to_spk2utt.pl",
+            line_of(here, key),
+        )

@@ -1,0 +1,108 @@
+"""One table of a data directory: read, sorted, and matched against another."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import string_array
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.text_tables import numbered_lines, table_columns
+from egsflow.wording import counted, excerpt, first_few
+
+FIX_DATA_DIR = "run Kaldi's utils/fix_data_dir.sh"
+
+
+@dataclass
+class TextTable:
+    """Keys are distinct and in byte order."""
+
+    path: Path
+    keys: list[bytes]
+    values: list[bytes]
+
+
+def line_of(path: Path, key: bytes, other_than: bytes | None = None) -> int:
+    """The first line with that key. Errors look it up again, so that reading need not track it."""
+    with open_for_reading(path) as file:
+        for number, line in numbered_lines(file, str(path)):
+            words = line.strip().split(None, 1)
+            if words[:1] == [key] and words[1:] != [other_than]:
+                return number
+    return 0
+
+
+def fault(path: Path, keys: Sequence[bytes], problem: str, fix: str, line: int = 0) -> EgsflowError:
+    return EgsflowError(
+        f"{path}, line {line or line_of(path, keys[0])}: {problem} "
+        f"({counted(len(keys), 'id')}: {first_few(keys)}); {fix}"
+    )
+
+
+def read_text_table(path: Path) -> TextTable:
+    with open_for_reading(path) as file:
+        keys, values = table_columns(file, str(path))
+    if not keys:
+        raise EgsflowError(f"{path} is empty")
+    if all(map(operator.lt, keys, islice(keys, 1, None))):
+        return TextTable(path, keys, values)
+    return _sorted_without_repeats(path, keys, values)
+
+
+def _sorted_without_repeats(path: Path, keys: list[bytes], values: list[bytes]) -> TextTable:
+    order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
+    sorted_keys, sorted_values = string_array(keys)[order], string_array(values)[order]
+    repeats = np.flatnonzero(sorted_keys[1:] == sorted_keys[:-1]) + 1
+    clashes = [
+        row for row in repeats if sorted_values[row].split() != sorted_values[row - 1].split()
+    ]
+    if clashes:
+        line = line_of(path, sorted_keys[clashes[0]], other_than=sorted_values[clashes[0] - 1])
+        ids = list(dict.fromkeys(sorted_keys[clashes]))
+        raise fault(path, ids, "an id has two different values", "keep one line for each", line)
+    return TextTable(
+        path, np.delete(sorted_keys, repeats).tolist(), np.delete(sorted_values, repeats).tolist()
+    )
+
+
+def require_same_keys(table: TextTable, path: Path, keys: list[bytes]) -> None:
+    """`keys` are those of the table at `path`."""
+    if table.keys == keys:
+        return
+    import pandas as pd
+
+    ours, theirs = pd.Index(table.keys, dtype=object), pd.Index(keys, dtype=object)
+    extra, missing = ours[~ours.isin(theirs)].tolist(), theirs[~theirs.isin(ours)].tolist()
+    having, lacking, ids = (path, table.path, missing) if missing else (table.path, path, extra)
+    raise fault(
+        having,
+        ids,
+        f"utterances here are missing from {lacking}",
+        f"add them there, or {FIX_DATA_DIR} to drop them",
+    )
+
+
+def single_words(table: TextTable) -> list[bytes]:
+    crowded = {value for value in set(table.values) if len(value.split()) > 1}
+    if crowded:
+        ids = [key for key, value in zip(table.keys, table.values, strict=True) if value in crowded]
+        raise fault(table.path, ids, "a line has more than two fields", "ids cannot hold spaces")
+    return table.values
+
+
+def whole_numbers(table: TextTable) -> NDArray[np.int32]:
+    bad = {value for value in set(table.values) if not value.isdigit() or len(value) > 9}
+    if bad:
+        rows = [row for row, value in enumerate(table.values) if value in bad]
+        raise fault(
+            table.path,
+            [table.keys[row] for row in rows],
+            f"{excerpt(table.values[rows[0]])} is not a whole number below 1,000,000,000",
+            "write it in plain digits",
+        )
+    return np.fromiter(map(int, table.values), np.int32, len(table.values))

@@ -1,0 +1,177 @@
+"""A table of utterances in columns, and reading their features."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import Strings, pack_strings, string_array, unpack_paths, unpack_strings
+from egsflow.corpus.pipes import cache_name, require_unchanged
+from egsflow.digests import digest_of
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE, fitted_start
+from egsflow.kaldi.io.locations import WHOLE, Location, is_pipe
+from egsflow.kaldi.io.table_reader import utterance_error
+from egsflow.kaldi.matrix.compression import Stretches
+from egsflow.kaldi.matrix.features import FeatureFiles, PagedMatrix
+from egsflow.kaldi.matrix.formats import Matrix
+
+_NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "windows", "stamps")
+
+
+@dataclass
+class Utterances:
+    """In byte order of their ids."""
+
+    ids: Strings
+    frames: NDArray[np.int32]
+    labels: NDArray[np.int32]
+    source_numbers: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    windows: NDArray[np.int32]
+    """A row for each utterance, or no rows if none has a range."""
+    sources: list[str]
+    """Absolute paths, and commands that end in `|`."""
+    stamps: NDArray[np.int64]
+    """A row for each source."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: NDArray[np.int64]) -> "Utterances":
+        """Those rows, with only the sources that they use."""
+        numbers = self.source_numbers[rows]
+        is_used = np.bincount(numbers, minlength=len(self.sources)) > 0
+        used = np.flatnonzero(is_used)
+        has_bounds = len(self.windows) and (self.windows[rows] != WHOLE).any()
+        return Utterances(
+            self.ids[rows],
+            self.frames[rows],
+            self.labels[rows],
+            (np.cumsum(is_used) - 1).astype(np.int32)[numbers],
+            self.offsets[rows],
+            self.windows[rows] if has_bounds else self.windows[:0],
+            [self.sources[number] for number in used.tolist()],
+            self.stamps[used],
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "ids": pack_strings(self.ids.tolist()),
+            "sources": pack_strings(map(os.fsencode, self.sources)),
+            **{name: getattr(self, name) for name in _NUMERIC_COLUMNS},
+        }
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "Utterances":
+        return Utterances(
+            ids=string_array(unpack_strings(arrays["ids"])),
+            sources=unpack_paths(arrays["sources"]),
+            **{name: arrays[name] for name in _NUMERIC_COLUMNS},
+        )
+
+    def digest(self) -> str:
+        return digest_of(*(array.tobytes() for array in self.to_arrays().values()))
+
+    def require_unchanged(self, rows: NDArray[np.int32]) -> None:
+        numbers = set(self.source_numbers[rows].tolist())
+        require_unchanged((self.sources[each], self.stamps[each].tolist()) for each in numbers)
+
+    def paths(self, pipe_cache: Path) -> list[str]:
+        """The file to read for each source."""
+        return [
+            str(pipe_cache / cache_name(source, stamp)) if is_pipe(source) else source
+            for source, stamp in zip(self.sources, self.stamps.tolist(), strict=True)
+        ]
+
+    def pipes(self, pipe_cache: Path) -> Iterator[tuple[bytes, str, Path]]:
+        """An utterance, the command and the cache file of each pipe."""
+        paths = self.paths(pipe_cache)
+        numbers, first_rows = np.unique(self.source_numbers, return_index=True)
+        for number, row in zip(numbers.tolist(), first_rows.tolist(), strict=True):
+            if is_pipe(self.sources[number]):
+                yield self.ids[row], self.sources[number], Path(paths[number])
+
+
+class UtteranceReader:
+    """Opens the matrices of a table's rows, and checks them against the table."""
+
+    def __init__(self, utterances: Utterances, pipe_cache: Path, files: FeatureFiles) -> None:
+        self.utterances = utterances
+        self._paths = utterances.paths(pipe_cache)
+        self._files = files
+        self._suits_stretches = not len(utterances.windows)
+        self._open_row = -1
+        self._open_matrix: Matrix | PagedMatrix
+        self.moved_chunks = 0
+
+    def location(self, row: int) -> Location:
+        table = self.utterances
+        bounds = tuple(table.windows[row].tolist()) if len(table.windows) else WHOLE
+        return Location(
+            self._paths[table.source_numbers.item(row)], table.offsets.item(row), bounds
+        )
+
+    def blame(self, row: int, error: EgsflowError) -> EgsflowError:
+        """A pipe's bad output leaves the cache, so that a mended command gets another chance."""
+        source = self.utterances.sources[self.utterances.source_numbers[row]]
+        location = self.location(row)
+        if is_pipe(source):
+            with suppress(OSError):
+                os.unlink(location.source)
+        elif not os.path.exists(source):
+            error = EgsflowError(f"{error}; relative paths start where the workflow is started")
+        where = f"the output of `{source}`" if is_pipe(source) else location
+        return utterance_error(self.utterances.ids[row], where, error)
+
+    def shape(self, row: int) -> tuple[int, int]:
+        try:
+            return self._files.read_shape(self.location(row))
+        except EgsflowError as error:
+            raise self.blame(row, error) from None
+
+    def open(self, row: int, dim: int) -> Matrix | PagedMatrix:
+        """Errors come without the utterance; pass them through `blame`."""
+        matrix = self._files.open_matrix(self.location(row))
+        rows, columns = matrix.shape
+        listed = self.utterances.frames.item(row)
+        if abs(rows - listed) > LENGTH_TOLERANCE:
+            raise EgsflowError(
+                f"the matrix has {rows} frames, but utt2num_frames says {listed}; "
+                "if the features are right, delete that table to have the lengths read from them"
+            )
+        if columns != dim and rows:
+            raise EgsflowError(
+                f"the matrix has {columns} columns, but the first utterance of feats.scp "
+                f"has {dim}; all features must have one dimension"
+            )
+        return matrix
+
+    def open_chunk(self, row: int, dim: int, start: int, length: int) -> tuple[Matrix, int]:
+        """A matrix that holds the chunk, and the chunk's first row in it."""
+        if row != self._open_row:
+            self._open_matrix, self._open_row = self.open(row, dim), row
+        matrix = self._open_matrix
+        first = fitted_start(start, length, matrix.shape[0])
+        self.moved_chunks += first != start
+        return (
+            (matrix.load(first, length), 0) if isinstance(matrix, PagedMatrix) else (matrix, first)
+        )
+
+    def read_stretches(
+        self, rows: NDArray[np.int32], starts: NDArray[np.int32], shape: tuple[int, int]
+    ) -> Stretches | None:
+        """Many chunks at once. After None, `open_chunk` has to do each, and will name any fault."""
+        table, stretches = self.utterances, None
+        if self._suits_stretches:
+            paths = [self._paths[number] for number in table.source_numbers[rows].tolist()]
+            offsets, frames = table.offsets[rows].tolist(), table.frames[rows]
+            with suppress(EgsflowError):
+                stretches = self._files.read_stretches(paths, offsets, frames, starts, shape)
+        # Features that miss the short cut once are likely to miss it always.
+        self._suits_stretches = stretches is not None
+        return stretches

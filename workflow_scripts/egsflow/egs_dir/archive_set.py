@@ -1,0 +1,117 @@
+"""One set of archives in a finished egs directory, ours or Kaldi's, as a reader sees it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.pipes import file_stamp
+from egsflow.egs_dir import layout
+from egsflow.egs_dir.info import read_archive_count, read_info
+from egsflow.egs_dir.manifest import read_manifest
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.egs import nnet3
+from egsflow.kaldi.egs.xvector import chunk_parts
+from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.scanner import ArchiveScanner
+from egsflow.kaldi.io.table_reader import naming_utterance
+from egsflow.kaldi.io.text_tables import table_columns
+from egsflow.plan.sets import TRAIN, ArchiveSet
+from egsflow.wording import as_text
+
+
+@dataclass(frozen=True)
+class ScriptIndex:
+    keys: list[bytes]
+    offsets: NDArray[np.int64]
+
+
+class ArchiveSetView:
+    """Archives are found by name, because scp paths may be relative or from before a move."""
+
+    def __init__(self, egs_dir: Path, archive_set: ArchiveSet) -> None:
+        self.egs_dir, self.archive_set = egs_dir, archive_set
+        self._manifest_stamp = file_stamp(str(egs_dir / layout.MANIFEST))
+        self.manifest = read_manifest(egs_dir) if (egs_dir / layout.MANIFEST).exists() else None
+        if self.manifest:
+            archives = [
+                each for each in self.manifest["archives"] if each["set"] == archive_set.name
+            ]
+            self.lengths: list[int] = [each["frames_per_chunk"] for each in archives]
+            self.counts: list[int] = [each["count"] for each in archives]
+            ranges = f"temp/{archive_set.prefix}ranges."
+            files = self.manifest["files"]
+            self.contents = [files[name]["checksum"] for name in files if name.startswith(ranges)]
+            """Tells apart directories with other examples, wherever they are."""
+            self.num_labels = len(self.label_counts())
+        else:
+            self._survey_archives()
+        self.dim = read_info(egs_dir, "feat_dim")
+
+    @property
+    def is_virtual(self) -> bool:
+        return bool(self.manifest and self.manifest["settings"].get("virtual"))
+
+    def require_same_run(self) -> None:
+        """A reader must not go on in a directory that the workflow has since rebuilt."""
+        path = self.egs_dir / layout.MANIFEST
+        if not self.manifest or file_stamp(str(path)) == self._manifest_stamp:
+            return
+        if not path.exists() or read_manifest(self.egs_dir) != self.manifest:
+            raise EgsflowError(f"{self.egs_dir} has been rebuilt since it was opened")
+
+    def path(self, place: int, suffix: str) -> Path:
+        return self.egs_dir / f"{self.archive_set.stem}.{place + 1}.{suffix}"
+
+    def _survey_archives(self) -> None:
+        read_archive_count(self.egs_dir, TRAIN)
+        self.lengths, self.counts, self.contents, self.num_labels = [], [], [], 0
+        for place in range(read_archive_count(self.egs_dir, self.archive_set)):
+            ark = self.path(place, "ark")
+            with open_for_reading(ark) as file:
+                record = ArchiveScanner(file, str(ark)).next(nnet3.read_example)
+            if record is None:
+                raise EgsflowError(f"{ark} is empty")
+            with naming_utterance(record[0], ark):
+                features, _, self.num_labels = chunk_parts(record[1])
+            self.contents.append(as_text(record[0]))
+            self.lengths.append(features.shape[0])
+            self.counts.append(_count_lines(self.path(place, "scp")))
+
+    def index(self, place: int) -> ScriptIndex:
+        scp = self.path(place, "scp")
+        with open_for_reading(scp) as file:
+            keys, entries = table_columns(file, str(scp))
+        try:
+            offsets = np.array([int(entry.rpartition(b":")[2]) for entry in entries], np.int64)
+        except (ValueError, OverflowError):
+            raise EgsflowError(f"{scp} has an entry that is not archive:offset") from None
+        if len(keys) != self.counts[place]:
+            raise EgsflowError(
+                f"{scp} lists {len(keys):,} examples, not {self.counts[place]:,}; "
+                "run `egsflow verify`"
+            )
+        return ScriptIndex(keys, offsets)
+
+    def label_counts(self) -> NDArray[np.int64]:
+        """Without a manifest, from the keys: Kaldi's pdf2num counts examples that it dropped."""
+        path = self.egs_dir / self.archive_set.pdf2num
+        try:
+            if self.manifest:
+                with open_for_reading(path) as file:
+                    return np.array(list(map(int, file.read().split())), np.int64)
+            counts = np.zeros(self.num_labels, np.int64)
+            for place in range(len(self.counts)):
+                path = self.path(place, "scp")
+                np.add.at(
+                    counts, [int(key.rpartition(b"-")[2]) for key in self.index(place).keys], 1
+                )
+        except (ValueError, IndexError, OverflowError):
+            raise EgsflowError(f"{path} holds a label or count that is not valid") from None
+        return counts
+
+
+def _count_lines(path: Path) -> int:
+    with open_for_reading(path) as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))

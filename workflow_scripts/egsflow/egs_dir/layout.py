@@ -1,0 +1,19 @@
+"""The names in an egs directory, relative to it. Kaldi's files keep Kaldi's names."""
+
+import re
+
+from egsflow.plan.sets import SETS
+
+MANIFEST = "manifest.json"
+PIPE_CACHE = "plan/pipes"
+STATE = ".egsflow"
+STORAGE = "storage"
+NUM_ARCHIVES = "info/num_archives"
+COMBINE_SCP = "combine.scp"
+REPORT = "report.html"
+REPORT_PARTS = f"{STATE}/report.json"
+REMOVED = "temp/utts_removed"
+LEFT_OUT = "temp/speakers_left_out"
+
+
+ARCHIVE_NAME = re.compile(rf"({'|'.join(s.stem for s in SETS.values())})\.([1-9]\d*)\.(ark|scp)")

@@ -1,0 +1,87 @@
+"""The split_lists step: Kaldi's `temp/` lists and `info/` files."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.egs_dir import layout
+from egsflow.files import atomic_write, write_bytes
+from egsflow.plan.heldout import HELD_OUT, heldout_tables
+from egsflow.plan.sample import Pool
+from egsflow.plan.sets import SETS, TRAIN_SUBSET, VALID
+from egsflow.plan.split_corpus import SplitCorpus, load_corpus
+from egsflow.plan.store import Plan
+
+_SUFFIXES = ["", *(f".{name}" for name in SETS)]
+
+
+def info_values(plan: Plan) -> dict[str, int]:
+    """All of `info/` but `num_archives`, which tells a trainer that the directory is ready."""
+    return {
+        "info/feat_dim": plan.feat_dim,
+        "info/left_context": 0,
+        "info/right_context": plan.settings.min_frames_per_chunk,
+        "info/frames_per_eg": 1,
+        "info/num_frames": plan.num_train_frames,
+        "info/num_diagnostic_archives": plan.settings.num_diagnostic_archives,
+    }
+
+
+def list_files(plan: Plan) -> list[str]:
+    return [
+        *info_values(plan),
+        *(
+            f"temp/{table}{suffix}"
+            for table in ("utt2num_frames", "utt2int")
+            for suffix in _SUFFIXES
+        ),
+        *("temp/spk2int", "temp/valid_uttlist", "temp/train_subset_uttlist", layout.LEFT_OUT),
+        *[layout.REMOVED] * bool(plan.num_removed),
+        *plan.heldout_files,
+    ]
+
+
+def write_lines(path: Path, template: bytes, *columns: Iterable[object]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with atomic_write(path) as file:
+        file.writelines(map(template.__mod__, zip(*columns, strict=True)))
+
+
+def write_lists(plan: Plan, egs_dir: Path) -> None:
+    corpus = load_corpus(egs_dir)
+    utterances, temp = corpus.utterances, egs_dir / "temp"
+    for name, value in info_values(plan).items():
+        write_bytes(egs_dir / name, b"%d\n" % value)
+    write_lines(temp / "spk2int", b"%b %d\n", corpus.speakers, range(len(corpus.speakers)))
+    for suffix, rows in zip(
+        _SUFFIXES, [np.arange(len(utterances)), *corpus.rows.values()], strict=True
+    ):
+        ids = utterances.ids[rows].tolist()
+        write_lines(
+            temp / f"utt2num_frames{suffix}", b"%b %d\n", ids, utterances.frames[rows].tolist()
+        )
+        write_lines(temp / f"utt2int{suffix}", b"%b %d\n", ids, utterances.labels[rows].tolist())
+    for name in (VALID.name, TRAIN_SUBSET.name):
+        write_lines(temp / f"{name}_uttlist", b"%b\n", utterances.ids[corpus.rows[name]])
+    write_bytes(egs_dir / layout.LEFT_OUT, b"".join(_left_out_lines(plan, corpus)))
+    if corpus.removed:
+        write_bytes(egs_dir / layout.REMOVED, corpus.removed)
+    if corpus.held_out:
+        for name, lines in heldout_tables(corpus.held_out, plan.settings.seed).items():
+            write_lines(egs_dir / HELD_OUT / name, b"%b %b\n", *zip(*lines, strict=True))
+
+
+def _left_out_lines(plan: Plan, corpus: SplitCorpus) -> Iterable[bytes]:
+    for archive_set in SETS.values():
+        lengths = [archive.length for archive in plan.archives_of(archive_set)]
+        pool = Pool(corpus, archive_set, plan.settings)
+        missed = len(lengths) - np.searchsorted(sorted(lengths), pool.longest, side="right")
+        for place in np.flatnonzero(missed):
+            speaker = corpus.speakers[pool.labels[place]]
+            yield b"%b %b %d %d\n" % (
+                speaker,
+                archive_set.name.encode(),
+                pool.longest[place],
+                missed[place],
+            )

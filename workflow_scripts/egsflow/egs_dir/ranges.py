@@ -1,0 +1,65 @@
+"""Kaldi's ranges files: `utterance relative-archive absolute-archive start length label`."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import Strings, string_array
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.filenames import open_input
+from egsflow.kaldi.io.text_tables import numbered_lines
+from egsflow.plan.chunks import Chunks
+from egsflow.wording import excerpt
+
+
+class Range(NamedTuple):
+    output: int
+    start: int
+    length: int
+    label: int
+
+
+def ranges_text(chunks: Chunks, archive_number: int) -> bytes:
+    """Lines are joined from shared pieces, which is several times faster than formatting each."""
+    pieces = np.empty((len(chunks), 3), object)
+    pieces[:, 0] = chunks.utterances.ids[chunks.rows]
+    pieces[:, 1] = _formatted(b" 0 %d %%d" % archive_number, chunks.starts)
+    pieces[:, 2] = _formatted(b" %d %%d\n" % chunks.length, chunks.labels)
+    return b"".join(pieces.ravel().tolist())
+
+
+def _formatted(template: bytes, values: NDArray[np.int32]) -> Strings:
+    distinct, places = np.unique(values, return_inverse=True)
+    return string_array([template % value for value in distinct.tolist()])[places]
+
+
+def read_ranges(name: str, num_outputs: int, num_labels: int) -> dict[bytes, list[Range]]:
+    """Each utterance's chunks, in the file's order."""
+    ranges = defaultdict(list)
+    with open_input(name) as file:
+        for number, line in numbered_lines(file, name):
+            if words := line.split():
+                try:
+                    ranges[words[0]].append(_parse_range(words, num_outputs, num_labels))
+                except EgsflowError as error:
+                    raise EgsflowError(f"{name}, line {number}: {error}") from None
+    if not ranges:
+        raise EgsflowError(f"{name} holds no ranges")
+    return dict(ranges)
+
+
+def _parse_range(words: list[bytes], num_outputs: int, num_labels: int) -> Range:
+    if len(words) != 6 or not all(word.isdigit() and len(word) < 10 for word in words[1:]):
+        raise EgsflowError(
+            f"expected an utterance and five whole numbers, found {excerpt(b' '.join(words))}"
+        )
+    output, _, start, length, label = map(int, words[1:])
+    if output >= num_outputs:
+        raise EgsflowError(f"it names output {output}, but the last one given is {num_outputs - 1}")
+    if label >= num_labels:
+        raise EgsflowError(f"the label {label} is not below --num-pdfs ({num_labels})")
+    if not length:
+        raise EgsflowError("the chunk has no frames")
+    return Range(output, start, length, label)

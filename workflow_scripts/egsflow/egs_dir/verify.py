@@ -1,0 +1,80 @@
+"""Checking an egs directory against its manifest."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from egsflow.digests import file_checksum
+from egsflow.egs_dir import layout
+from egsflow.egs_dir.manifest import read_manifest
+from egsflow.egs_dir.verify_kaldi import KaldiDirectory
+from egsflow.errors import EgsflowError, describe
+from egsflow.files import size_of
+from egsflow.plan.split_corpus import require_unchanged_features
+from egsflow.wording import counted
+
+_READERS = 4
+_ALTERED = "has a wrong checksum"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: list[str]
+    conclusion: str
+
+
+def verify(egs_dir: Path) -> Verdict:
+    if not egs_dir.is_dir():
+        raise EgsflowError(f"{egs_dir} is not a directory")
+    if (egs_dir / layout.MANIFEST).exists():
+        return _verify_manifest(egs_dir)
+    if (egs_dir / layout.STATE).exists() and (egs_dir / "plan").exists():
+        raise EgsflowError(
+            f"{egs_dir / layout.MANIFEST} is missing, so the directory is unfinished; "
+            "run the workflow again"
+        )
+    directory = KaldiDirectory(egs_dir)
+    problems = directory.problems()
+    if problems:
+        return Verdict(problems, f"{counted(len(problems), 'problem')}; make the egs again")
+    return Verdict(
+        [],
+        f"{counted(directory.num_examples, 'example')} are whole and agree with the lists; "
+        "without a manifest, a changed feature value cannot be seen",
+    )
+
+
+def _verify_manifest(egs_dir: Path) -> Verdict:
+    manifest = read_manifest(egs_dir)
+    files = manifest["files"]
+    with ThreadPoolExecutor(_READERS) as pool:
+        findings = pool.map(_check_file, (egs_dir / name for name in files), files.values())
+        problems = [finding for finding in findings if finding]
+    written_in = manifest["egs_dir"]
+    if manifest["settings"].get("virtual"):
+        try:
+            require_unchanged_features(egs_dir)
+        except EgsflowError as error:
+            problems.append(str(error))
+    elif not (os.path.exists(written_in) and egs_dir.samefile(written_in)):
+        problems.append(f"the scp files point into {written_in}, where the directory was written")
+    if problems:
+        fix = "run the workflow again"
+        if any(problem.endswith(_ALTERED) for problem in problems):
+            fix = f"delete each file that {_ALTERED}, then {fix}"
+        return Verdict(problems, f"{counted(len(problems), 'problem')}; {fix}")
+    return Verdict([], f"all {counted(len(files), 'file')} match the manifest")
+
+
+def _check_file(path: Path, expected: dict[str, Any]) -> str | None:
+    size = size_of(path)
+    if size is None:
+        return f"{path} is missing"
+    if size != expected["size"]:
+        return f"{path} has {size:,} bytes, not {expected['size']:,}"
+    try:
+        return None if file_checksum(path) == expected["checksum"] else f"{path} {_ALTERED}"
+    except OSError as error:
+        return f"cannot read {path}: {describe(error)}"

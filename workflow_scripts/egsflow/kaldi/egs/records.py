@@ -1,0 +1,98 @@
+"""Reading the records of an egs table without decoding them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from egsflow.kaldi.egs.kinds import Kind, skip_example
+from egsflow.kaldi.egs.shapes import Shapes
+from egsflow.kaldi.io.open_files import OpenFiles
+from egsflow.kaldi.io.scanner import ArchiveScanner
+from egsflow.kaldi.io.specifiers import ReadSpecifier
+from egsflow.kaldi.io.table_reader import (
+    follow_entries,
+    open_archive,
+    script_entries,
+    without_range,
+)
+from egsflow.kaldi.io.table_writer import make_record, record_key
+from egsflow.kaldi.io.token_readers import BINARY_MARK, BinaryReader, FormatError, Reader
+
+
+class RecordRun(NamedTuple):
+    """Records of one kind, all binary or all text. A record is a key, a space and an example."""
+
+    kind: Kind
+    is_text: bool
+    records: list[bytes]
+    offset: int | None = None
+    """Where the records stand in the archive, if they stand there just so."""
+
+
+class _BodyReader:
+    """Cuts examples out of a table, and holds the table to one kind."""
+
+    def __init__(self) -> None:
+        self.kind: Kind | None = None
+        self.shapes = Shapes()
+
+    def __call__(self, reader: Reader) -> tuple[Kind, bytes]:
+        start = reader.position
+        kind = skip_example(reader)
+        if self.kind not in (None, kind):
+            raise FormatError(f"a {kind.name} example follows {self.kind.name} examples")
+        self.kind = kind
+        if not isinstance(reader, BinaryReader):
+            return kind, reader.buffer[start : reader.position] + b" "
+        start -= len(BINARY_MARK)
+        if kind.has_regular_shapes:
+            self.shapes.learn(reader, start)
+        return kind, reader.buffer[start : reader.position]
+
+    def known_or_parsed(self, reader: Reader) -> tuple[Kind, bytes]:
+        """For a lone record, whose binary mark is at the start of the buffer."""
+        if self.kind is not None and (known := self.shapes.take(b"k " + reader.buffer, 0)):
+            reader.position = len(known[0]) - 2
+            return self.kind, known[0][2:]
+        return self(reader)
+
+
+def archive_runs(scanner: ArchiveScanner) -> Iterator[RecordRun]:
+    read_body = _BodyReader()
+    while entry := scanner.next(read_body):
+        key, (kind, body) = entry
+        records = [b"%b %b" % (key, body)]
+        if not body.startswith(BINARY_MARK):
+            yield RecordRun(kind, True, records)
+            continue
+        known = read_body.shapes.take(scanner.buffer, scanner.position)
+        if known:
+            scanner.position += sum(map(len, known))
+            scanner.last_key = record_key(known[-1])
+        # Kaldi also takes a tab after the key.
+        is_verbatim = scanner.separator == b" "
+        yield RecordRun(kind, False, records + known, scanner.place.key if is_verbatim else None)
+
+
+def script_runs(
+    specifier: ReadSpecifier, entries: Iterable[tuple[bytes, bytes]], on_skip: Callable[[], None]
+) -> Iterator[RecordRun]:
+    read_body = _BodyReader()
+    with OpenFiles() as files:
+        for key, (kind, body) in follow_entries(
+            specifier,
+            entries,
+            lambda location: files.parse(without_range(location), read_body.known_or_parsed),
+            on_skip,
+        ):
+            yield RecordRun(kind, not body.startswith(BINARY_MARK), [make_record(key, body)])
+
+
+def read_runs(
+    specifier: ReadSpecifier, on_skip: Callable[[], None] = lambda: None
+) -> Iterator[RecordRun]:
+    """`on_skip` hears of each scp entry that the option `p` passes over."""
+    if specifier.is_script:
+        yield from script_runs(specifier, script_entries(specifier), on_skip)
+    else:
+        with open_archive(specifier) as scanner:
+            yield from archive_runs(scanner)

@@ -1,0 +1,145 @@
+"""The nnet3 example of x-vector training: a chunk of features and one speaker label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.egs import nnet3
+from egsflow.kaldi.egs.nnet3 import Nnet3Example, NnetIo
+from egsflow.kaldi.io.token_readers import BINARY_MARK, INT32, BinaryReader
+from egsflow.kaldi.io.token_writers import object_writer
+from egsflow.kaldi.matrix import compression
+from egsflow.kaldi.matrix.compression import CompressedMatrix
+from egsflow.kaldi.matrix.formats import (
+    Matrix,
+    MatrixHeader,
+    SparseMatrix,
+    copy_rows,
+    matrix_bytes,
+)
+from egsflow.wording import as_text
+
+# Segment times are rounded, so a table of lengths may be off by this many frames.
+LENGTH_TOLERANCE = 3
+
+
+def chunk_key(utterance: bytes, start: int, length: int, label: int) -> bytes:
+    return b"%b-%d-%d-%d" % (utterance, start, length, label)
+
+
+def split_key(key: bytes) -> tuple[bytes, int, int]:
+    """The utterance, start and length."""
+    utterance, *numbers = key.rsplit(b"-", 3)
+    if len(numbers) != 3 or not all(map(bytes.isdigit, numbers)):
+        raise EgsflowError(f"the key {as_text(key)} is not utterance-start-length-label")
+    return utterance, int(numbers[0]), int(numbers[1])
+
+
+def chunk_example(chunk: Matrix, label: int, num_labels: int) -> Nnet3Example:
+    indexes = np.zeros((chunk.shape[0], 3), np.int32)
+    indexes[:, 1] = np.arange(len(indexes))
+    output = NnetIo("output", indexes[:1], SparseMatrix([[(label, 1.0)]], num_labels))
+    return Nnet3Example([NnetIo("input", indexes, chunk), output])
+
+
+def chunk_parts(example: Nnet3Example) -> tuple[Matrix, int, int]:
+    """The arguments of `chunk_example`."""
+    parts = {io.name: io.features for io in example.io}
+    chunk, output = parts.get("input"), parts.get("output")
+    if chunk is None or isinstance(chunk, SparseMatrix) or not isinstance(output, SparseMatrix):
+        raise EgsflowError("it is not an x-vector example")
+    labels = [label for row in output.rows for label, _ in row]
+    if len(labels) != 1 or not 0 <= labels[0] < output.num_columns:
+        raise EgsflowError("it does not have one valid label")
+    return chunk, labels[0], output.num_columns
+
+
+def fitted_start(start: int, length: int, rows: int) -> int:
+    """Where a chunk starts once it has moved back, as in Kaldi, to fit the matrix."""
+    if rows < length:
+        raise EgsflowError(
+            f"the matrix has {rows} frames, fewer than its chunk of {length}; "
+            "correct its length in utt2num_frames"
+        )
+    if start + length > rows + LENGTH_TOLERANCE:
+        raise EgsflowError(f"a chunk ends at frame {start + length}, but the matrix has {rows}")
+    return min(start, rows - length)
+
+
+@dataclass(frozen=True)
+class ChunkCoding:
+    """How a chunk is stored."""
+
+    compress: bool
+    requantize: bool
+
+    def slices_cm(self, length: int) -> bool:
+        """Whether chunks of CM matrices keep their own codes."""
+        return self.compress and not self.requantize and length > compression.MAX_TWO_BYTE_ROWS
+
+    def slices(self, matrix: Matrix, length: int) -> bool:
+        is_cm = isinstance(matrix, CompressedMatrix) and matrix.form == compression.BY_COLUMN
+        return is_cm and self.slices_cm(length)
+
+    def cut(self, matrix: Matrix, start: int, length: int) -> Matrix:
+        if isinstance(matrix, CompressedMatrix) and self.compress:
+            if self.slices(matrix, length):
+                rows = range(start, start + length)
+                return compression.crop(matrix, rows, range(matrix.shape[1]))
+            return compression.requantize(matrix, start, length)
+        values = np.empty((length, matrix.shape[1]), np.float32)
+        copy_rows(matrix, start, values)
+        return compression.compress(values) if self.compress else values
+
+
+class RecordTemplate:
+    """What surrounds the matrix in a binary record, from the space after the key on.
+
+    It is cut from a real record, so the layout stays the business of `nnet3`.
+    """
+
+    def __init__(self, length: int, dim: int, num_labels: int, compress: bool) -> None:
+        header = MatrixHeader(compression.fresh_form(length) if compress else "FM", length, dim)
+        blank = header.with_data(bytes(header.data_size()))
+        marked_label = INT32.unpack(b"MARK")[0]
+        writer = object_writer(text=False)
+        nnet3.write_example(writer, chunk_example(blank, marked_label, num_labels))
+        record = b" " + writer.value()
+        self.head, matrix, tail = record.partition(matrix_bytes(blank))
+        self._before_label, _, self._after_label = tail.rpartition(b"MARK")
+        self._header, self._num_labels = header, num_labels
+        self.matrix_size = len(matrix)
+        self.size = len(record)
+        reader = BinaryReader(record, 1 + len(BINARY_MARK))
+        nnet3.read_example(reader)
+        is_fixed = np.ones(self.size, bool)
+        for first, end in reader.payloads:
+            is_fixed[first:end] = False
+        self._fixed = np.flatnonzero(is_fixed)
+        self._fixed_bytes = np.frombuffer(record, np.uint8)[self._fixed]
+
+    def tail(self, label: int) -> bytes:
+        return self._before_label + INT32.pack(label) + self._after_label
+
+    def decode(self, records: bytes) -> tuple[NDArray[np.float32], NDArray[np.int64]] | None:
+        """The features and labels of records end to end; None unless all have just this frame."""
+        header, stack = self._header, np.frombuffer(records, np.uint8)
+        if len(stack) % self.size or header.form == compression.TWO_BYTE:
+            return None
+        stack = stack.reshape(-1, self.size)
+        if not (stack[:, self._fixed] == self._fixed_bytes).all():
+            return None
+        end = len(self.head) + self.matrix_size
+        label = end + len(self._before_label)
+        labels = stack[:, label : label + INT32.size].copy().view("<i4")[:, 0].astype(np.int64)
+        if not 0 <= labels.min() <= labels.max() < self._num_labels:
+            return None
+        shape = (header.rows, header.columns)
+        if header.form == compression.BY_COLUMN:
+            offsets = np.arange(len(self.head), len(records), self.size)
+            stretches = compression.Stretches.find(records, offsets, header.rows, 0, shape)
+            return (stretches.decode(), labels) if stretches else None
+        features = stack[:, end - header.data_size() : end].copy().view("<f4").reshape(-1, *shape)
+        return (features, labels) if np.isfinite(features).all() else None

@@ -1,0 +1,1 @@
+"""Tokens, file names, specifiers and tables."""

@@ -1,0 +1,102 @@
+"""Kaldi's extended file names: a path, `-`, `command |` and `| command`."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from egsflow.errors import EgsflowError
+from egsflow.files import atomic_write
+from egsflow.kaldi.io.locations import is_pipe, parse_location
+
+STANDARD_IO = ("", "-")
+# `head` and its like stop the command before them with SIGPIPE, which is no failure.
+_GOOD_STATUSES = (0, 128 + signal.SIGPIPE, -signal.SIGPIPE)
+UNDER_PATH_SH = "if [ -f path.sh ]; then . ./path.sh >&2; fi\n"
+
+
+def shell_arguments(command: str) -> list[str]:
+    """With pipefail, an early stage's failure is not hidden by a later stage's success."""
+    return ["bash", "-o", "pipefail", "-c", command]
+
+
+def check_status(command: str, status: int, detail: str = "") -> None:
+    if status not in _GOOD_STATUSES:
+        raise EgsflowError(f"the command `{command.strip()}` failed with status {status}{detail}")
+
+
+@contextmanager
+def open_input(name: str) -> Iterator[BinaryIO]:
+    if name in STANDARD_IO:
+        yield sys.stdin.buffer
+    elif is_pipe(name):
+        with subprocess.Popen(shell_arguments(name[:-1]), stdout=subprocess.PIPE) as process:
+            file = cast(BinaryIO, process.stdout)
+            try:
+                yield file
+            except EgsflowError:
+                # Output that ends early is a symptom; the command's failure is the cause.
+                with suppress(subprocess.TimeoutExpired):
+                    check_status(name[:-1], process.wait(timeout=1))
+                process.terminate()
+                raise
+            except BaseException:
+                process.terminate()
+                raise
+        check_status(name[:-1], process.returncode)
+    else:
+        location = parse_location(os.fsencode(name))
+        with open_for_reading(location.source) as file:
+            if location.offset:
+                file.seek(location.offset)
+            yield file
+
+
+def open_for_reading(path: str | Path) -> BinaryIO:
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        raise EgsflowError(f"cannot read {path}: {error.strerror}") from None
+
+
+def is_regular_file(name: str) -> bool:
+    return name not in STANDARD_IO and os.path.isfile(name)
+
+
+def is_file_output(name: str) -> bool:
+    """Whether the name is a regular file's, present or future, and not a pipe's or a device's."""
+    if name in STANDARD_IO or name.startswith(("|", "/dev/stdout", "/dev/stderr", "/dev/fd/")):
+        return False
+    return os.path.isfile(name) or not os.path.exists(name)
+
+
+@contextmanager
+def open_output(name: str) -> Iterator[BinaryIO]:
+    """A file appears only when the block ends without an error."""
+    if name in STANDARD_IO:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif name.startswith("|"):
+        process = subprocess.Popen(shell_arguments(name[1:]), stdin=subprocess.PIPE)
+        file = cast(BinaryIO, process.stdin)
+        try:
+            yield file
+            file.flush()
+        except BrokenPipeError:
+            raise EgsflowError(f"the command `{name[1:].strip()}` stopped reading") from None
+        finally:
+            with suppress(BrokenPipeError):
+                file.close()
+            process.wait()
+        check_status(name[1:], process.returncode)
+    elif not is_file_output(name):
+        with open(name, "ab") as file:
+            yield file
+    else:
+        # Through a link, as into storage/, the target is what gets written.
+        with atomic_write(Path(os.path.realpath(name))) as file:
+            yield file

@@ -1,0 +1,96 @@
+"""Reading a table, given its rspecifier, from first entry to last."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.filenames import open_input
+from egsflow.kaldi.io.locations import WHOLE, Location, parse_location
+from egsflow.kaldi.io.open_files import OpenFiles
+from egsflow.kaldi.io.scanner import ArchiveScanner
+from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_rspecifier
+from egsflow.kaldi.io.text_tables import table_entries
+from egsflow.kaldi.io.token_readers import Reader
+from egsflow.wording import as_text
+
+T = TypeVar("T")
+logger = logging.getLogger("egsflow")
+
+
+@contextmanager
+def open_archive(specifier: ReadSpecifier) -> Iterator[ArchiveScanner]:
+    """With the option `p`, damage ends the archive with a warning, as in Kaldi."""
+    scanner = None
+    try:
+        with open_input(specifier.name) as file:
+            scanner = ArchiveScanner(file, specifier.name)
+            yield scanner
+    except EgsflowError as error:
+        if scanner is None or not specifier.permissive:
+            raise
+        logger.warning("%s; stopping there, as the option p asks", error)
+
+
+def script_entries(specifier: ReadSpecifier) -> Iterator[tuple[bytes, bytes]]:
+    with open_input(specifier.name) as file:
+        yield from table_entries(file, specifier.name)
+
+
+def follow_entries(
+    specifier: ReadSpecifier,
+    entries: Iterable[tuple[bytes, bytes]],
+    read: Callable[[Location], T],
+    on_skip: Callable[[], None] = lambda: None,
+) -> Iterator[tuple[bytes, T]]:
+    """What scp entries point at. With the option `p`, unreadable ones are skipped."""
+    last_key = b"none"
+    for key, entry in entries:
+        try:
+            value = read(parse_location(entry))
+        except EgsflowError as error:
+            message = (
+                f"{specifier.name}: {as_text(key)} at {as_text(entry)}: {error} "
+                f"(last good key: {as_text(last_key)})"
+            )
+            if not specifier.permissive:
+                raise EgsflowError(message) from None
+            logger.warning("%s; skipping it, as the option p asks", message)
+            on_skip()
+        else:
+            last_key = key
+            yield key, value
+
+
+def without_range(location: Location) -> Location:
+    if location.bounds != WHOLE:
+        raise EgsflowError("only a matrix can be given a range")
+    return location
+
+
+def iterate_table(rspecifier: str, parse: Callable[[Reader], T]) -> Iterator[tuple[bytes, T]]:
+    specifier = parse_rspecifier(rspecifier)
+    if specifier.is_script:
+        with OpenFiles() as files:
+            yield from follow_entries(
+                specifier,
+                script_entries(specifier),
+                lambda location: files.parse(without_range(location), parse),
+            )
+    else:
+        with open_archive(specifier) as scanner:
+            yield from iter(lambda: scanner.next(parse), None)
+
+
+def utterance_error(utterance: bytes, where: object, error: Exception) -> EgsflowError:
+    return EgsflowError(f"utterance {as_text(utterance)} in {where}: {error}")
+
+
+@contextmanager
+def naming_utterance(utterance: bytes, where: object) -> Iterator[None]:
+    """Name the utterance and its file in any error of the block."""
+    try:
+        yield
+    except EgsflowError as error:
+        raise utterance_error(utterance, where, error) from None

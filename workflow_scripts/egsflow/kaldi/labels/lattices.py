@@ -1,0 +1,220 @@
+"""Kaldi's Lattice and CompactLattice, decoded to arcs."""
+
+import math
+import struct
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.token_readers import (
+    INT32,
+    BinaryReader,
+    FormatError,
+    Reader,
+    TextReader,
+    parse_integers,
+    parse_reals,
+)
+from egsflow.kaldi.io.token_writers import TextWriter, Writer
+from egsflow.kaldi.labels import fst
+from egsflow.wording import excerpt
+
+_COSTS = struct.Struct("<ff")
+_PLAIN_ARC = struct.Struct("<iiffi")
+_COMPACT_ARC_START = struct.Struct("<iiff")
+# Expanded and mutable, with nothing else known.
+_PLAIN_PROPERTIES = 3
+_MAX_TEXT_STATES = 1 << 24
+
+
+class Arc(NamedTuple):
+    """In a Lattice, an arc has one transition-id or none; in a CompactLattice, any number."""
+
+    source: int
+    target: int
+    word: int
+    graph_cost: float
+    acoustic_cost: float
+    transition_ids: tuple[int, ...]
+
+
+class Final(NamedTuple):
+    graph_cost: float = 0.0
+    acoustic_cost: float = 0.0
+    transition_ids: tuple[int, ...] = ()
+
+
+@dataclass
+class Lattice:
+    start: int
+    num_states: int
+    arcs: list[Arc]
+    finals: dict[int, Final]
+    _properties: int = field(default=_PLAIN_PROPERTIES, repr=False, compare=False)
+    _properties_of: int = field(default=0, repr=False, compare=False)
+
+    def _fingerprint(self) -> int:
+        return hash((self.start, self.num_states, *self.arcs, *self.finals.items()))
+
+    def _arcs_by_state(self) -> dict[int, list[Arc]]:
+        leaving = defaultdict(list)
+        for arc in self.arcs:
+            leaving[arc.source].append(arc)
+        return leaving
+
+    @property
+    def num_frames(self) -> int:
+        """The number of transition-ids on a path, which must be the same on all."""
+        leaving, times, pending = self._arcs_by_state(), {self.start: 0}, [self.start]
+        while pending:
+            state = pending.pop()
+            for arc in leaving[state]:
+                time = times[state] + len(arc.transition_ids)
+                if arc.target not in times:
+                    pending.append(arc.target)
+                if times.setdefault(arc.target, time) != time:
+                    raise EgsflowError("the paths of the lattice differ in length")
+        ends = {times[s] + len(end.transition_ids) for s, end in self.finals.items() if s in times}
+        if len(ends) > 1:
+            raise EgsflowError("the paths of the lattice differ in length")
+        return max(ends, default=0)
+
+
+def read_lattice(reader: Reader) -> Lattice:
+    if isinstance(reader, BinaryReader):
+        lattice = _read_binary(reader)
+    else:
+        assert isinstance(reader, TextReader)
+        lattice = _read_text(reader)
+    _check_states(lattice)
+    return lattice
+
+
+def _check_states(lattice: Lattice) -> None:
+    states = [state for arc in lattice.arcs for state in arc[:2]] + list(lattice.finals)
+    if (
+        states
+        and not 0 <= min(*states, lattice.start) <= max(*states, lattice.start) < lattice.num_states
+    ):
+        raise FormatError("a lattice names a state that it does not have")
+
+
+def _read_binary(reader: BinaryReader) -> Lattice:
+    header = fst.read_header(reader, fst.LATTICE, fst.COMPACT_LATTICE)
+    is_compact = header.arc_type == fst.COMPACT_LATTICE
+    lattice = Lattice(header.start, header.num_states, [], {}, header.properties)
+
+    def string() -> tuple[int, ...]:
+        raw = fst.string_bytes(reader) if is_compact else b""
+        return struct.unpack(f"<{len(raw) // 4}i", raw)
+
+    for state in range(header.num_states):
+        graph, acoustic = _COSTS.unpack(reader.take(8))
+        final = Final(graph, acoustic, string())
+        if graph != math.inf or acoustic != math.inf:
+            lattice.finals[state] = final
+        for _ in range(fst.arc_count(reader)):
+            if is_compact:
+                _, word, graph, acoustic = _COMPACT_ARC_START.unpack(reader.take(16))
+                ids, target = string(), INT32.unpack(reader.take(4))[0]
+            else:
+                label, word, graph, acoustic, target = _PLAIN_ARC.unpack(reader.take(20))
+                ids = (label,) if label else ()
+            lattice.arcs.append(Arc(state, target, word, graph, acoustic, ids))
+    lattice._properties_of = lattice._fingerprint()
+    return lattice
+
+
+def _read_text(reader: TextReader) -> Lattice:
+    if rest := reader.line().strip():
+        raise FormatError(f"expected a lattice on the next line, found {excerpt(rest)}")
+    lattice = Lattice(-1, 0, [], {})
+    while words := reader.line().split():
+        # Kaldi leaves out a weight of no cost. Only a weight has a comma.
+        weight = _parse_weight(words.pop()) if b"," in words[-1] else Final()
+        numbers = parse_integers(words).tolist()
+        if len(numbers) == 1:
+            lattice.finals[numbers[0]] = weight
+        elif len(numbers) in (3, 4):
+            ids = weight.transition_ids if len(numbers) == 3 else tuple(filter(None, numbers[2:3]))
+            lattice.arcs.append(Arc(numbers[0], numbers[1], numbers[-1], weight[0], weight[1], ids))
+        else:
+            raise FormatError(f"{excerpt(b' '.join(words))} is not a line of a lattice")
+        lattice.start = lattice.start if lattice.num_states else numbers[0]
+        lattice.num_states = max(lattice.num_states, max(numbers[:2]) + 1)
+    if lattice.num_states > _MAX_TEXT_STATES:
+        raise FormatError(f"a text lattice has more than {_MAX_TEXT_STATES:,} states")
+    lattice.arcs.sort(key=lambda arc: arc.source)
+    return lattice
+
+
+def _parse_weight(text: bytes) -> Final:
+    graph, acoustic, *string = text.split(b",", 2)
+    ids = parse_integers(b"".join(string).replace(b"_", b" ").split())
+    graph_cost, acoustic_cost = parse_reals([graph, acoustic]).tolist()
+    return Final(graph_cost, acoustic_cost, tuple(ids.tolist()))
+
+
+def write_lattice(writer: Writer, lattice: Lattice) -> None:
+    """As a Lattice, which is what examples hold."""
+    _check_states(lattice)
+    if any(len(arc.transition_ids) > 1 for arc in lattice.arcs) or any(
+        final.transition_ids for final in lattice.finals.values()
+    ):
+        raise EgsflowError("an example's lattice has at most one transition-id to an arc")
+    leaving = lattice._arcs_by_state()
+    if isinstance(writer, TextWriter):
+        _write_text(writer, lattice, leaving)
+        return
+    # OpenFst trusts the stored properties, so they hold only for the lattice that was read.
+    is_unchanged = lattice._properties_of == lattice._fingerprint()
+    properties = lattice._properties if is_unchanged else _PLAIN_PROPERTIES
+    header = fst.FstHeader(fst.VECTOR, fst.LATTICE, properties, lattice.start, lattice.num_states)
+    writer.put(fst.header_bytes(header))
+    for state in range(lattice.num_states):
+        final = lattice.finals.get(state, Final(math.inf, math.inf))
+        writer.put(_COSTS.pack(*final[:2]) + fst.INT64.pack(len(leaving.get(state, ()))))
+        for _, target, word, graph, acoustic, ids in leaving.get(state, ()):
+            writer.put(_PLAIN_ARC.pack(sum(ids), word, graph, acoustic, target))
+
+
+def _write_text(writer: TextWriter, lattice: Lattice, leaving: dict[int, list[Arc]]) -> None:
+    def ending(*costs: float) -> bytes:
+        text = b"\t%.7g,%.7g\n" % costs if any(costs) else b"\n"
+        return text.replace(b"inf", b"Infinity")
+
+    writer.line_break()
+    for state in sorted(
+        {*leaving, *lattice.finals}, key=lambda each: (each != lattice.start, each)
+    ):
+        for _, target, word, graph, acoustic, ids in leaving.get(state, ()):
+            writer.put(
+                b"%d\t%d\t%d\t%d" % (state, target, sum(ids), word) + ending(graph, acoustic)
+            )
+        if state in lattice.finals:
+            writer.put(b"%d" % state + ending(*lattice.finals[state][:2]))
+    writer.line_break()
+
+
+def _entry_reader(reader: Reader) -> Reader:
+    """In a lattice table, the FST's magic number may stand in place of the binary mark."""
+    if reader.buffer.startswith(fst.MAGIC[:1], reader.position):
+        return BinaryReader(reader.buffer, reader.position)
+    return reader
+
+
+def read_lattice_entry(reader: Reader) -> Lattice:
+    entry = _entry_reader(reader)
+    lattice = read_lattice(entry)
+    reader.position = entry.position
+    return lattice
+
+
+def skip_lattice_entry(reader: Reader) -> None:
+    entry = _entry_reader(reader)
+    if isinstance(entry, BinaryReader):
+        fst.skip_lattice(entry, fst.LATTICE, fst.COMPACT_LATTICE)
+    else:
+        read_lattice(entry)
+    reader.position = entry.position

@@ -1,0 +1,162 @@
+"""Feature matrices in every form that Kaldi reads, kept in their stored form."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.kaldi.io.locations import WHOLE, Location, bounded_ranges, is_pipe
+from egsflow.kaldi.io.open_files import OpenFiles
+from egsflow.kaldi.io.specifiers import parse_rspecifier
+from egsflow.kaldi.io.table_reader import (
+    follow_entries,
+    iterate_table,
+    naming_utterance,
+    script_entries,
+)
+from egsflow.kaldi.io.token_readers import (
+    BINARY_MARK,
+    BinaryReader,
+    FormatError,
+    Reader,
+    TruncatedError,
+)
+from egsflow.kaldi.matrix import compression, numpy_entries
+from egsflow.kaldi.matrix.compression import Stretches
+from egsflow.kaldi.matrix.formats import (
+    MAX_HEADER_BYTES,
+    Matrix,
+    MatrixHeader,
+    check_finite,
+    crop,
+    header_at,
+    read_matrix,
+)
+
+# Of a larger matrix, such as a whole meeting's, only the rows that are asked for are read.
+_MAX_WHOLE_READ = 1 << 20
+
+
+def read_features(reader: Reader) -> Matrix:
+    """Parse one entry of a feature table."""
+    if not isinstance(reader, BinaryReader):
+        start = reader.buffer[reader.position : reader.position + 3]
+        if start == b"PKL":
+            raise FormatError(
+                "the entry is a Python pickle, which can run code and is never loaded; "
+                "store the features as Kaldi matrices"
+            )
+        if start == numpy_entries.MARK:
+            binary = BinaryReader(reader.buffer, reader.position)
+            matrix = numpy_entries.read_numpy_entry(binary)
+            reader.position = binary.position
+            return matrix
+    return read_matrix(reader)
+
+
+@dataclass(slots=True)
+class PagedMatrix:
+    """A range of a binary matrix whose values are still on disk."""
+
+    files: OpenFiles
+    path: str
+    data_offset: int
+    header: MatrixHeader
+    rows: range
+    columns: range
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def load(self, first: int, count: int) -> Matrix:
+        header, first = self.header, self.rows[first]
+
+        def read(offset: int, size: int) -> bytes:
+            return self.files.read_exactly(self.path, self.data_offset + offset, size)
+
+        if header.form == compression.BY_COLUMN:
+            percentiles = compression.PERCENTILE_BYTES * header.columns
+            data = read(0, percentiles) + b"".join(
+                read(percentiles + column * header.rows + first, count)
+                for column in range(header.columns)
+            )
+        else:
+            row_size = header.data_size() // header.rows
+            data = read(first * row_size, count * row_size)
+        matrix = crop(header._replace(rows=count).with_data(data), range(count), self.columns)
+        check_finite(matrix)
+        return matrix
+
+
+class FeatureFiles(OpenFiles):
+    def open_matrix(
+        self, location: Location, max_read: int = _MAX_WHOLE_READ
+    ) -> Matrix | PagedMatrix:
+        """The matrix at a location, checked for NaN; on disk still if above `max_read` bytes."""
+        path, offset, bounds = location
+        start = b""
+        if not is_pipe(path):
+            start = self.read_up_to(path, offset, len(BINARY_MARK) + MAX_HEADER_BYTES)
+        if start.startswith(BINARY_MARK):
+            header, data_start = header_at(start, len(BINARY_MARK))
+            offset, size = offset + data_start, header.data_size()
+            if size > max_read:
+                if offset + size > self.size(path):
+                    raise TruncatedError(size)
+                ranges = bounded_ranges(bounds, (header.rows, header.columns))
+                return PagedMatrix(self, path, offset, header, *ranges)
+            matrix = header.with_data(self.read_exactly(path, offset, size))
+        else:
+            matrix = self.parse(location, read_features)
+        if bounds != WHOLE:
+            matrix = crop(matrix, *bounded_ranges(bounds, matrix.shape))
+        check_finite(matrix)
+        return matrix
+
+    def read_stretches(
+        self,
+        paths: list[str],
+        offsets: list[int],
+        rows: NDArray[np.int32],
+        starts: NDArray[np.int32],
+        shape: tuple[int, int],
+    ) -> Stretches | None:
+        """A short cut for whole CM matrices with just that many rows. None if any is not one."""
+        start_size = len(BINARY_MARK) + compression.CM_START.itemsize
+        sizes = start_size + shape[1] * (compression.PERCENTILE_BYTES + rows.astype(np.int64))
+        if sizes.max() > _MAX_WHOLE_READ:
+            return None
+        entries = list(map(self.read_up_to, paths, offsets, sizes.tolist()))
+        if list(map(len, entries)) != sizes.tolist() or {each[:2] for each in entries} != {
+            BINARY_MARK
+        }:
+            return None
+        matrices = np.cumsum(sizes) - sizes + len(BINARY_MARK)
+        return Stretches.find(b"".join(entries), matrices, rows, starts, shape)
+
+    def read_matrix(self, location: Location) -> Matrix:
+        matrix = self.open_matrix(location)
+        return matrix.load(0, matrix.shape[0]) if isinstance(matrix, PagedMatrix) else matrix
+
+    def read_shape(self, location: Location) -> tuple[int, int]:
+        rows, columns = self.open_matrix(location, max_read=0).shape
+        return rows, columns
+
+
+def read_feature_table(
+    rspecifier: str, wanted: Callable[[bytes], bool] = lambda key: True
+) -> Iterator[tuple[bytes, Matrix]]:
+    """The wanted matrices in their stored form, each checked for NaN."""
+    specifier = parse_rspecifier(rspecifier)
+    if specifier.is_script:
+        entries = (entry for entry in script_entries(specifier) if wanted(entry[0]))
+        with FeatureFiles() as files:
+            yield from follow_entries(specifier, entries, files.read_matrix)
+        return
+    for key, matrix in iterate_table(rspecifier, read_features):
+        if wanted(key):
+            with naming_utterance(key, specifier.name):
+                check_finite(matrix)
+            yield key, matrix

@@ -1,0 +1,73 @@
+"""Utterances held in their stored form, from which any frame can be cut with its context."""
+
+from array import array
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.matrix import compression
+from egsflow.kaldi.matrix.compression import CompressedMatrix
+from egsflow.kaldi.matrix.formats import Matrix
+
+MAX_CONTEXT = 10_000
+_FLOAT = 0
+_FORM_NUMBERS = {compression.BY_COLUMN: 1, compression.TWO_BYTE: 2, compression.ONE_BYTE: 3}
+
+Numbers = NDArray[np.int64]
+
+
+def check_context(left_context: int, right_context: int) -> None:
+    if not (0 <= left_context <= MAX_CONTEXT and 0 <= right_context <= MAX_CONTEXT):
+        raise EgsflowError(f"left_context and right_context must be from 0 to {MAX_CONTEXT:,}")
+
+
+class FrameStore:
+    """Frames are numbered from 0 through all utterances, in the order of adding."""
+
+    def __init__(self) -> None:
+        self.dim = 0
+        self._data = bytearray()
+        self._first_frames = array("q", [0])
+        self._places = array("q")
+        """Each utterance's form, offset into the data, and rows."""
+        self._headers = array("f")
+
+    @property
+    def num_frames(self) -> int:
+        return self._first_frames[-1]
+
+    def add(self, matrix: Matrix) -> None:
+        rows, columns = matrix.shape
+        if rows and self.dim not in (0, columns):
+            raise EgsflowError(f"the matrix has {columns} columns, and those before it {self.dim}")
+        self.dim = columns if rows else self.dim
+        self._data += bytes(-len(self._data) % 4)
+        offset = len(self._data)
+        if isinstance(matrix, CompressedMatrix):
+            self._data += matrix.data
+            self._places.extend((_FORM_NUMBERS[matrix.form], offset, rows))
+            self._headers.extend((matrix.minimum, matrix.range))
+        else:
+            self._data += np.asarray(matrix, np.float32).tobytes()
+            self._places.extend((_FLOAT, offset, rows))
+            self._headers.extend((0, 0))
+        self._first_frames.append(self.num_frames + rows)
+
+    def locate(self, frames: Numbers) -> tuple[Numbers, Numbers]:
+        """The utterance of each frame, and the frame's number within it."""
+        first_frames = np.frombuffer(self._first_frames, np.int64)
+        utterances = np.searchsorted(first_frames, frames, side="right") - 1
+        return utterances, frames - first_frames[utterances]
+
+    def cut(
+        self, utterances: Numbers, times: Numbers, left: int, right: int
+    ) -> NDArray[np.float32]:
+        """Shape (frames, left + 1 + right, dim). Past an utterance's edge, the edge repeats."""
+        windows = np.empty((len(times), left + 1 + right, self.dim), np.float32)
+        places = np.frombuffer(self._places, np.int64).reshape(-1, 3)[utterances]
+        headers = np.frombuffer(self._headers, np.float32).reshape(-1, 2)[utterances]
+        compression.load_kernels().cut_windows(
+            np.frombuffer(self._data, np.uint8), places, headers, times - left, windows
+        )
+        return windows

@@ -1,0 +1,182 @@
+"""Named feature and label streams: Kaldi tables, indexed once and read an utterance at a time."""
+
+import logging
+from collections.abc import Callable, Container, Mapping
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.digests import digest_of
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.locations import Location
+from egsflow.kaldi.io.table_index import TableIndex
+from egsflow.kaldi.io.table_reader import naming_utterance
+from egsflow.kaldi.io.token_readers import Reader
+from egsflow.kaldi.labels.alignments import read_labels
+from egsflow.kaldi.matrix.features import FeatureFiles, read_features
+from egsflow.kaldi.matrix.formats import Matrix
+from egsflow.minibatch.source import FIRST_FEATURES, FIRST_LABELS
+from egsflow.wording import as_text, counted, first_few
+
+T = TypeVar("T")
+Tables = str | Mapping[str, str]
+logger = logging.getLogger("egsflow")
+
+
+class UtteranceTable(TableIndex):
+    def location_of(self, utterance: bytes) -> Location:
+        if utterance not in self.locations:
+            raise EgsflowError(f"{self.name} lacks the utterance {as_text(utterance)}")
+        return self.locations[utterance]
+
+    def parse(self, utterance: bytes, files: FeatureFiles, parse: Callable[[Reader], T]) -> T:
+        location = self.location_of(utterance)
+        with naming_utterance(utterance, self.name):
+            return files.parse(location, parse)
+
+    def require_frames(self, utterance: bytes, found: int, expected: int) -> None:
+        if found != expected:
+            with naming_utterance(utterance, self.name):
+                raise EgsflowError(f"it has {found} frames, but the features have {expected}")
+
+
+class FeatureStream(UtteranceTable):
+    def __init__(self, rspecifier: str) -> None:
+        super().__init__(rspecifier, read_features)
+        self.dim = 0
+
+    def frames_of(self, utterance: bytes, files: FeatureFiles) -> int:
+        location = self.location_of(utterance)
+        with naming_utterance(utterance, self.name):
+            return self._checked_rows(files.read_shape(location))
+
+    def read(self, utterance: bytes, files: FeatureFiles, frames: int | None = None) -> Matrix:
+        location = self.location_of(utterance)
+        with naming_utterance(utterance, self.name):
+            matrix = files.read_matrix(location)
+            rows = self._checked_rows(matrix.shape)
+        self.require_frames(utterance, rows, rows if frames is None else frames)
+        return matrix
+
+    def _checked_rows(self, shape: tuple[int, ...]) -> int:
+        rows, columns = shape
+        self.dim = self.dim or columns
+        if rows and columns != self.dim:
+            raise EgsflowError(f"the matrix has {columns} columns, and others {self.dim}")
+        return rows
+
+
+class LabelStream(UtteranceTable):
+    """A label for each frame or, if no entry has more than one, for each utterance."""
+
+    def __init__(self, rspecifier: str) -> None:
+        super().__init__(rspecifier, read_labels)
+        with FeatureFiles() as files:
+            entries = (self.parse(utterance, files, read_labels) for utterance in self.locations)
+            self.is_per_frame = any(len(entry) > 1 for entry in entries)
+
+    def read(
+        self, utterance: bytes, files: FeatureFiles, frames: int | None = None
+    ) -> NDArray[np.int32]:
+        labels = self.parse(utterance, files, read_labels)
+        if not self.is_per_frame:
+            self.require_frames(utterance, len(labels), 1)
+        elif frames is not None:
+            self.require_frames(utterance, len(labels), frames)
+        return labels
+
+
+def add_counts(
+    counts: NDArray[np.int64], labels: NDArray[np.integer], weight: int = 1
+) -> NDArray[np.int64]:
+    """`counts`, grown if need be, with the labels added."""
+    highest = int(labels.max(initial=-1))
+    counts = np.pad(counts, (0, highest + 1 - len(counts))) if highest >= len(counts) else counts
+    np.add.at(counts, labels, weight)
+    return counts
+
+
+def _named(tables: Tables | None, usual_name: str) -> Mapping[str, str]:
+    if tables is None or isinstance(tables, Mapping):
+        return tables or {}
+    return {usual_name: tables}
+
+
+def open_streams(
+    features: Tables | None, labels: Tables | None
+) -> tuple[dict[str, FeatureStream], dict[str, LabelStream]]:
+    """A lone table gets the name that nnet3 examples give it."""
+    feature_tables, label_tables = _named(features, FIRST_FEATURES), _named(labels, FIRST_LABELS)
+    if shared := feature_tables.keys() & label_tables.keys():
+        raise EgsflowError(f"{min(shared)!r} names both a feature stream and a label stream")
+    return (
+        {name: FeatureStream(table) for name, table in feature_tables.items()},
+        {name: LabelStream(table) for name, table in label_tables.items()},
+    )
+
+
+def label_stream(streams: Mapping[str, T], name: str | None) -> T:
+    if not streams or name not in (None, *streams):
+        raise EgsflowError(
+            f"there is no label stream {name or ''!r}; the source has {list(streams)}"
+        )
+    return streams[name or next(iter(streams))]
+
+
+class Streams:
+    """The utterances that have features and all that describes them, with their lengths."""
+
+    def __init__(
+        self,
+        features: Tables,
+        labels: Tables | None,
+        others: Mapping[str, Container[bytes]] | None = None,
+    ) -> None:
+        self.features, self.labels = open_streams(features, labels)
+        if not self.features:
+            raise EgsflowError("a source needs a feature stream")
+        first, *rest = self.features.values()
+        ids = list(first.locations)
+        described = {each.name: each.locations for each in self.labels.values()} | dict(
+            others or {}
+        )
+        for name, keys in described.items():
+            ids = _covered(ids, keys, name)
+        with FeatureFiles() as files:
+            lengths = {utterance: first.frames_of(utterance, files) for utterance in ids}
+            self.ids = _covered(
+                ids, {key for key, frames in lengths.items() if frames}, f"frames in {first.name}"
+            )
+            self.lengths = np.array([lengths[utterance] for utterance in self.ids], np.int64)
+            for utterance in self.ids:
+                for stream in rest:
+                    stream.require_frames(
+                        utterance, stream.frames_of(utterance, files), lengths[utterance]
+                    )
+        if not self.ids:
+            raise EgsflowError(f"{first.name} holds no utterance")
+        self.total_frames = int(self.lengths.sum())
+
+    def count_labels(self, stream: LabelStream, every_frame: bool) -> NDArray[np.int64]:
+        """With `every_frame`, an utterance's one label counts once for each of its frames."""
+        counts = np.zeros(0, np.int64)
+        with FeatureFiles() as files:
+            for utterance, frames in zip(self.ids, self.lengths.tolist(), strict=True):
+                weight = frames if every_frame and not stream.is_per_frame else 1
+                counts = add_counts(counts, stream.read(utterance, files, frames), weight)
+        return counts
+
+    def fingerprint(self, *settings: object) -> str:
+        return digest_of(b" ".join(self.ids), self.lengths.tobytes(), settings)[:16]
+
+
+def _covered(ids: list[bytes], keys: Container[bytes], what: str) -> list[bytes]:
+    """A few utterances always fail to align. Most of them missing is a mistake."""
+    missing = [utterance for utterance in ids if utterance not in keys]
+    if missing:
+        message = f"{counted(len(missing), 'utterance')} without {what}: {first_few(missing)}"
+        if 2 * len(missing) > len(ids):
+            raise EgsflowError(message)
+        logger.warning("leaving out %s", message)
+    return [utterance for utterance in ids if utterance in keys]

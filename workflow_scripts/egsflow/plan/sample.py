@@ -1,0 +1,94 @@
+"""Drawing an archive's chunks. Nothing is drawn and rejected, so it always ends."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.plan.sets import TRAIN, ArchiveSet
+from egsflow.plan.settings import Settings
+from egsflow.plan.split_corpus import SplitCorpus
+from egsflow.randomness import SeededRandom
+
+Rows = NDArray[np.int64]
+_FRAME_BITS = 31
+
+
+class Pool:
+    """The utterances of one archive set, by speaker and then longest first.
+
+    A speaker's utterances that are long enough for a chunk are thus a prefix of its stretch.
+    """
+
+    def __init__(self, corpus: SplitCorpus, archive_set: ArchiveSet, settings: Settings) -> None:
+        # Diagnostics are always drawn by the defaults, so that their figures can be compared.
+        rules = settings if archive_set is TRAIN else Settings()
+        self.repeats = rules.num_repeats
+        self._by_length, self._balance = (
+            rules.utterance_weighting == "length",
+            rules.speaker_balance,
+        )
+        self._frames = corpus.utterances.frames
+        rows = corpus.rows[archive_set.name]
+        labels = corpus.utterances.labels[rows].astype(np.int64)
+        keys = self._key(labels, self._frames[rows])
+        order = np.argsort(keys, kind="stable")
+        self._rows, self._keys = rows[order], keys[order]
+        self.labels = np.flatnonzero(np.bincount(labels))
+        self._first = np.searchsorted(labels[order], self.labels)
+        self.longest = self._frames[self._rows[self._first]]
+        self._frames_before = np.append(0, np.cumsum(self._frames[self._rows], dtype=np.int64))
+
+    def rules(self) -> list[object]:
+        """The settings that bear on a draw."""
+        return [self.repeats, self._by_length, self._balance]
+
+    @staticmethod
+    def _key(labels: Rows, frames: NDArray[np.int32] | int) -> Rows:
+        return (labels << _FRAME_BITS) - frames
+
+    def speakers_for(self, length: int) -> Rows:
+        """Indexes in `labels` of the speakers with an utterance that long."""
+        return np.flatnonzero(self.longest >= length)
+
+    def draw(self, length: int, count: int, stream: SeededRandom) -> tuple[Rows, Rows]:
+        """Rows and start frames, sorted, dealt from a deck of `repeats` cards per speaker."""
+        speakers = self.speakers_for(length)
+        deck_size = len(speakers) * self.repeats
+        cards = np.arange(count) if count == deck_size else stream.permutation(deck_size)[:count]
+        if self._balance == 1:
+            owners = cards // self.repeats
+        else:
+            # Evenly spaced cards give each speaker its exact share, rounded at random.
+            limits = np.cumsum(self._weights(length))
+            spots = (cards + stream.fractions(1)) * (limits[-1] / deck_size)
+            owners = np.searchsorted(limits[:-1], spots, side="right")
+        rows, starts = self.draw_for(speakers[owners], length, stream)
+        order = np.argsort((rows << _FRAME_BITS) + starts, kind="stable")
+        return rows[order], starts[order]
+
+    def _weights(self, length: int) -> NDArray[np.float64]:
+        """For `speakers_for(length)`. Whole numbers, so that no last bit of a power matters."""
+        speech = self._frames_before[self._ends(length)] - self._frames_before[self._first]
+        return np.asarray(
+            np.rint(1024 * speech[self.speakers_for(length)] ** (1.0 - self._balance))
+        )
+
+    def expected_utterances(self, length: int, count: int) -> float:
+        usable = (self._ends(length) - self._first)[self.speakers_for(length)]
+        weights = self._weights(length)
+        draws = count * weights / weights.sum()
+        return float(np.minimum(usable * (1 - (1 - 1 / usable) ** draws), draws).sum())
+
+    def _ends(self, length: int) -> Rows:
+        """Where each speaker's utterances of that length or more end."""
+        return np.searchsorted(self._keys, self._key(self.labels, length), side="right")
+
+    def draw_for(self, speakers: Rows, length: int, stream: SeededRandom) -> tuple[Rows, Rows]:
+        """One chunk for each of the given places in `labels`."""
+        first, end = self._first[speakers], self._ends(length)[speakers]
+        if self._by_length:
+            before = self._frames_before
+            frames = before[first] + stream.below(before[end] - before[first], len(speakers))
+            rows = self._rows[np.searchsorted(before, frames, side="right") - 1]
+        else:
+            rows = self._rows[first + stream.below(end - first, len(speakers))]
+        return rows, stream.below(self._frames[rows] - length + 1, len(rows))

@@ -1,0 +1,76 @@
+"""The checked and split data directory, as jobs read it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import (
+    load_arrays,
+    pack_strings,
+    save_arrays,
+    unpack_paths,
+    unpack_strings,
+)
+from egsflow.corpus.pipes import require_unchanged
+from egsflow.corpus.utterances import Utterances
+from egsflow.digests import digest_of
+from egsflow.plan.heldout import HeldOut
+from egsflow.plan.sets import SETS
+
+CORPUS = "plan/corpus.npz"
+_HELD_OUT = "heldout."
+
+
+@dataclass
+class SplitCorpus:
+    utterances: Utterances
+    speakers: list[bytes]
+    """By label."""
+    rows: dict[str, NDArray[np.int64]]
+    """The rising rows of each archive set."""
+    held_out: HeldOut | None
+    removed: bytes
+    """Lines of `utterance speaker reason`."""
+    unused_sources: list[str]
+    """Those of removed and held-out utterances only, on which the plan still depends."""
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        held_out = self.held_out.to_arrays() if self.held_out else {}
+        return {
+            **self.utterances.to_arrays(),
+            "speakers": pack_strings(self.speakers),
+            "unused_sources": pack_strings(map(os.fsencode, self.unused_sources)),
+            "removed": np.frombuffer(self.removed, np.uint8),
+            **self.rows,
+            **{_HELD_OUT + name: array for name, array in held_out.items()},
+        }
+
+    def digest(self) -> str:
+        return digest_of(*(array.tobytes() for array in self.to_arrays().values()))
+
+
+def save_corpus(corpus: SplitCorpus, egs_dir: Path) -> None:
+    save_arrays(egs_dir / CORPUS, corpus.to_arrays())
+
+
+def load_corpus(egs_dir: Path) -> SplitCorpus:
+    arrays = load_arrays(egs_dir / CORPUS)
+    held_out = {
+        name.removeprefix(_HELD_OUT): arrays[name] for name in arrays if name.startswith(_HELD_OUT)
+    }
+    return SplitCorpus(
+        Utterances.from_arrays(arrays),
+        unpack_strings(arrays["speakers"]),
+        {name: arrays[name] for name in SETS},
+        HeldOut.from_arrays(held_out) if held_out else None,
+        arrays["removed"].tobytes(),
+        unpack_paths(arrays["unused_sources"]),
+    )
+
+
+def require_unchanged_features(egs_dir: Path) -> None:
+    arrays = load_arrays(egs_dir / CORPUS, ["sources", "stamps"])
+    require_unchanged(zip(unpack_paths(arrays["sources"]), arrays["stamps"].tolist(), strict=True))
