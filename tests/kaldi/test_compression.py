@@ -64,9 +64,13 @@ def test_requantizing_gives_kaldis_bytes():
     kaldiio.save_ark("plain.ark", awkward_matrices())
     run("copy-feats", "--compress=true", "ark:plain.ark", "ark:once.ark")
     run("copy-feats", "--compress=true", "ark:once.ark", "ark:twice.ark")
-    once = stored("once.ark")
-    ours = {key: compression.requantize(each, 0, each.shape[0]) for key, each in once.items()}
-    assert archive_bytes(ours) == Path("twice.ark").read_bytes()
+    twice, zero = stored("twice.ark"), np.zeros(1, int)
+    for key, once in stored("once.ark").items():
+        assert compression.compress(once) == twice[key]
+        if once.form == "CM":
+            data = np.frombuffer(bytearray(matrix_bytes(once)), np.uint8)
+            chunks = compression.CompressedChunks(data, zero, zero, once.shape)
+            assert chunks.requantized().tobytes() == matrix_bytes(twice[key])
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 3e38])

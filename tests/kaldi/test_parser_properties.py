@@ -39,7 +39,7 @@ def test_a_table_reads_the_same_however_it_is_laid_out(entries, data):
 
 @shares_directory
 @given(st.binary() | st.text("nj=3 '\"$\\{}#;\n").map(str.encode))
-@pytest.mark.parametrize("read", [read_table, read_config_file])
+@pytest.mark.parametrize("read", [read_text_table, read_config_file])
 def test_any_bytes_give_a_result_or_an_error_that_names_the_file(read, content):
     Path("file").write_bytes(content)
     try:

@@ -182,6 +182,7 @@ def test_added_streams_are_cut_at_the_same_frames(data, features):
     [
         (lambda: os.truncate("egs/egs.2.ark", 5000), r"egs\.2\.ark at byte \d+: the data ends"),
         (lambda: shutil.copy("egs/egs.1.ark", "egs/egs.2.ark"), r"egs\.2\.ark at byte"),
+        (lambda: run("sed", "-i", "1s/^s/x/", "egs/egs.2.ark"), "has another key"),
         (lambda: os.truncate("egs/egs.2.scp", 0), "lists 0 examples, not 30"),
         (lambda: os.unlink("egs/egs.2.ark"), "No such file"),
         (lambda: shutil.rmtree("egs"), "not a finished egs directory"),

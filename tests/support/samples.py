@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from egsflow.kaldi.egs.records import read_blocks
+from egsflow.kaldi.egs.records import read_runs
 from egsflow.kaldi.io.specifiers import parse_rspecifier
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -31,7 +31,7 @@ def kaldi_copier(name):
 
 def records_in(rspecifier):
     rspecifier = rspecifier if isinstance(rspecifier, str) else f"ark:{rspecifier}"
-    return [each for block in read_blocks(parse_rspecifier(rspecifier)) for each in block.records]
+    return [each for block in read_runs(parse_rspecifier(rspecifier)) for each in block.records]
 
 
 def keys_in(rspecifier):

@@ -181,9 +181,9 @@ def raw(content):
     return lambda: Path("bad.ark").write_bytes(b"x " + content)
 
 
-def with_one(value):
+def with_some(value):
     matrix = np.zeros((50, 4))
-    matrix[49, 3] = value
+    matrix[::10, 3] = value
     return matrix
 
 
@@ -195,8 +195,8 @@ class Touches:
 BAD_FEATURES = {
     "too short": (stored(np.zeros((46, 4))), "has 46 frames, but utt2num_frames says 50"),
     "too long": (stored(np.zeros((54, 4))), "has 54 frames, but utt2num_frames says 50"),
-    "NaN": (stored(with_one(np.nan)), "NaN or Inf"),
-    "Inf": (stored(with_one(-np.inf), text=True), "NaN or Inf"),
+    "NaN": (stored(with_some(np.nan)), "NaN or Inf"),
+    "Inf": (stored(with_some(-np.inf), text=True), "NaN or Inf"),
     "NaN header": (
         raw(b"\0BCM " + struct.pack("<ffii", np.nan, 1, 50, 4) + bytes(232)),
         "NaN or Inf",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 
 class Purpose(IntEnum):
-    """Keeps the streams of one seed apart. The numbers are part of the stored formats."""
+    """Keeps the draws of one seed apart. The numbers are part of the stored formats."""
 
     CHUNK_LENGTH = 1
     ALLOCATION = 2
@@ -26,9 +26,9 @@ class Purpose(IntEnum):
 
 
 class SeededRandom:
-    def __init__(self, seed: int, purpose: Purpose, *place: int) -> None:
+    def __init__(self, seed: int, purpose: Purpose, *numbers: int) -> None:
         # SeedSequence ignores trailing zeros, so the key states its own length.
-        key = (int(purpose), len(place), *place)
+        key = (int(purpose), len(numbers), *numbers)
         self._bits = np.random.PCG64(np.random.SeedSequence(seed % 2**64, spawn_key=key))
 
     def raw(self, count: int) -> NDArray[np.uint64]:

@@ -32,10 +32,10 @@ def unpack_paths(packed: NDArray[np.uint8]) -> list[str]:
 
 
 def factorize(strings: list[bytes]) -> tuple[list[bytes], NDArray[np.int32]]:
-    """The distinct strings in byte order, and each string's place among them."""
+    """The distinct strings in byte order, and each string's index among them."""
     distinct = sorted(set(strings))
-    places = dict(zip(distinct, range(len(distinct)), strict=True))
-    return distinct, np.fromiter(map(places.__getitem__, strings), np.int32, len(strings))
+    indexes = dict(zip(distinct, range(len(distinct)), strict=True))
+    return distinct, np.fromiter(map(indexes.__getitem__, strings), np.int32, len(strings))
 
 
 def rows_by_label(labels: NDArray[np.int32], num_labels: int) -> list[NDArray[np.int64]]:

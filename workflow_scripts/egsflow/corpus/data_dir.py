@@ -34,7 +34,7 @@ _CONTROL_CHARACTER = re.compile(b"[%b]" % re.escape(_CONTROL_CHARACTERS))
 class DataDir:
     utterances: Utterances
     speakers: list[bytes]
-    """In byte order; a label is a place in this list."""
+    """In byte order; a label is a index in this list."""
     recordings: Strings | None
     """Each utterance's value in utt2uniq, which its augmented copies share."""
     has_lengths: bool
@@ -95,7 +95,7 @@ def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:
     _check_ids(table)
     spellings: dict[bytes, int] = {}
     numbers, offsets = [], []
-    windows: dict[int, Bounds] = {}
+    ranged: dict[int, Bounds] = {}
     for row, entry in enumerate(table.values):
         try:
             source, offset, bounds = split_entry(entry)
@@ -104,11 +104,11 @@ def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:
         numbers.append(spellings.setdefault(source, len(spellings)))
         offsets.append(offset)
         if bounds is not WHOLE:
-            windows[row] = bounds
+            ranged[row] = bounds
     bounds_array = np.empty((0, 4), np.int32)
-    if windows:
+    if ranged:
         bounds_array = np.full((len(offsets), 4), WHOLE, np.int32)
-        bounds_array[list(windows)] = list(windows.values())
+        bounds_array[list(ranged)] = list(ranged.values())
     sources = [
         source if is_pipe(source) else os.path.join(launch_dir, source)
         for source in map(os.fsdecode, spellings)
@@ -120,7 +120,7 @@ def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:
         labels=unknown,
         source_numbers=np.array(numbers, np.int32),
         offsets=np.array(offsets, np.int64),
-        windows=bounds_array,
+        bounds=bounds_array,
         sources=sources,
         stamps=stamp_sources(sources, launch_dir),
     )

@@ -22,21 +22,21 @@ def probe_features(data: DataDir, pipe_cache: Path, launch_dir: str, workers: in
     is_piped = np.array([is_pipe(source) for source in utterances.sources])[
         utterances.source_numbers
     ]
-    with FeatureFiles() as files:
-        reader = UtteranceReader(utterances, pipe_cache, files)
-        if not data.has_lengths:
-            cache_pipes(utterances.pipes(pipe_cache), launch_dir, workers)
-            utterances.frames = _read_lengths(reader)
-        first = np.flatnonzero(utterances.frames)[:1]
-        if not len(first):
-            raise EgsflowError("every utterance has 0 frames")
-        cache_pipes(utterances.take(first).pipes(pipe_cache), launch_dir, workers)
-        dim = reader.shape(int(first[0]))[1]
-        for row in _rows_to_check(utterances, np.flatnonzero(~is_piped)).tolist():
-            try:
-                reader.open(row, dim)
-            except EgsflowError as error:
-                raise reader.blame(row, error) from None
+    files = FeatureFiles()
+    reader = UtteranceReader(utterances, pipe_cache, files)
+    if not data.has_lengths:
+        cache_pipes(utterances.pipes(pipe_cache), launch_dir, workers)
+        utterances.frames = _read_lengths(reader)
+    first = np.flatnonzero(utterances.frames)[:1]
+    if not len(first):
+        raise EgsflowError("every utterance has 0 frames")
+    cache_pipes(utterances.take(first).pipes(pipe_cache), launch_dir, workers)
+    dim = reader.shape(int(first[0]))[1]
+    for row in _rows_to_check(utterances, np.flatnonzero(~is_piped)).tolist():
+        try:
+            reader.open(row, dim)
+        except EgsflowError as error:
+            raise reader.blame(row, error) from None
     return dim
 
 

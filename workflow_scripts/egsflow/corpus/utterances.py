@@ -13,14 +13,14 @@ from egsflow.corpus.arrays import Strings, pack_strings, string_array, unpack_pa
 from egsflow.corpus.pipes import cache_name, require_unchanged
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE, fitted_start
+from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
 from egsflow.kaldi.io.locations import WHOLE, Location, is_pipe
 from egsflow.kaldi.io.table_reader import utterance_error
-from egsflow.kaldi.matrix.compression import Stretches
 from egsflow.kaldi.matrix.features import FeatureFiles, PagedMatrix
 from egsflow.kaldi.matrix.formats import Matrix
 
-_NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "windows", "stamps")
+_NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "bounds", "stamps")
+_STORED_NAMES = {name: name for name in _NUMERIC_COLUMNS} | {"bounds": "windows"}
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Utterances:
     labels: NDArray[np.int32]
     source_numbers: NDArray[np.int32]
     offsets: NDArray[np.int64]
-    windows: NDArray[np.int32]
+    bounds: NDArray[np.int32]
     """A row for each utterance, or no rows if none has a range."""
     sources: list[str]
     """Absolute paths, and commands that end in `|`."""
@@ -47,14 +47,14 @@ class Utterances:
         numbers = self.source_numbers[rows]
         is_used = np.bincount(numbers, minlength=len(self.sources)) > 0
         used = np.flatnonzero(is_used)
-        has_bounds = len(self.windows) and (self.windows[rows] != WHOLE).any()
+        has_bounds = len(self.bounds) and (self.bounds[rows] != WHOLE).any()
         return Utterances(
             self.ids[rows],
             self.frames[rows],
             self.labels[rows],
             (np.cumsum(is_used) - 1).astype(np.int32)[numbers],
             self.offsets[rows],
-            self.windows[rows] if has_bounds else self.windows[:0],
+            self.bounds[rows] if has_bounds else self.bounds[:0],
             [self.sources[number] for number in used.tolist()],
             self.stamps[used],
         )
@@ -63,7 +63,7 @@ class Utterances:
         return {
             "ids": pack_strings(self.ids.tolist()),
             "sources": pack_strings(map(os.fsencode, self.sources)),
-            **{name: getattr(self, name) for name in _NUMERIC_COLUMNS},
+            **{stored: getattr(self, name) for name, stored in _STORED_NAMES.items()},
         }
 
     @staticmethod
@@ -71,7 +71,7 @@ class Utterances:
         return Utterances(
             ids=string_array(unpack_strings(arrays["ids"])),
             sources=unpack_paths(arrays["sources"]),
-            **{name: arrays[name] for name in _NUMERIC_COLUMNS},
+            **{name: arrays[stored] for name, stored in _STORED_NAMES.items()},
         )
 
     def digest(self) -> str:
@@ -102,19 +102,13 @@ class UtteranceReader:
 
     def __init__(self, utterances: Utterances, pipe_cache: Path, files: FeatureFiles) -> None:
         self.utterances = utterances
-        self._paths = utterances.paths(pipe_cache)
-        self._files = files
-        self._suits_stretches = not len(utterances.windows)
-        self._open_row = -1
-        self._open_matrix: Matrix | PagedMatrix
-        self.moved_chunks = 0
+        self.paths = np.array(utterances.paths(pipe_cache), object)
+        self.files = files
 
     def location(self, row: int) -> Location:
         table = self.utterances
-        bounds = tuple(table.windows[row].tolist()) if len(table.windows) else WHOLE
-        return Location(
-            self._paths[table.source_numbers.item(row)], table.offsets.item(row), bounds
-        )
+        bounds = tuple(table.bounds[row].tolist()) if len(table.bounds) else WHOLE
+        return Location(self.paths[table.source_numbers.item(row)], table.offsets.item(row), bounds)
 
     def blame(self, row: int, error: EgsflowError) -> EgsflowError:
         """A pipe's bad output leaves the cache, so that a mended command gets another chance."""
@@ -130,13 +124,13 @@ class UtteranceReader:
 
     def shape(self, row: int) -> tuple[int, int]:
         try:
-            return self._files.read_shape(self.location(row))
+            return self.files.read_shape(self.location(row))
         except EgsflowError as error:
             raise self.blame(row, error) from None
 
     def open(self, row: int, dim: int) -> Matrix | PagedMatrix:
         """Errors come without the utterance; pass them through `blame`."""
-        matrix = self._files.open_matrix(self.location(row))
+        matrix = self.files.open_matrix(self.location(row))
         rows, columns = matrix.shape
         listed = self.utterances.frames.item(row)
         if abs(rows - listed) > LENGTH_TOLERANCE:
@@ -150,28 +144,3 @@ class UtteranceReader:
                 f"has {dim}; all features must have one dimension"
             )
         return matrix
-
-    def open_chunk(self, row: int, dim: int, start: int, length: int) -> tuple[Matrix, int]:
-        """A matrix that holds the chunk, and the chunk's first row in it."""
-        if row != self._open_row:
-            self._open_matrix, self._open_row = self.open(row, dim), row
-        matrix = self._open_matrix
-        first = fitted_start(start, length, matrix.shape[0])
-        self.moved_chunks += first != start
-        return (
-            (matrix.load(first, length), 0) if isinstance(matrix, PagedMatrix) else (matrix, first)
-        )
-
-    def read_stretches(
-        self, rows: NDArray[np.int32], starts: NDArray[np.int32], shape: tuple[int, int]
-    ) -> Stretches | None:
-        """Many chunks at once. After None, `open_chunk` has to do each, and will name any fault."""
-        table, stretches = self.utterances, None
-        if self._suits_stretches:
-            paths = [self._paths[number] for number in table.source_numbers[rows].tolist()]
-            offsets, frames = table.offsets[rows].tolist(), table.frames[rows]
-            with suppress(EgsflowError):
-                stretches = self._files.read_stretches(paths, offsets, frames, starts, shape)
-        # Features that miss the short cut once are likely to miss it always.
-        self._suits_stretches = stretches is not None
-        return stretches

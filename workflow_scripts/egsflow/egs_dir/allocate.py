@@ -31,10 +31,10 @@ class _Allocator:
     def allocate(self, archive: Archive) -> NDArray[np.int64]:
         """Write an archive's files, and return its count of each label."""
         archive_set, plan = archive.archive_set, self.plan
-        file = SeededRandom(
+        random = SeededRandom(
             plan.settings.seed, Purpose.ALLOCATION, archive_set.number, archive.number
         )
-        rows, starts = self.pools[archive.set_name].draw(archive.length, archive.count, file)
+        rows, starts = self.pools[archive.set_name].draw(archive.length, archive.count, random)
         chunks = Chunks.from_draw(self.corpus.utterances, rows, starts, archive.length)
         save_chunks(chunks, rows, archive, self.egs_dir)
         write_bytes(self.egs_dir / archive.ranges, ranges_text(chunks, archive.number))

@@ -25,6 +25,7 @@ from egsflow.wording import as_text
 class ScriptIndex:
     keys: list[bytes]
     offsets: NDArray[np.int64]
+    labels: NDArray[np.int64]
 
 
 class ArchiveSetView:
@@ -61,14 +62,14 @@ class ArchiveSetView:
         if not path.exists() or read_manifest(self.egs_dir) != self.manifest:
             raise EgsflowError(f"{self.egs_dir} has been rebuilt since it was opened")
 
-    def path(self, place: int, suffix: str) -> Path:
-        return self.egs_dir / f"{self.archive_set.stem}.{place + 1}.{suffix}"
+    def path(self, archive: int, suffix: str) -> Path:
+        return self.egs_dir / f"{self.archive_set.stem}.{archive + 1}.{suffix}"
 
     def _survey_archives(self) -> None:
         read_archive_count(self.egs_dir, TRAIN)
         self.lengths, self.counts, self.contents, self.num_labels = [], [], [], 0
-        for place in range(read_archive_count(self.egs_dir, self.archive_set)):
-            ark = self.path(place, "ark")
+        for archive in range(read_archive_count(self.egs_dir, self.archive_set)):
+            ark = self.path(archive, "ark")
             with open_for_reading(ark) as file:
                 record = ArchiveScanner(file, str(ark)).next(nnet3.read_example)
             if record is None:
@@ -77,22 +78,23 @@ class ArchiveSetView:
                 features, _, self.num_labels = chunk_parts(record[1])
             self.contents.append(as_text(record[0]))
             self.lengths.append(features.shape[0])
-            self.counts.append(_count_lines(self.path(place, "scp")))
+            self.counts.append(_count_lines(self.path(archive, "scp")))
 
-    def index(self, place: int) -> ScriptIndex:
-        scp = self.path(place, "scp")
+    def index(self, archive: int) -> ScriptIndex:
+        scp = self.path(archive, "scp")
         with open_for_reading(scp) as file:
             keys, entries = table_columns(file, str(scp))
         try:
             offsets = np.array([int(entry.rpartition(b":")[2]) for entry in entries], np.int64)
+            labels = np.array([int(key.rpartition(b"-")[2]) for key in keys], np.int32)
         except (ValueError, OverflowError):
-            raise EgsflowError(f"{scp} has an entry that is not archive:offset") from None
-        if len(keys) != self.counts[place]:
+            raise EgsflowError(f"{scp} has a line that is not `key-label archive:offset`") from None
+        if len(keys) != self.counts[archive]:
             raise EgsflowError(
-                f"{scp} lists {len(keys):,} examples, not {self.counts[place]:,}; "
+                f"{scp} lists {len(keys):,} examples, not {self.counts[archive]:,}; "
                 "run `egsflow verify`"
             )
-        return ScriptIndex(keys, offsets)
+        return ScriptIndex(keys, offsets, labels.astype(np.int64))
 
     def label_counts(self) -> NDArray[np.int64]:
         """Without a manifest, from the keys: Kaldi's pdf2num counts examples that it dropped."""
@@ -102,11 +104,9 @@ class ArchiveSetView:
                 with open_for_reading(path) as file:
                     return np.array(list(map(int, file.read().split())), np.int64)
             counts = np.zeros(self.num_labels, np.int64)
-            for place in range(len(self.counts)):
-                path = self.path(place, "scp")
-                np.add.at(
-                    counts, [int(key.rpartition(b"-")[2]) for key in self.index(place).keys], 1
-                )
+            for archive in range(len(self.counts)):
+                path = self.path(archive, "scp")
+                np.add.at(counts, self.index(archive).labels, 1)
         except (ValueError, IndexError, OverflowError):
             raise EgsflowError(f"{path} holds a label or count that is not valid") from None
         return counts

@@ -3,25 +3,26 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle, starmap
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
+from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.digests import new_checksum
 from egsflow.egs_dir import layout
-from egsflow.egs_dir.storage import real_place, storage_dirs
-from egsflow.egs_dir.window import WindowFiller
+from egsflow.egs_dir.storage import storage_dirs, stored_path
 from egsflow.files import WriteBehind, atomic_write, sync_directory, write_symlink
 from egsflow.kaldi.egs.xvector import ChunkCoding, RecordTemplate
 from egsflow.kaldi.io.table_writer import script_line
+from egsflow.kaldi.matrix.compression import Bytes, Numbers
 from egsflow.kaldi.matrix.features import FeatureFiles
-from egsflow.plan.chunks import Chunks, load_shuffled_chunks
+from egsflow.plan.chunks import load_shuffled_chunks
 from egsflow.plan.store import Archive, Plan
 
-_FEWEST_WINDOWS = 8
+_FEWEST_SECTIONS = 8
 
 
 def dump_archive(
@@ -30,61 +31,71 @@ def dump_archive(
     """Returns the ark's checksum and the number of chunks that moved back to fit."""
     settings = plan.settings
     chunks = load_shuffled_chunks(archive, egs_dir)
-    frame = RecordTemplate(archive.length, plan.feat_dim, plan.num_labels, settings.compress)
+    template = RecordTemplate(archive.length, plan.feat_dim, plan.num_labels, settings.compress)
     keys = chunks.keys()
-    offsets = np.cumsum([0, *(len(key) + frame.size for key in keys)])
-    place = real_place(archive, storage_dirs(egs_dir))
-    with FeatureFiles() as files, atomic_write(egs_dir / place) as file:
-        reader = UtteranceReader(chunks.utterances, egs_dir / layout.PIPE_CACHE, files)
-        coding = ChunkCoding(settings.compress, settings.requantize)
-        filler = WindowFiller(reader, frame, coding, plan.feat_dim)
-        checksum = _append_all(file, _windows(filler, chunks, keys, offsets, buffer_mb))
+    offsets = np.cumsum([0, *(len(key) + template.size for key in keys)])
+    utterances = UtteranceReader(chunks.utterances, egs_dir / layout.PIPE_CACHE, FeatureFiles())
+    coding = ChunkCoding(settings.compress, settings.requantize)
+    reader, moved = ChunkReader(utterances, plan.feat_dim, coding), []
+
+    def filled(section: slice, buffer: Bytes) -> memoryview:
+        own = chunks[section]
+        matrices = _write_surroundings(buffer.data, template, keys[section], own.labels.tolist())
+        moved.append(reader.encode(own.rows, own.starts, own.length, buffer, matrices))
+        return buffer.data
+
+    path = stored_path(archive, storage_dirs(egs_dir))
+    with atomic_write(egs_dir / path) as file:
+        checksum = _append_all(file, starmap(filled, _sections(offsets, buffer_mb)))
         chunks.utterances.require_unchanged(chunks.rows)
         may_finish()
-    if place != archive.ark:
-        sync_directory((egs_dir / place).parent)
-        write_symlink(egs_dir / archive.ark, place)
+    if path != archive.ark:
+        sync_directory((egs_dir / path).parent)
+        write_symlink(egs_dir / archive.ark, path)
     ark_path = os.fsencode(f"{plan.egs_dir}/{archive.ark}")
     with atomic_write(egs_dir / archive.scp) as file:
         file.writelines(map(script_line, keys, [ark_path] * len(keys), offsets.tolist()))
-    return checksum, reader.moved_chunks
+    return checksum, sum(moved)
 
 
-def _windows(
-    filler: WindowFiller,
-    chunks: Chunks,
-    keys: list[bytes],
-    offsets: NDArray[np.int64],
-    buffer_mb: float,
-) -> Iterator[memoryview]:
-    """The archive's bytes, in two alternating buffers: one is filled while the other is written."""
+def _sections(offsets: Numbers, buffer_mb: float) -> Iterator[tuple[slice, Bytes]]:
+    """Runs of records, in two alternating buffers: one is filled while the other is written."""
     total = int(offsets[-1])
-    # A small archive gets several windows all the same, or the disk would idle until its end.
-    size = min(int(buffer_mb * 1e6 / 2), max(total // _FEWEST_WINDOWS, WriteBehind.STEP), total)
+    # A small archive gets several sections all the same, or the disk would idle until its end.
+    size = min(int(buffer_mb * 1e6 / 2), max(total // _FEWEST_SECTIONS, WriteBehind.STEP), total)
     size = max(size, int(np.diff(offsets).max()))
-    buffers = [np.empty(size, np.uint8).data for _ in range(2)]
-    first = 0
-    while first < len(chunks):
+    buffers, first = cycle([np.empty(size, np.uint8) for _ in range(2)]), 0
+    while offsets[first] < total:
         end = int(np.searchsorted(offsets, offsets[first] + size, side="right")) - 1
-        window = buffers[0][: offsets[end] - offsets[first]]
-        filler.fill(window, chunks[first:end], keys[first:end])
-        yield window
-        buffers.reverse()
+        yield slice(first, end), next(buffers)[: offsets[end] - offsets[first]]
         first = end
 
 
-def _append_all(file: BinaryIO, windows: Iterator[memoryview]) -> str:
+def _write_surroundings(
+    buffer: memoryview, template: RecordTemplate, keys: list[bytes], labels: list[int]
+) -> Numbers:
+    """Write all of the records but their matrices, and return where those go."""
+    offsets, position = [], 0
+    for key, label in zip(keys, labels, strict=True):
+        offsets.append(position + len(key) + len(template.head))
+        buffer[position : offsets[-1]] = key + template.head
+        position += len(key) + template.size
+        buffer[offsets[-1] + template.matrix_size : position] = template.tail(label)
+    return np.array(offsets)
+
+
+def _append_all(file: BinaryIO, sections: Iterator[memoryview]) -> str:
     checksum, write_behind = new_checksum(), WriteBehind(stays_cached=False)
 
-    def append(window: memoryview) -> None:
-        checksum.update(window)
-        file.write(window)
-        write_behind.note(file, len(window))
+    def append(section: memoryview) -> None:
+        checksum.update(section)
+        file.write(section)
+        write_behind.note(file, len(section))
 
     with ThreadPoolExecutor(1) as writer:
         writing: Future[None] = writer.submit(lambda: None)
-        for window in windows:
+        for section in sections:
             writing.result()
-            writing = writer.submit(append, window)
+            writing = writer.submit(append, section)
         writing.result()
     return checksum.hexdigest()

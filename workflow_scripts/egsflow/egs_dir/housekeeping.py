@@ -10,7 +10,7 @@ from pathlib import Path
 from egsflow.corpus.pipes import cached_outputs
 from egsflow.egs_dir import layout, tasks
 from egsflow.egs_dir.manifest import read_manifest
-from egsflow.egs_dir.storage import real_place, storage_dirs
+from egsflow.egs_dir.storage import storage_dirs, stored_path
 from egsflow.errors import EgsflowError
 from egsflow.files import PARTIAL_SUFFIX, read_json, size_of, sync_directory, write_json
 from egsflow.plan.heldout import HELD_OUT
@@ -123,7 +123,7 @@ class Survey:
             needed[devices[""]] += self.plan.table_bytes
         for archive in self.plan.archives:
             if archive.name in stale:
-                needed[devices[os.path.dirname(real_place(archive, self._storage))]] += (
+                needed[devices[os.path.dirname(stored_path(archive, self._storage))]] += (
                     archive.ark_bytes
                 )
                 needed[devices[""]] += archive.scp_bytes

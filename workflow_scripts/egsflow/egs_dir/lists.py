@@ -77,11 +77,11 @@ def _left_out_lines(plan: Plan, corpus: SplitCorpus) -> Iterable[bytes]:
         lengths = [archive.length for archive in plan.archives_of(archive_set)]
         pool = Pool(corpus, archive_set, plan.settings)
         missed = len(lengths) - np.searchsorted(sorted(lengths), pool.longest, side="right")
-        for place in np.flatnonzero(missed):
-            speaker = corpus.speakers[pool.labels[place]]
+        for index in np.flatnonzero(missed):
+            speaker = corpus.speakers[pool.labels[index]]
             yield b"%b %b %d %d\n" % (
                 speaker,
                 archive_set.name.encode(),
-                pool.longest[place],
-                missed[place],
+                pool.longest[index],
+                missed[index],
             )

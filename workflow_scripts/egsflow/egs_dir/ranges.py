@@ -31,8 +31,8 @@ def ranges_text(chunks: Chunks, archive_number: int) -> bytes:
 
 
 def _formatted(template: bytes, values: NDArray[np.int32]) -> Strings:
-    distinct, places = np.unique(values, return_inverse=True)
-    return string_array([template % value for value in distinct.tolist()])[places]
+    distinct, indexes = np.unique(values, return_inverse=True)
+    return string_array([template % value for value in distinct.tolist()])[indexes]
 
 
 def read_ranges(name: str, num_outputs: int, num_labels: int) -> dict[bytes, list[Range]]:

@@ -19,7 +19,7 @@ def storage_dirs(egs_dir: Path) -> list[str]:
     return [f"{layout.STORAGE}/{number}" for number in numbers]
 
 
-def real_place(archive: Archive, directories: list[str]) -> str:
+def stored_path(archive: Archive, directories: list[str]) -> str:
     """Where the ark's bytes go. As in Kaldi, only training archives are spread."""
     if not directories or archive.archive_set is not TRAIN:
         return archive.ark

@@ -99,9 +99,9 @@ class KaldiDirectory:
                 if record is None:
                     raise EgsflowError(f"{ark} ends before {as_text(entry[0])}, which {scp} lists")
                 key, example = record
-                if entry is None or _target(entry) != (key, ark.name, scanner.place.body):
+                if entry is None or _target(entry) != (key, ark.name, scanner.last_offsets.body):
                     raise EgsflowError(
-                        f"{scp} lacks {as_text(key)} at byte {scanner.place.body} of {ark}"
+                        f"{scp} lacks {as_text(key)} at byte {scanner.last_offsets.body} of {ark}"
                     )
                 with naming_utterance(key, ark):
                     labels[self._checked_label(key, example)] += 1

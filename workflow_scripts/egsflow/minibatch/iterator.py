@@ -175,13 +175,13 @@ class Minibatches:
     def _read(self, step: Step, after: _State, first: int) -> Batch[np.ndarray]:
         started = time.perf_counter()
         share = step.share(self._rank, self._world_size)
-        places = share if len(share) else np.array([step.places[self._rank % len(step.places)]])
-        examples = step.block.read(places)
+        indexes = share if len(share) else np.array([step.indexes[self._rank % len(step.indexes)]])
+        examples = step.block.read(indexes)
         streams: dict[str, np.ndarray] = {**examples.features, **examples.labels}
         sizes = {len(examples.keys), *map(len, streams.values())}
-        if sizes != {len(places)} or not examples.features:
+        if sizes != {len(indexes)} or not examples.features:
             raise EgsflowError(
-                f"the source must return features for the {len(places)} examples asked for"
+                f"the source must return features for the {len(indexes)} examples asked for"
             )
         features = next(iter(examples.features.values()))
         lengths = examples.lengths
@@ -191,8 +191,8 @@ class Minibatches:
             labels=next(iter(examples.labels.values()), None),
             keys=examples.keys,
             streams=streams,
-            lengths=np.full(len(places), features.shape[1]) if lengths is None else lengths,
-            mask=np.full(len(places), len(share) > 0),
+            lengths=np.full(len(indexes), features.shape[1]) if lengths is None else lengths,
+            mask=np.full(len(indexes), len(share) > 0),
             sentence_ends=examples.sentence_ends,
             phone_boundaries=examples.phone_boundaries,
             transcripts=examples.transcripts,

@@ -36,7 +36,7 @@ class Block:
     lengths: NDArray[np.integer]
     """The frames that each example, in order, takes on the timeline."""
     read: Callable[[Indexes], Examples]
-    """Reads the examples at the given rising places in `lengths`."""
+    """Reads the examples at the given rising indexes in `lengths`."""
 
 
 class Source(Protocol):

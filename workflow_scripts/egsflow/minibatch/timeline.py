@@ -27,8 +27,8 @@ class _Ruler:
             None if self.common_length else np.cumsum(np.append(0, lengths), dtype=np.int64)
         )
 
-    def start_of(self, place: int) -> int:
-        return place * self.common_length if self._starts is None else int(self._starts[place])
+    def start_of(self, index: int) -> int:
+        return index * self.common_length if self._starts is None else int(self._starts[index])
 
     def first_from(self, frame: int) -> int:
         """The first example that starts at or after a frame; `count` if there is none."""
@@ -39,8 +39,8 @@ class _Ruler:
 
     def ending_by(self, frame: int) -> int:
         """How many examples end at or before a frame."""
-        place = self.first_from(frame)
-        return place - (self.start_of(place) > frame)
+        index = self.first_from(frame)
+        return index - (self.start_of(index) > frame)
 
 
 @dataclass(frozen=True)
@@ -48,24 +48,24 @@ class Step:
     """The examples that all ranks together take at once."""
 
     block: Block
-    places: range
+    indexes: range
     position: int
     frames: int
 
     def share(self, rank: int, world_size: int) -> Indexes:
-        places = np.arange(self.places.start, self.places.stop)
+        indexes = np.arange(self.indexes.start, self.indexes.stop)
         if world_size == 1:
-            return places
-        lengths = np.asarray(self.block.lengths)[places]
+            return indexes
+        lengths = np.asarray(self.block.lengths)[indexes]
         if lengths.min() == lengths.max():
-            return places[rank::world_size]
+            return indexes[rank::world_size]
         # Longest first, each to the rank with the fewest frames.
         loads, own = [(0, each) for each in range(world_size)], []
         for index in np.argsort(-lengths.astype(np.int64), kind="stable").tolist():
             load, taker = loads[0]
             heapq.heapreplace(loads, (load + int(lengths[index]), taker))
             own += [index] if taker == rank else []
-        return places[sorted(own)]
+        return indexes[sorted(own)]
 
 
 class Timeline:

@@ -32,8 +32,8 @@ class Chunks:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, places: NDArray[np.integer] | slice) -> "Chunks":
-        return Chunks(self.utterances, self.rows[places], self.starts[places], self.length)
+    def __getitem__(self, indexes: NDArray[np.integer] | slice) -> "Chunks":
+        return Chunks(self.utterances, self.rows[indexes], self.starts[indexes], self.length)
 
     @property
     def labels(self) -> NDArray[np.int32]:
@@ -55,7 +55,7 @@ def save_chunks(
     save_arrays(egs_dir / archive.chunks, chunks.utterances.to_arrays() | columns)
 
 
-def load_corpus_places(
+def load_corpus_rows(
     archive: Archive, egs_dir: Path
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Each chunk's row in the whole corpus, and its start."""
@@ -65,9 +65,9 @@ def load_corpus_places(
 
 def save_order(archive: Archive, seed: int, egs_dir: Path) -> None:
     """Record sizes are known before any feature is read, so the order can be fixed first."""
-    stream = SeededRandom(seed, Purpose.ORDER, archive.archive_set.number, archive.number)
+    random = SeededRandom(seed, Purpose.ORDER, archive.archive_set.number, archive.number)
     save_arrays(
-        egs_dir / archive.order, {"order": stream.permutation(archive.count).astype(np.int32)}
+        egs_dir / archive.order, {"order": random.permutation(archive.count).astype(np.int32)}
     )
 
 

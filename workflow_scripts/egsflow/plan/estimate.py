@@ -64,7 +64,7 @@ def table_bytes(
     id_bytes = float(np.mean([len(each) for each in utterances.ids[::step]]))
     frame_digits = _mean_digits(utterances.frames[::step])
     label_digits = _mean_digits(utterances.labels[::step])
-    stored_utterance = id_bytes + _UTTERANCE_COLUMN_BYTES + (16 if len(utterances.windows) else 0)
+    stored_utterance = id_bytes + _UTTERANCE_COLUMN_BYTES + (16 if len(utterances.bounds) else 0)
     stored_source = float(np.mean([len(source) for source in utterances.sources])) + 17
     set_rows = sum(map(len, corpus.rows.values()))
 

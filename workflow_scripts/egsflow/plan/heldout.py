@@ -48,12 +48,12 @@ def heldout_files(held_out: HeldOut) -> list[str]:
 def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, bytes]]]:
     """The (key, value) lines of each file."""
     table, ids = held_out.utterances, held_out.utterances.ids.tolist()
-    windows = table.windows.tolist() or [WHOLE] * len(ids)
+    bounds = table.bounds.tolist() or [WHOLE] * len(ids)
     sources = [table.sources[number] for number in table.source_numbers]
     own_rows = rows_by_label(table.labels, len(held_out.speakers))
     columns = {
         "feats.scp": map(
-            format_entry, map(Location, sources, table.offsets.tolist(), map(tuple, windows))
+            format_entry, map(Location, sources, table.offsets.tolist(), map(tuple, bounds))
         ),
         "utt2spk": [held_out.speakers[label] for label in table.labels],
         "utt2num_frames": [b"%d" % frames for frames in table.frames],

@@ -49,19 +49,19 @@ class Pool:
         """Indexes in `labels` of the speakers with an utterance that long."""
         return np.flatnonzero(self.longest >= length)
 
-    def draw(self, length: int, count: int, stream: SeededRandom) -> tuple[Rows, Rows]:
+    def draw(self, length: int, count: int, random: SeededRandom) -> tuple[Rows, Rows]:
         """Rows and start frames, sorted, dealt from a deck of `repeats` cards per speaker."""
         speakers = self.speakers_for(length)
         deck_size = len(speakers) * self.repeats
-        cards = np.arange(count) if count == deck_size else stream.permutation(deck_size)[:count]
+        cards = np.arange(count) if count == deck_size else random.permutation(deck_size)[:count]
         if self._balance == 1:
             owners = cards // self.repeats
         else:
             # Evenly spaced cards give each speaker its exact share, rounded at random.
             limits = np.cumsum(self._weights(length))
-            spots = (cards + stream.fractions(1)) * (limits[-1] / deck_size)
+            spots = (cards + random.fractions(1)) * (limits[-1] / deck_size)
             owners = np.searchsorted(limits[:-1], spots, side="right")
-        rows, starts = self.draw_for(speakers[owners], length, stream)
+        rows, starts = self.draw_for(speakers[owners], length, random)
         order = np.argsort((rows << _FRAME_BITS) + starts, kind="stable")
         return rows[order], starts[order]
 
@@ -82,13 +82,13 @@ class Pool:
         """Where each speaker's utterances of that length or more end."""
         return np.searchsorted(self._keys, self._key(self.labels, length), side="right")
 
-    def draw_for(self, speakers: Rows, length: int, stream: SeededRandom) -> tuple[Rows, Rows]:
-        """One chunk for each of the given places in `labels`."""
+    def draw_for(self, speakers: Rows, length: int, random: SeededRandom) -> tuple[Rows, Rows]:
+        """One chunk for each of the given indexes in `labels`."""
         first, end = self._first[speakers], self._ends(length)[speakers]
         if self._by_length:
             before = self._frames_before
-            frames = before[first] + stream.below(before[end] - before[first], len(speakers))
+            frames = before[first] + random.below(before[end] - before[first], len(speakers))
             rows = self._rows[np.searchsorted(before, frames, side="right") - 1]
         else:
-            rows = self._rows[first + stream.below(end - first, len(speakers))]
-        return rows, stream.below(self._frames[rows] - length + 1, len(rows))
+            rows = self._rows[first + random.below(end - first, len(speakers))]
+        return rows, random.below(self._frames[rows] - length + 1, len(rows))

@@ -140,12 +140,12 @@ class Selector:
             )
         names = [speakers[label] for label in eligible]
         ranks = hash_ranks(names, self._settings.seed, Purpose.HELD_OUT_SPEAKERS)
-        places = np.lexsort((ranks, np.array([name in label_map for name in names])))[:wanted]
-        if known := [names[place] for place in places if names[place] in label_map]:
+        indexes = np.lexsort((ranks, np.array([name in label_map for name in names])))[:wanted]
+        if known := [names[index] for index in indexes if names[index] in label_map]:
             self._warnings.append(
                 f"label_map has held-out speakers, which a model may know: {first_few(known)}"
             )
-        return np.sort(eligible[places]).astype(np.int64)
+        return np.sort(eligible[indexes]).astype(np.int64)
 
     def _mapped(self, speakers: list[bytes], label_map: dict[bytes, int]) -> list[int]:
         path = self._settings.label_map

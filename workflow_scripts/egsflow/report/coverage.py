@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.plan.chunks import load_corpus_places
+from egsflow.plan.chunks import load_corpus_rows
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.store import Plan
 
@@ -42,7 +42,7 @@ def coverage_curve(
     ends: list[Frames] = []
     curve, pending = [Coverage(0, 0, 0)], 0
     for archive in archives:
-        rows, offsets = load_corpus_places(archive, egs_dir)
+        rows, offsets = load_corpus_rows(archive, egs_dir)
         is_seen[rows] = True
         starts.append(first_frames[rows] + offsets)
         ends.append(starts[-1] + archive.length)

@@ -44,7 +44,7 @@ def copy_egs(rspecifier: str, wspecifiers: Sequence[str], options: CopyOptions) 
 
 
 class _Copier:
-    """Each choice has its own random stream, so it does not matter how a pipe's data arrives."""
+    """Each choice has its own generator, so it does not matter how a pipe's data arrives."""
 
     def __init__(self, tables: list[TableWriter], options: CopyOptions) -> None:
         self.counts = Counts()
@@ -77,9 +77,9 @@ class _Copier:
             return
         copies = int(proportion) + (self._keep_random.fractions(len(records)) < proportion % 1)
         self.counts.skipped += int((copies == 0).sum())
-        places = np.repeat(np.arange(len(records)), copies)
-        for part in np.array_split(places, int(proportion) + 1):
-            yield [records[place] for place in part.tolist()]
+        indexes = np.repeat(np.arange(len(records)), copies)
+        for part in np.array_split(indexes, int(proportion) + 1):
+            yield [records[index] for index in part.tolist()]
 
     def _next_outputs(self, count: int) -> np.ndarray:
         written, num_tables = self.counts.written, len(self._tables)
@@ -95,8 +95,8 @@ class _Copier:
             return
         outputs = self._next_outputs(len(records))
         for number in set(outputs.tolist()):
-            places = np.flatnonzero(outputs == number).tolist()
-            self._tables[number].write([records[place] for place in places])
+            indexes = np.flatnonzero(outputs == number).tolist()
+            self._tables[number].write([records[index] for index in indexes])
 
     def _convert(self, record: bytes, is_text: bool) -> None:
         key, example = kinds.decode_record(record)

@@ -128,7 +128,8 @@ def record_batches(randomizer: FrameRandomizer) -> Iterator[list[bytes]]:
                 zip(labels[span].tolist(), weights[span].tolist(), strict=True) for span in spans
             )
             openings = starmap(_opening, pairs)
-        columns = zip(utterances.tolist(), times.tolist(), openings, matrices, strict=True)
+        rows = matrices.view(f"V{matrices.shape[1]}").ravel().tolist()
+        columns = zip(utterances.tolist(), times.tolist(), openings, rows, strict=True)
         yield [
             b"%b-%d %b%b%b" % (ids[utterance], time, opening, matrix, endings[utterance])
             for utterance, time, opening, matrix in columns

@@ -65,19 +65,19 @@ def _through_buffer(
         room = size - len(buffer)
         buffer += run.records[:room]
         arriving, leaving = run.records[room:], []
-        for record, place in zip(arriving, random.below(size, len(arriving)).tolist(), strict=True):
-            leaving.append(buffer[place])
-            buffer[place] = record
+        for record, index in zip(arriving, random.below(size, len(arriving)).tolist(), strict=True):
+            leaving.append(buffer[index])
+            buffer[index] = record
         yield leaving
-    for place in random.permutation(len(buffer)).tolist():
-        yield [buffer[place]]
+    for index in random.permutation(len(buffer)).tolist():
+        yield [buffer[index]]
 
 
 def _shuffled_entries(
     specifier: ReadSpecifier, random: SeededRandom
 ) -> Iterator[tuple[bytes, bytes]]:
     lines = [b" ".join(entry) for entry in script_entries(specifier)]
-    return (lines[place].partition(b" ")[::2] for place in random.permutation(len(lines)))
+    return (lines[index].partition(b" ")[::2] for index in random.permutation(len(lines)))
 
 
 def _spill_directory(wspecifier: str) -> str | None:

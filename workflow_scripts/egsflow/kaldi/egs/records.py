@@ -70,21 +70,23 @@ def archive_runs(scanner: ArchiveScanner) -> Iterator[RecordRun]:
             scanner.last_key = record_key(known[-1])
         # Kaldi also takes a tab after the key.
         is_verbatim = scanner.separator == b" "
-        yield RecordRun(kind, False, records + known, scanner.place.key if is_verbatim else None)
+        yield RecordRun(
+            kind, False, records + known, scanner.last_offsets.key if is_verbatim else None
+        )
 
 
 def script_runs(
     specifier: ReadSpecifier, entries: Iterable[tuple[bytes, bytes]], on_skip: Callable[[], None]
 ) -> Iterator[RecordRun]:
     read_body = _BodyReader()
-    with OpenFiles() as files:
-        for key, (kind, body) in follow_entries(
-            specifier,
-            entries,
-            lambda location: files.parse(without_range(location), read_body.known_or_parsed),
-            on_skip,
-        ):
-            yield RecordRun(kind, not body.startswith(BINARY_MARK), [make_record(key, body)])
+    files = OpenFiles()
+    for key, (kind, body) in follow_entries(
+        specifier,
+        entries,
+        lambda location: files.parse(without_range(location), read_body.known_or_parsed),
+        on_skip,
+    ):
+        yield RecordRun(kind, not body.startswith(BINARY_MARK), [make_record(key, body)])
 
 
 def read_runs(

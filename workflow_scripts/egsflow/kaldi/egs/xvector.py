@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import nnet3
 from egsflow.kaldi.egs.nnet3 import Nnet3Example, NnetIo
-from egsflow.kaldi.io.token_readers import BINARY_MARK, INT32, BinaryReader
+from egsflow.kaldi.io.token_readers import INT32
 from egsflow.kaldi.io.token_writers import object_writer
 from egsflow.kaldi.matrix import compression
 from egsflow.kaldi.matrix.compression import CompressedMatrix
@@ -17,6 +16,7 @@ from egsflow.kaldi.matrix.formats import (
     MatrixHeader,
     SparseMatrix,
     copy_rows,
+    crop,
     matrix_bytes,
 )
 from egsflow.wording import as_text
@@ -75,20 +75,14 @@ class ChunkCoding:
     compress: bool
     requantize: bool
 
-    def slices_cm(self, length: int) -> bool:
+    def slices(self, length: int) -> bool:
         """Whether chunks of CM matrices keep their own codes."""
         return self.compress and not self.requantize and length > compression.MAX_TWO_BYTE_ROWS
 
-    def slices(self, matrix: Matrix, length: int) -> bool:
-        is_cm = isinstance(matrix, CompressedMatrix) and matrix.form == compression.BY_COLUMN
-        return is_cm and self.slices_cm(length)
-
     def cut(self, matrix: Matrix, start: int, length: int) -> Matrix:
-        if isinstance(matrix, CompressedMatrix) and self.compress:
-            if self.slices(matrix, length):
-                rows = range(start, start + length)
-                return compression.crop(matrix, rows, range(matrix.shape[1]))
-            return compression.requantize(matrix, start, length)
+        is_cm = isinstance(matrix, CompressedMatrix) and matrix.form == compression.BY_COLUMN
+        if is_cm and self.slices(length):
+            return crop(matrix, range(start, start + length), range(matrix.shape[1]))
         values = np.empty((length, matrix.shape[1]), np.float32)
         copy_rows(matrix, start, values)
         return compression.compress(values) if self.compress else values
@@ -109,37 +103,7 @@ class RecordTemplate:
         record = b" " + writer.value()
         self.head, matrix, tail = record.partition(matrix_bytes(blank))
         self._before_label, _, self._after_label = tail.rpartition(b"MARK")
-        self._header, self._num_labels = header, num_labels
-        self.matrix_size = len(matrix)
-        self.size = len(record)
-        reader = BinaryReader(record, 1 + len(BINARY_MARK))
-        nnet3.read_example(reader)
-        is_fixed = np.ones(self.size, bool)
-        for first, end in reader.payloads:
-            is_fixed[first:end] = False
-        self._fixed = np.flatnonzero(is_fixed)
-        self._fixed_bytes = np.frombuffer(record, np.uint8)[self._fixed]
+        self.matrix_size, self.size = len(matrix), len(record)
 
     def tail(self, label: int) -> bytes:
         return self._before_label + INT32.pack(label) + self._after_label
-
-    def decode(self, records: bytes) -> tuple[NDArray[np.float32], NDArray[np.int64]] | None:
-        """The features and labels of records end to end; None unless all have just this frame."""
-        header, stack = self._header, np.frombuffer(records, np.uint8)
-        if len(stack) % self.size or header.form == compression.TWO_BYTE:
-            return None
-        stack = stack.reshape(-1, self.size)
-        if not (stack[:, self._fixed] == self._fixed_bytes).all():
-            return None
-        end = len(self.head) + self.matrix_size
-        label = end + len(self._before_label)
-        labels = stack[:, label : label + INT32.size].copy().view("<i4")[:, 0].astype(np.int64)
-        if not 0 <= labels.min() <= labels.max() < self._num_labels:
-            return None
-        shape = (header.rows, header.columns)
-        if header.form == compression.BY_COLUMN:
-            offsets = np.arange(len(self.head), len(records), self.size)
-            stretches = compression.Stretches.find(records, offsets, header.rows, 0, shape)
-            return (stretches.decode(), labels) if stretches else None
-        features = stack[:, end - header.data_size() : end].copy().view("<f4").reshape(-1, *shape)
-        return (features, labels) if np.isfinite(features).all() else None

@@ -5,9 +5,12 @@ truncated file would kill the process.
 """
 
 import os
-from collections.abc import Callable
-from functools import partial
-from typing import Self, TypeVar
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_input
@@ -15,6 +18,7 @@ from egsflow.kaldi.io.locations import Location, is_pipe
 from egsflow.kaldi.io.token_readers import FormatError, Reader, TruncatedError, object_reader
 
 T = TypeVar("T")
+Numbers = NDArray[np.int64]
 
 MAX_RECORD_BYTES = 1 << 28
 _MAX_OPEN_FILES = 64
@@ -33,35 +37,29 @@ def _unreadable(path: str, error: OSError) -> EgsflowError:
     return EgsflowError(f"cannot read {path}: {error.strerror}")
 
 
+class _Descriptor(int):
+    """Closes when its last user drops it, so never under another thread's read."""
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        close(self)
+
+
+def _open(path: str) -> _Descriptor:
+    try:
+        return _Descriptor(os.open(path, os.O_RDONLY))
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
 class OpenFiles:
-    """Keeps the last few files open. One thread at a time may use it."""
+    """Keeps the last few files open. Threads may share it, and a copy starts empty."""
 
     def __init__(self) -> None:
-        self._descriptors: dict[str, int] = {}
+        self.descriptor = lru_cache(_MAX_OPEN_FILES)(_open)
         self._usual_size = 4096
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        self.close()
-
-    def close(self) -> None:
-        while self._descriptors:
-            os.close(self._descriptors.popitem()[1])
-
-    def descriptor(self, path: str) -> int:
-        if path not in self._descriptors:
-            if len(self._descriptors) >= _MAX_OPEN_FILES:
-                os.close(self._descriptors.pop(next(iter(self._descriptors))))
-            try:
-                self._descriptors[path] = os.open(path, os.O_RDONLY)
-            except OSError as error:
-                raise _unreadable(path, error) from None
-        return self._descriptors[path]
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
 
     def read_up_to(self, path: str, offset: int, size: int) -> bytes:
         try:
@@ -69,12 +67,19 @@ class OpenFiles:
         except OSError as error:
             raise _unreadable(path, error) from None
 
-    def read_each(self, path: str, offsets: list[int], size: int) -> bytes:
-        """Up to `size` bytes from each offset, joined."""
-        try:
-            return b"".join(map(partial(os.pread, self.descriptor(path), size), offsets))
-        except OSError as error:
-            raise _unreadable(path, error) from None
+    def read_each(
+        self, paths: Iterable[str], offsets: Numbers, sizes: Numbers
+    ) -> tuple[NDArray[np.uint8], Numbers, Numbers]:
+        """A buffer, where each read starts in it, and the bytes that each got: 0 if it failed."""
+        ends = np.cumsum(sizes)
+        data, starts, counts = np.empty(ends[-1], np.uint8), ends - sizes, []
+        parts = map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+        for path, part, offset in zip(paths, parts, offsets.tolist(), strict=False):
+            try:
+                counts.append(os.preadv(self.descriptor(path), [part], offset))
+            except (OSError, EgsflowError):
+                counts.append(0)
+        return data, starts, np.array(counts)
 
     def read_exactly(self, path: str, offset: int, size: int) -> bytes:
         data = self.read_up_to(path, offset, size)

@@ -37,7 +37,7 @@ class ArchiveScanner:
         self.buffer = b""
         self.position = 0
         self.last_key: bytes | None = None
-        self.place = RecordOffsets(0, 0)
+        self.last_offsets = RecordOffsets(0, 0)
         self.separator = b" "
         self._file = file
         self._at_end = False
@@ -80,7 +80,9 @@ class ArchiveScanner:
         body = end + (separator != b"\n")
         reader = object_reader(self.buffer, body, self._at_end)
         value = parse(reader)
-        self.place = RecordOffsets(self._buffer_offset + match.start(1), self._buffer_offset + body)
+        self.last_offsets = RecordOffsets(
+            self._buffer_offset + match.start(1), self._buffer_offset + body
+        )
         self.position, self.last_key, self.separator = reader.position, key, separator
         return key, value
 

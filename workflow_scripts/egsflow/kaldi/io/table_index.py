@@ -37,7 +37,7 @@ class TableIndex:
         with open_archive(ReadSpecifier(path, False, specifier.permissive)) as scanner:
             scanner.name = specifier.name
             while entry_found := scanner.next(skip):
-                self._add(entry_found[0], Location(path, scanner.place.body))
+                self._add(entry_found[0], Location(path, scanner.last_offsets.body))
 
     def _add(self, key: bytes, location: Location) -> None:
         if self.locations.setdefault(key, location) != location:
@@ -57,14 +57,14 @@ def _script_locations(
     specifier: ReadSpecifier, skip: Callable[[Reader], object]
 ) -> Iterator[tuple[bytes, Location]]:
     """The option `p` needs every entry tried now, since a sweep's size is fixed beforehand."""
-    with OpenFiles() as files:
+    files = OpenFiles()
 
-        def tried(location: Location) -> Location:
-            if specifier.permissive:
-                files.parse(location, skip)
-            return location
+    def tried(location: Location) -> Location:
+        if specifier.permissive:
+            files.parse(location, skip)
+        return location
 
-        yield from follow_entries(specifier, script_entries(specifier), tried)
+    yield from follow_entries(specifier, script_entries(specifier), tried)
 
 
 def _remove_if_owner(path: str, owner: int) -> None:

@@ -72,12 +72,12 @@ def without_range(location: Location) -> Location:
 def iterate_table(rspecifier: str, parse: Callable[[Reader], T]) -> Iterator[tuple[bytes, T]]:
     specifier = parse_rspecifier(rspecifier)
     if specifier.is_script:
-        with OpenFiles() as files:
-            yield from follow_entries(
-                specifier,
-                script_entries(specifier),
-                lambda location: files.parse(without_range(location), parse),
-            )
+        files = OpenFiles()
+        yield from follow_entries(
+            specifier,
+            script_entries(specifier),
+            lambda location: files.parse(without_range(location), parse),
+        )
     else:
         with open_archive(specifier) as scanner:
             yield from iter(lambda: scanner.next(parse), None)

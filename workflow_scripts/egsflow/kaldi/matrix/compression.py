@@ -1,8 +1,11 @@
-"""Kaldi's compressed matrices: CM, CM2 and CM3."""
+"""Kaldi's compressed matrices. Only this module and its kernels know their layout.
+
+A token and `_HEADER` come first. In CM, four 16-bit percentiles for each column follow, then a
+byte for each value, column by column. CM2 has two bytes for each value and CM3 one, row by row.
+"""
 
 import importlib
-import math
-import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,15 +14,19 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.token_readers import BinaryReader
 
-HEADER = struct.Struct("<ffii")
-CM_START = np.dtype([("token", "S3"), ("scale", "<f4", 2), ("rows", "<i4"), ("columns", "<i4")])
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Numbers = NDArray[np.int64]
+
+_HEADER = np.dtype([("minimum", "<f4"), ("range", "<f4"), ("rows", "<i4"), ("columns", "<i4")])
+_CM_START = np.dtype([("token", "S3"), *_HEADER.descr])
 BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
 MAX_TWO_BYTE_ROWS = 8
-PERCENTILE_BYTES = 8
+_PERCENTILE_BYTES = 8
 # Decoding multiplies the range by up to 128, in float32.
 LARGEST_VALUE = 1e36
-_RANGE_OVERFLOWS = "cannot compress a matrix whose range of values overflows a float"
 
 
 @cache
@@ -28,11 +35,15 @@ def load_kernels() -> Any:
     return importlib.import_module("egsflow.kaldi.matrix.kernels")
 
 
-def data_size(form: str, rows: int, columns: int) -> int:
-    """The bytes after the header."""
+def data_size(form: str, rows: Any, columns: int) -> Any:
+    """The bytes after the header. `rows` may be an array."""
     if form == BY_COLUMN:
-        return columns * (PERCENTILE_BYTES + rows)
+        return columns * (_PERCENTILE_BYTES + rows)
     return rows * columns * (2 if form == TWO_BYTE else 1)
+
+
+def binary_size(form: str, rows: Any, columns: int) -> Any:
+    return len(form) + 1 + _HEADER.itemsize + data_size(form, rows, columns)
 
 
 def fresh_form(rows: int) -> str:
@@ -58,23 +69,28 @@ class CompressedMatrix:
         return np.asarray(values, dtype)
 
 
-def column_codes(matrix: CompressedMatrix) -> NDArray[np.uint8]:
-    """The (columns, rows) codes of a CM matrix."""
-    rows, columns = matrix.shape
-    return np.ndarray((columns, rows), np.uint8, matrix.data, PERCENTILE_BYTES * columns)
+def read_header(reader: BinaryReader) -> Any:
+    """The minimum, range, rows and columns that follow the token."""
+    return np.frombuffer(reader.payload(8) + reader.take(8), _HEADER).item()
+
+
+def binary_form(matrix: CompressedMatrix) -> bytes:
+    header = np.array((matrix.minimum, matrix.range, *matrix.shape), _HEADER)
+    return b"%b %b%b" % (matrix.form.encode(), header.tobytes(), matrix.data)
+
+
+def read_rows(read: Callable[[int, int], bytes], shape: tuple[int, int], rows: range) -> bytes:
+    """The data of some rows of a CM matrix, through `read(offset, size)` on the data of all."""
+    percentiles = _PERCENTILE_BYTES * shape[1]
+    starts = range(percentiles + rows.start, data_size(BY_COLUMN, *shape), shape[0])
+    return read(0, percentiles) + b"".join(read(start, len(rows)) for start in starts)
 
 
 def _row_codes(matrix: CompressedMatrix) -> np.ndarray:
     return np.ndarray(matrix.shape, "<u2" if matrix.form == TWO_BYTE else "u1", matrix.data)
 
 
-def header_bytes(matrix: CompressedMatrix, rows: int) -> bytes:
-    """The token and header that `rows` rows of the matrix would have."""
-    header = HEADER.pack(matrix.minimum, matrix.range, rows, matrix.shape[1])
-    return b"%b %b" % (matrix.form.encode(), header)
-
-
-def decode_rows(matrix: CompressedMatrix, first: int, out: NDArray[np.float32]) -> None:
+def decode_rows(matrix: CompressedMatrix, first: int, out: Floats) -> None:
     if matrix.form == BY_COLUMN:
         data = np.frombuffer(matrix.data, np.uint8)
         load_kernels().decode(data, matrix.minimum, matrix.range, matrix.shape[0], first, out)
@@ -85,65 +101,15 @@ def decode_rows(matrix: CompressedMatrix, first: int, out: NDArray[np.float32]) 
         out += np.float32(matrix.minimum)
 
 
-@dataclass
-class Stretches:
-    """Equally long runs of rows of many CM matrices, for work on all at once."""
-
-    data: NDArray[np.uint8]
-    places: NDArray[np.int64]
-    """Each one's offset of the matrix's data, the matrix's rows, and the first row wanted."""
-    starts: np.ndarray
-    """Each matrix's `CM_START`."""
-    shape: tuple[int, int]
-
-    @staticmethod
-    def find(
-        store: bytes, offsets: ArrayLike, rows: ArrayLike, firsts: ArrayLike, shape: tuple[int, int]
-    ) -> "Stretches | None":
-        """None unless finite CM matrices of those sizes stand at `offsets`, and hold the runs."""
-        data, (length, columns) = np.frombuffer(store, np.uint8), shape
-        places = np.stack(np.broadcast_arrays(offsets, rows, firsts), 1, dtype=np.int64)
-        offset, size, first = places.T
-        starts = runs_of(data, CM_START.itemsize)[offset].view(CM_START)[:, 0]
-        offset += CM_START.itemsize
-        is_right = (
-            (starts["token"] == b"CM ") & (starts["rows"] == size) & (starts["columns"] == columns)
-        )
-        is_right &= (np.abs(starts["scale"]) < LARGEST_VALUE / 2).all(1)
-        # The kernel does not check its indexes.
-        is_right &= (first >= 0) & (first + length <= size)
-        is_right &= offset + columns * (PERCENTILE_BYTES + size) <= len(data)
-        return Stretches(data, places, starts, shape) if is_right.all() else None
-
-    def decode(self) -> NDArray[np.float32]:
-        values = np.empty((len(self.places), *self.shape), np.float32)
-        load_kernels().decode_each(self.data, self.places, self.starts["scale"].copy(), values)
-        return values
-
-    def crop_into(self, buffer: NDArray[np.uint8], targets: NDArray[np.int64]) -> None:
-        """Write the binary form of `crop` of each at its target."""
-        (length, columns), (offset, size, first) = self.shape, self.places.T
-        starts, percentiles = self.starts.copy(), PERCENTILE_BYTES * columns
-        starts["rows"] = length
-        runs_of(buffer, CM_START.itemsize)[targets] = starts.view(np.uint8).reshape(len(starts), -1)
-        targets = targets + CM_START.itemsize
-        runs_of(buffer, percentiles)[targets] = runs_of(self.data, percentiles)[offset]
-        sources = (offset + percentiles + first)[:, None] + size[:, None] * np.arange(columns)
-        codes = runs_of(self.data, length)[sources].reshape(len(starts), -1)
-        runs_of(buffer, columns * length)[targets + percentiles] = codes
-
-
-def runs_of(data: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
-    """A view whose row N is the `size` bytes from N on."""
-    return np.ndarray((len(data) - size + 1, size), np.uint8, data.data, 0, (1, 1))
-
-
 def crop(matrix: CompressedMatrix, rows: range, columns: range) -> CompressedMatrix:
     """Part of a matrix with exactly the stored values: the same headers, fewer codes."""
     row_slice, column_slice = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
     if matrix.form == BY_COLUMN:
-        data = matrix.data[PERCENTILE_BYTES * columns.start : PERCENTILE_BYTES * columns.stop]
-        data += column_codes(matrix)[column_slice, row_slice].tobytes()
+        codes = np.ndarray(
+            matrix.shape[::-1], "u1", matrix.data, _PERCENTILE_BYTES * matrix.shape[1]
+        )
+        data = matrix.data[_PERCENTILE_BYTES * columns.start : _PERCENTILE_BYTES * columns.stop]
+        data += codes[column_slice, row_slice].tobytes()
     else:
         data = _row_codes(matrix)[row_slice, column_slice].tobytes()
     shape = (len(rows), len(columns))
@@ -157,42 +123,78 @@ def compress(values: ArrayLike) -> CompressedMatrix:
         raise EgsflowError(f"cannot compress an array of shape {array.shape}")
     if not np.isfinite(array).all():
         raise EgsflowError("cannot compress a matrix with NaN or Inf")
-    rows, columns = array.shape
-    form = fresh_form(rows)
-    data = np.empty(data_size(form, rows, columns), np.uint8)
-    minimum, span = load_kernels().compress(array, form == TWO_BYTE, data)
-    if not math.isfinite(span):
-        raise EgsflowError(_RANGE_OVERFLOWS)
-    return CompressedMatrix(form, minimum, span, (rows, columns), data.tobytes())
+    reader = BinaryReader(compress_each(array[None]).tobytes())
+    form, (minimum, span, *_) = reader.name(), read_header(reader)
+    return CompressedMatrix(form, minimum, span, array.shape, reader.buffer[reader.position :])
 
 
-def requantize(matrix: CompressedMatrix, first: int, count: int) -> CompressedMatrix:
-    """What Kaldi gets by decoding `count` rows and compressing them afresh."""
-    rows, columns = matrix.shape
-    if matrix.form == fresh_form(count) == BY_COLUMN:
-        old = np.frombuffer(matrix.data, np.uint8)
-        new = np.empty(data_size(BY_COLUMN, count, columns), np.uint8)
-        minimum, span = load_kernels().requantize(
-            old, matrix.minimum, matrix.range, rows, columns, first, count, new
-        )
-        if math.isfinite(span):
-            return CompressedMatrix(BY_COLUMN, minimum, span, (count, columns), new.tobytes())
-    values = np.empty((count, columns), np.float32)
-    decode_rows(matrix, first, values)
-    return compress(values)
-
-
-def compress_each(matrices: NDArray[np.float32]) -> list[bytes]:
-    """The binary form of `compress` of each of a stack of finite matrices."""
+def compress_each(matrices: Floats) -> Bytes:
+    """A row with the binary form of `compress` for each of a stack of finite matrices."""
     count, rows, columns = matrices.shape
     form = fresh_form(rows)
-    token, size = form.encode() + b" ", data_size(form, rows, columns)
-    headers, data = np.empty((count, 2), np.float32), np.empty((count, size), np.uint8)
-    load_kernels().compress_each(matrices, form == TWO_BYTE, headers, data)
-    if not np.isfinite(headers).all():
-        raise EgsflowError(_RANGE_OVERFLOWS)
-    raw, starts = data.tobytes(), range(0, count * size, size)
-    return [
-        token + HEADER.pack(minimum, span, rows, columns) + raw[start : start + size]
-        for (minimum, span), start in zip(headers.tolist(), starts, strict=True)
-    ]
+    out = np.empty((count, binary_size(form, rows, columns)), np.uint8)
+    scales = load_kernels().compress_each(matrices, form == TWO_BYTE, out)
+    if not np.isfinite(scales).all():
+        raise EgsflowError("cannot compress a matrix whose range of values overflows a float")
+    return _with_headers(out, form, scales, (rows, columns))
+
+
+def _with_headers(out: Bytes, form: str, scales: Floats, shape: tuple[int, int]) -> Bytes:
+    """Fill in what stands before each row's data. A scale is a minimum and a range."""
+    start = len(form) + 1
+    out[:, :start] = np.frombuffer(form.encode() + b" ", np.uint8)
+    headers = out[:, start : start + _HEADER.itemsize].view(_HEADER)[:, 0]
+    headers["minimum"], headers["range"] = scales.T
+    headers["rows"], headers["columns"] = shape
+    return out
+
+
+def runs_of(data: Bytes, size: int) -> Bytes:
+    """A view whose row N is the `size` bytes from N on."""
+    return np.ndarray((len(data) - size + 1, size), np.uint8, data.data, 0, (1, 1))
+
+
+def _cm_starts(data: Bytes, offsets: Numbers) -> np.ndarray:
+    return runs_of(data, _CM_START.itemsize)[offsets].view(_CM_START)[:, 0]
+
+
+def cm_rows(data: Bytes, offsets: Numbers, columns: int) -> Numbers:
+    """The rows of each finite CM matrix of that width at `offsets`; 0 for anything else."""
+    starts = _cm_starts(data, offsets)
+    is_right = (starts["token"] == b"CM ") & (starts["columns"] == columns)
+    is_right &= np.maximum(abs(starts["minimum"]), abs(starts["range"])) < LARGEST_VALUE / 2
+    return np.where(is_right, starts["rows"], np.int64(0))
+
+
+class CompressedChunks:
+    """Equally long chunks of whole CM matrices in one buffer. The kernels check no index."""
+
+    def __init__(self, data: Bytes, offsets: Numbers, firsts: Numbers, shape: tuple[int, int]):
+        starts = _cm_starts(data, offsets)
+        self._data, self._shape = data, shape
+        self._scales = np.column_stack([starts["minimum"], starts["range"]])
+        self._spans = np.column_stack([offsets + _CM_START.itemsize, starts["rows"], firsts])
+
+    def decode(self, out: Floats, indexes: Numbers) -> None:
+        load_kernels().decode_each(self._data, self._spans, self._scales, indexes, out)
+
+    def _blank(self) -> Bytes:
+        return np.empty((len(self._spans), binary_size(BY_COLUMN, *self._shape)), np.uint8)
+
+    def sliced(self) -> Bytes:
+        """A row with the binary form of `crop` for each."""
+        (length, columns), (offsets, rows, firsts) = self._shape, self._spans.T
+        out, percentiles = self._blank(), _PERCENTILE_BYTES * columns
+        starts = (offsets + percentiles + firsts)[:, None] + rows[:, None] * np.arange(columns)
+        data = out[:, _CM_START.itemsize :]
+        data[:, :percentiles] = runs_of(self._data, percentiles)[offsets]
+        data[:, percentiles:] = runs_of(self._data, length)[starts].reshape(len(out), -1)
+        return _with_headers(out, BY_COLUMN, self._scales, self._shape)
+
+    def requantized(self) -> Bytes:
+        """`compress_each` of the values, which must have more than eight rows."""
+        out = self._blank()
+        scales = load_kernels().requantize_each(
+            self._data, self._spans, self._scales, *self._shape, out
+        )
+        return _with_headers(out, BY_COLUMN, scales, self._shape)

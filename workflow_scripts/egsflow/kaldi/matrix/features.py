@@ -3,9 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from egsflow.kaldi.io.locations import WHOLE, Location, bounded_ranges, is_pipe
 from egsflow.kaldi.io.open_files import OpenFiles
 from egsflow.kaldi.io.specifiers import parse_rspecifier
@@ -23,19 +20,18 @@ from egsflow.kaldi.io.token_readers import (
     TruncatedError,
 )
 from egsflow.kaldi.matrix import compression, numpy_entries
-from egsflow.kaldi.matrix.compression import Stretches
 from egsflow.kaldi.matrix.formats import (
     MAX_HEADER_BYTES,
     Matrix,
     MatrixHeader,
     check_finite,
     crop,
-    header_at,
+    read_header,
     read_matrix,
 )
 
 # Of a larger matrix, such as a whole meeting's, only the rows that are asked for are read.
-_MAX_WHOLE_READ = 1 << 20
+MAX_WHOLE_READ = 1 << 20
 
 
 def read_features(reader: Reader) -> Matrix:
@@ -77,11 +73,8 @@ class PagedMatrix:
             return self.files.read_exactly(self.path, self.data_offset + offset, size)
 
         if header.form == compression.BY_COLUMN:
-            percentiles = compression.PERCENTILE_BYTES * header.columns
-            data = read(0, percentiles) + b"".join(
-                read(percentiles + column * header.rows + first, count)
-                for column in range(header.columns)
-            )
+            rows = range(first, first + count)
+            data = compression.read_rows(read, (header.rows, header.columns), rows)
         else:
             row_size = header.data_size() // header.rows
             data = read(first * row_size, count * row_size)
@@ -92,7 +85,7 @@ class PagedMatrix:
 
 class FeatureFiles(OpenFiles):
     def open_matrix(
-        self, location: Location, max_read: int = _MAX_WHOLE_READ
+        self, location: Location, max_read: int = MAX_WHOLE_READ
     ) -> Matrix | PagedMatrix:
         """The matrix at a location, checked for NaN; on disk still if above `max_read` bytes."""
         path, offset, bounds = location
@@ -100,8 +93,9 @@ class FeatureFiles(OpenFiles):
         if not is_pipe(path):
             start = self.read_up_to(path, offset, len(BINARY_MARK) + MAX_HEADER_BYTES)
         if start.startswith(BINARY_MARK):
-            header, data_start = header_at(start, len(BINARY_MARK))
-            offset, size = offset + data_start, header.data_size()
+            reader = BinaryReader(start, len(BINARY_MARK))
+            header = read_header(reader)
+            offset, size = offset + reader.position, header.data_size()
             if size > max_read:
                 if offset + size > self.size(path):
                     raise TruncatedError(size)
@@ -114,27 +108,6 @@ class FeatureFiles(OpenFiles):
             matrix = crop(matrix, *bounded_ranges(bounds, matrix.shape))
         check_finite(matrix)
         return matrix
-
-    def read_stretches(
-        self,
-        paths: list[str],
-        offsets: list[int],
-        rows: NDArray[np.int32],
-        starts: NDArray[np.int32],
-        shape: tuple[int, int],
-    ) -> Stretches | None:
-        """A short cut for whole CM matrices with just that many rows. None if any is not one."""
-        start_size = len(BINARY_MARK) + compression.CM_START.itemsize
-        sizes = start_size + shape[1] * (compression.PERCENTILE_BYTES + rows.astype(np.int64))
-        if sizes.max() > _MAX_WHOLE_READ:
-            return None
-        entries = list(map(self.read_up_to, paths, offsets, sizes.tolist()))
-        if list(map(len, entries)) != sizes.tolist() or {each[:2] for each in entries} != {
-            BINARY_MARK
-        }:
-            return None
-        matrices = np.cumsum(sizes) - sizes + len(BINARY_MARK)
-        return Stretches.find(b"".join(entries), matrices, rows, starts, shape)
 
     def read_matrix(self, location: Location) -> Matrix:
         matrix = self.open_matrix(location)
@@ -152,8 +125,7 @@ def read_feature_table(
     specifier = parse_rspecifier(rspecifier)
     if specifier.is_script:
         entries = (entry for entry in script_entries(specifier) if wanted(entry[0]))
-        with FeatureFiles() as files:
-            yield from follow_entries(specifier, entries, files.read_matrix)
+        yield from follow_entries(specifier, entries, FeatureFiles().read_matrix)
         return
     for key, matrix in iterate_table(rspecifier, read_features):
         if wanted(key):

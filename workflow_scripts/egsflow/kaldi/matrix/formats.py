@@ -1,6 +1,5 @@
 """Dense, compressed and sparse matrices on disk."""
 
-import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,13 +18,14 @@ from egsflow.kaldi.io.token_readers import (
 )
 from egsflow.kaldi.io.token_writers import TextWriter, Writer
 from egsflow.kaldi.matrix import compression
-from egsflow.kaldi.matrix.compression import CompressedMatrix
+from egsflow.kaldi.matrix.compression import Bytes, CompressedMatrix, Floats, Numbers
 from egsflow.wording import excerpt
 
 MAX_COLUMNS = 1 << 20
 MAX_MATRIX_BYTES = 1 << 31
-_CM_HEADER_BYTES = compression.CM_START.itemsize
-MAX_HEADER_BYTES = 4 + compression.HEADER.size
+MAX_HEADER_BYTES = compression.binary_size(compression.TWO_BYTE, 0, 0)
+FM_START = np.dtype([("token", "S4"), ("rows", "<i4"), ("size", "u1"), ("columns", "<i4")])
+_FM_TOKEN = b"FM \4"
 DENSE_TYPES: dict[str, np.dtype] = {"FM": np.dtype("<f4"), "DM": np.dtype("<f8")}
 _COMPRESSED_FORMS = (compression.BY_COLUMN, compression.TWO_BYTE, compression.ONE_BYTE)
 
@@ -61,7 +61,7 @@ class MatrixHeader(NamedTuple):
     def data_size(self) -> int:
         if self.form in DENSE_TYPES:
             return self.rows * self.columns * DENSE_TYPES[self.form].itemsize
-        return compression.data_size(self.form, self.rows, self.columns)
+        return int(compression.data_size(self.form, self.rows, self.columns))
 
     def with_data(self, data: bytes) -> Matrix:
         shape = (self.rows, self.columns)
@@ -76,7 +76,7 @@ def read_header(reader: BinaryReader) -> MatrixHeader:
     if form in DENSE_TYPES:
         header = MatrixHeader(form, reader.count(), reader.count())
     elif form in _COMPRESSED_FORMS:
-        minimum, span, rows, columns = compression.HEADER.unpack(reader.payload(8) + reader.take(8))
+        minimum, span, rows, columns = compression.read_header(reader)
         header = MatrixHeader(form, checked_count(rows), checked_count(columns), minimum, span)
     else:
         raise FormatError(f"expected a matrix, found {excerpt(token)}")
@@ -86,16 +86,6 @@ def read_header(reader: BinaryReader) -> MatrixHeader:
             f"{MAX_COLUMNS:,} columns and {MAX_MATRIX_BYTES >> 30} GiB"
         )
     return header
-
-
-def header_at(buffer: bytes, position: int) -> tuple[MatrixHeader, int]:
-    """A binary matrix's header and the position of its data, with a short cut for a usual CM."""
-    if buffer.startswith(b"CM ", position) and position + _CM_HEADER_BYTES <= len(buffer):
-        minimum, span, rows, columns = compression.HEADER.unpack_from(buffer, position + 3)
-        if 0 < rows < 1 << 20 and 0 < columns < 1 << 10:
-            return MatrixHeader("CM", rows, columns, minimum, span), position + _CM_HEADER_BYTES
-    reader = BinaryReader(buffer, position)
-    return read_header(reader), reader.position
 
 
 def read_matrix(reader: Reader) -> Matrix:
@@ -124,11 +114,25 @@ def write_matrix(writer: Writer, matrix: Matrix) -> None:
 def matrix_bytes(matrix: Matrix) -> bytes:
     """The binary form."""
     if isinstance(matrix, CompressedMatrix):
-        return compression.header_bytes(matrix, matrix.shape[0]) + matrix.data
+        return compression.binary_form(matrix)
     return (
-        struct.pack("<3sbibi", b"FM ", 4, len(matrix), 4, matrix.shape[1])
+        np.array((_FM_TOKEN, len(matrix), 4, matrix.shape[1]), FM_START).tobytes()
         + np.asarray(matrix, "<f4").tobytes()
     )
+
+
+def fm_each(matrices: Floats) -> Bytes:
+    """A row with the binary form of each of a stack of matrices."""
+    start = np.frombuffer(matrix_bytes(matrices[0]), np.uint8, FM_START.itemsize)
+    values = matrices.reshape(len(matrices), -1).view(np.uint8)
+    return np.hstack([np.broadcast_to(start, (len(values), len(start))), values])
+
+
+def fm_rows(data: Bytes, offsets: Numbers, columns: int) -> Numbers:
+    """The rows of each float matrix of that width at `offsets`; 0 for anything else."""
+    starts = compression.runs_of(data, FM_START.itemsize)[offsets].view(FM_START)[:, 0]
+    is_right = (starts["token"] == _FM_TOKEN) & (starts["size"] == 4)
+    return np.where(is_right & (starts["columns"] == columns), starts["rows"], np.int64(0))
 
 
 def read_any_matrix(reader: Reader) -> Matrix | SparseMatrix:

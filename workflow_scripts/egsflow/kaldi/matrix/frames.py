@@ -29,9 +29,9 @@ class FrameStore:
         self.dim = 0
         self._data = bytearray()
         self._first_frames = array("q", [0])
-        self._places = array("q")
+        self._entries = array("q")
         """Each utterance's form, offset into the data, and rows."""
-        self._headers = array("f")
+        self._scales = array("f")
 
     @property
     def num_frames(self) -> int:
@@ -46,12 +46,12 @@ class FrameStore:
         offset = len(self._data)
         if isinstance(matrix, CompressedMatrix):
             self._data += matrix.data
-            self._places.extend((_FORM_NUMBERS[matrix.form], offset, rows))
-            self._headers.extend((matrix.minimum, matrix.range))
+            self._entries.extend((_FORM_NUMBERS[matrix.form], offset, rows))
+            self._scales.extend((matrix.minimum, matrix.range))
         else:
             self._data += np.asarray(matrix, np.float32).tobytes()
-            self._places.extend((_FLOAT, offset, rows))
-            self._headers.extend((0, 0))
+            self._entries.extend((_FLOAT, offset, rows))
+            self._scales.extend((0, 0))
         self._first_frames.append(self.num_frames + rows)
 
     def locate(self, frames: Numbers) -> tuple[Numbers, Numbers]:
@@ -64,10 +64,10 @@ class FrameStore:
         self, utterances: Numbers, times: Numbers, left: int, right: int
     ) -> NDArray[np.float32]:
         """Shape (frames, left + 1 + right, dim). Past an utterance's edge, the edge repeats."""
-        windows = np.empty((len(times), left + 1 + right, self.dim), np.float32)
-        places = np.frombuffer(self._places, np.int64).reshape(-1, 3)[utterances]
-        headers = np.frombuffer(self._headers, np.float32).reshape(-1, 2)[utterances]
-        compression.load_kernels().cut_windows(
-            np.frombuffer(self._data, np.uint8), places, headers, times - left, windows
+        spliced = np.empty((len(times), left + 1 + right, self.dim), np.float32)
+        entries = np.frombuffer(self._entries, np.int64).reshape(-1, 3)[utterances]
+        scales = np.frombuffer(self._scales, np.float32).reshape(-1, 2)[utterances]
+        compression.load_kernels().splice_each(
+            np.frombuffer(self._data, np.uint8), entries, scales, times - left, spliced
         )
-        return windows
+        return spliced

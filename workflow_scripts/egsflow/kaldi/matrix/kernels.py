@@ -3,8 +3,7 @@
 Equal bytes need Kaldi's own mix of float and double, so every cast here matters and fast-math
 stays off. Reach this module through `compression.load_kernels`.
 
-`data` is always a CM matrix after its 16-byte header: four 16-bit percentiles per column, then
-the codes, column by column.
+`data` is always a CM matrix after its header. A scale is a header's minimum and range.
 """
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
+Numbers = NDArray[np.int64]
 Knots = tuple[float, float, float, float]
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
@@ -105,26 +105,26 @@ def _put_percentiles(out: Bytes, column: int, p0: int, p25: int, p75: int, p100:
     p0 = min(p0, 65532)
     p25 = min(max(p25, p0 + 1), 65533)
     p75 = min(max(p75, p25 + 1), 65534)
-    for place, value in enumerate((p0, p25, p75, max(p100, p75 + 1))):
-        _put_uint16(out, 8 * column + 2 * place, value)
+    for index, value in enumerate((p0, p25, p75, max(p100, p75 + 1))):
+        _put_uint16(out, 8 * column + 2 * index, value)
 
 
 @helper
 def _bin_of_rank(counts: NDArray[np.int32], rank: int) -> tuple[int, int]:
     """The bin that holds the item of that rank, and the item's rank within the bin."""
-    place = 0
+    index = 0
     # Eight bins at a time first: their sum does not wait on the running rank.
-    while place + 8 < len(counts):
+    while index + 8 < len(counts):
         eight = 0
         for step in range(8):
-            eight += counts[uint64(place + step)]
+            eight += counts[uint64(index + step)]
         if rank < eight:
             break
-        rank, place = rank - eight, place + 8
-    while rank >= counts[uint64(place)]:
-        rank -= counts[uint64(place)]
-        place += 1
-    return place, rank
+        rank, index = rank - eight, index + 8
+    while rank >= counts[uint64(index)]:
+        rank -= counts[uint64(index)]
+        index += 1
+    return index, rank
 
 
 @helper
@@ -186,16 +186,18 @@ def decode(data: Bytes, minimum: float, span: float, rows: int, first: int, out:
 
 
 @kernel
-def decode_each(store: Bytes, places: NDArray[np.int64], headers: Floats, out: Floats) -> None:
-    """A place is the offset of a matrix's data, its number of rows and the first row wanted."""
-    for index in range(len(out)):
-        offset, rows, first = places[index]
-        minimum, span = float64(headers[index, 0]), float64(headers[index, 1])
+def decode_each(
+    store: Bytes, spans: Numbers, scales: Floats, indexes: Numbers, out: Floats
+) -> None:
+    """A span is the offset of a matrix's data, its number of rows and the first row wanted."""
+    for each, index in enumerate(indexes):
+        offset, rows, first = spans[each]
+        minimum, span = float64(scales[each, 0]), float64(scales[each, 1])
         decode(store[offset:], minimum, span, rows, first, out[index])
 
 
 @kernel
-def compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float]:
+def _compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float]:
     """Write what follows the header of a CM matrix or, with `two_bytes`, of a CM2 matrix.
 
     Returns the header's minimum and range.
@@ -233,7 +235,7 @@ def compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float]
 
 
 @kernel
-def requantize(
+def _requantize(
     data: Bytes,
     minimum: float,
     span: float,
@@ -243,7 +245,7 @@ def requantize(
     count: int,
     out: Bytes,
 ) -> tuple[float, float]:
-    """`compress` of `decode`, for more than eight rows, without leaving the 256 codes.
+    """`_compress` of `decode`, for more than eight rows, without leaving the 256 codes.
 
     This needs values that rise with their codes, which rounding can spoil in a nearly constant
     column. The range returned is then NaN, and the caller takes the long way.
@@ -268,8 +270,8 @@ def requantize(
             highest -= 1
         lower, within = _bin_of_rank(counts, count // 4)
         upper = lower + _bin_of_rank(counts[lower:], within + 2 * (count // 4))[0]
-        for place, code in enumerate((_bin_of_rank(counts, 0)[0], lower, upper, highest)):
-            quartiles[column, place] = _value_of(code, knots)
+        for index, code in enumerate((_bin_of_rank(counts, 0)[0], lower, upper, highest)):
+            quartiles[column, index] = _value_of(code, knots)
 
     new_minimum = quartiles[:, 0].min()
     new_span = _span(new_minimum, quartiles[:, 3].max())
@@ -293,38 +295,62 @@ def requantize(
 
 
 @kernel
-def compress_each(matrices: Floats, two_bytes: bool, headers: Floats, out: Bytes) -> None:
-    for index in range(len(matrices)):
-        headers[index, 0], headers[index, 1] = compress(matrices[index], two_bytes, out[index])
+def requantize_each(
+    store: Bytes, spans: Numbers, scales: Floats, count: int, columns: int, out: Bytes
+) -> Floats:
+    """Write the data at the end of each row of `out`, and return the new scales."""
+    new_scales = np.empty_like(scales)
+    for index in range(len(out)):
+        offset, rows, first = spans[index]
+        data, new = store[offset:], out[index, -columns * (8 + count) :]
+        minimum, span = float64(scales[index, 0]), float64(scales[index, 1])
+        scale = _requantize(data, minimum, span, rows, columns, first, count, new)
+        if not np.isfinite(scale[1]):
+            values = np.empty((count, columns), np.float32)
+            decode(data, minimum, span, rows, first, values)
+            scale = _compress(values, False, new)
+        new_scales[index] = scale
+    return new_scales
 
 
 @kernel
-def cut_windows(
-    store: Bytes, places: NDArray[np.int64], headers: Floats, firsts: NDArray[np.int64], out: Floats
-) -> None:
-    """Decode stretches of many matrices, repeating edge rows.
+def compress_each(matrices: Floats, two_bytes: bool, out: Bytes) -> Floats:
+    """Write the data at the end of each row of `out`, and return the scales."""
+    count, rows, columns = matrices.shape
+    scales = np.empty((count, 2), np.float32)
+    size = 2 * rows * columns if two_bytes else columns * (8 + rows)
+    for index in range(count):
+        scales[index] = _compress(matrices[index], two_bytes, out[index, -size:])
+    return scales
 
-    A place is a form (0 for floats, then 1 to 3 for CM to CM3), an offset and a number of rows.
+
+@kernel
+def splice_each(
+    store: Bytes, entries: Numbers, scales: Floats, firsts: Numbers, out: Floats
+) -> None:
+    """Decode a few rows of each of many matrices, repeating edge rows.
+
+    An entry is a form (0 for floats, then 1 to 3 for CM to CM3), an offset and a number of rows.
     """
     _, width, columns = out.shape
     for index in range(len(out)):
-        form, offset, rows = places[index]
-        minimum, span = headers[index]
-        data, window, first = store[offset:], out[index], firsts[index]
+        form, offset, rows = entries[index]
+        minimum, span = scales[index]
+        data, spliced, first = store[offset:], out[index], firsts[index]
         if form == 1:
             for column in range(columns):
                 knots, start = _knots(data, column, minimum, span), 8 * columns + column * rows
                 for step in range(width):
                     code = data[start + min(max(first + step, 0), rows - 1)]
-                    window[step, column] = _value_of(code, knots)
+                    spliced[step, column] = _value_of(code, knots)
             continue
         unit = float32(float64(span) * (1 / 65535.0 if form == 2 else 1 / 255.0))
         for step in range(width):
             at = min(max(first + step, 0), rows - 1) * columns
             if form == 0:
-                window[step] = data[4 * at : 4 * (at + columns)].view(np.float32)
+                spliced[step] = data[4 * at : 4 * (at + columns)].view(np.float32)
                 continue
             for column in range(columns):
                 cell = at + column
                 level = data[2 * cell] + 256 * data[2 * cell + 1] if form == 2 else data[cell] + 0
-                window[step, column] = minimum + float32(level) * unit
+                spliced[step, column] = minimum + float32(level) * unit

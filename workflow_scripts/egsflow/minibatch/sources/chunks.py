@@ -1,18 +1,22 @@
 """The chunks of an egs directory."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.corpus.tables import read_text_table, whole_numbers
+from egsflow.corpus.utterances import UtteranceReader
 from egsflow.digests import digest_of
+from egsflow.egs_dir import layout
 from egsflow.egs_dir.archive_set import ArchiveSetView
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.egs.xvector import split_key
+from egsflow.kaldi.egs.xvector import ChunkCoding, split_key
+from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.kaldi.matrix.formats import copy_rows
 from egsflow.minibatch.source import (
     FIRST_FEATURES,
@@ -22,8 +26,8 @@ from egsflow.minibatch.source import (
     Indexes,
     equal_lengths,
 )
-from egsflow.minibatch.sources.latest import Scratch
-from egsflow.minibatch.sources.stored_chunks import PlannedChunks, StoredChunks
+from egsflow.minibatch.sources.latest import Latest
+from egsflow.minibatch.sources.stored_chunks import StoredChunks
 from egsflow.minibatch.sources.streams import (
     FeatureStream,
     LabelStream,
@@ -38,6 +42,9 @@ from egsflow.plan.split_corpus import load_corpus, require_unchanged_features
 from egsflow.plan.store import load_plan
 from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import as_text
+
+ReadChunks = Callable[[Indexes, NDArray[np.float32]], tuple[list[bytes], NDArray[np.int64]]]
+"""Fills the array with some of an archive's examples, and returns their keys and labels."""
 
 
 class ChunkSource:
@@ -79,7 +86,7 @@ class ChunkSource:
             if resample:
                 corpus = load_corpus(self._egs_dir)
                 self._resampling = corpus.utterances, Pool(corpus, self._set, self._plan.settings)
-        self._scratch = Scratch()
+        self._files, self._latest = FeatureFiles(), Latest()
         self.total_frames = sum(map(int.__mul__, view.lengths, view.counts))
         self.fingerprint = digest_of(
             subset, view.lengths, view.counts, view.contents, bool(resample)
@@ -91,11 +98,10 @@ class ChunkSource:
         if added is None:
             return self._view.label_counts()
         counts = np.zeros(0, np.int64)
-        for place in range(len(self._view.counts)):
-            keys = self._planned(place).keys() if self._plan else self._view.index(place).keys
-            with self._scratch:
-                for key in keys:
-                    counts = add_counts(counts, self._added_labels(added, key))
+        for archive in range(len(self._view.counts)):
+            keys = self._planned(archive).keys() if self._plan else self._view.index(archive).keys
+            for key in keys:
+                counts = add_counts(counts, self._added_labels(added, key))
         return counts
 
     def blocks(self, seed: int, sweep: int) -> list[Block]:
@@ -103,45 +109,50 @@ class ChunkSource:
         order = SeededRandom(seed, Purpose.SWEEP, sweep).permutation(len(view.counts)).tolist()
         return [
             Block(
-                equal_lengths(view.lengths[place], view.counts[place]),
-                self._scratch.guarding(self._read, seed, sweep, place),
+                equal_lengths(view.lengths[archive], view.counts[archive]),
+                partial(self._read, seed, sweep, archive),
             )
-            for place in order
+            for archive in order
         ]
 
-    def _planned(self, place: int) -> Chunks:
+    def _planned(self, archive: int) -> Chunks:
         assert self._plan is not None
-        return load_shuffled_chunks(self._plan.archives_of(self._set)[place], self._egs_dir)
+        return load_shuffled_chunks(self._plan.archives_of(self._set)[archive], self._egs_dir)
 
-    def _open(
-        self, seed: int, sweep: int, place: int
-    ) -> tuple[StoredChunks | PlannedChunks, Indexes]:
-        view, files = self._view, self._scratch.files
+    def _open(self, seed: int, sweep: int, archive: int) -> tuple[ReadChunks, Indexes]:
+        view, files = self._view, self._files
         view.require_same_run()
-        length, count = view.lengths[place], view.counts[place]
-        order = SeededRandom(seed, Purpose.SWEEP, sweep, place).permutation(count)
+        length, count = view.lengths[archive], view.counts[archive]
+        order = SeededRandom(seed, Purpose.SWEEP, sweep, archive).permutation(count)
         if self._plan is None:
-            return StoredChunks(view, place, files), order
+            return StoredChunks(view, archive, files).read, order
         if self._resampling is None:
-            chunks = self._planned(place)
+            chunks = self._planned(archive)
         else:
             utterances, pool = self._resampling
-            random = SeededRandom(seed, Purpose.RESAMPLING, self._set.number, sweep, place)
+            random = SeededRandom(seed, Purpose.RESAMPLING, self._set.number, sweep, archive)
             chunks = Chunks.from_draw(utterances, *pool.draw(length, count, random), length)
-        return PlannedChunks(chunks, self._plan, self._egs_dir, files), order
-
-    def _read(self, seed: int, sweep: int, place: int, places: Indexes) -> Examples:
-        reader, order = self._scratch.latest(
-            (seed, sweep, place), partial(self._open, seed, sweep, place)
+        utterance_reader = UtteranceReader(
+            chunks.utterances, self._egs_dir / layout.PIPE_CACHE, files
         )
-        batch = reader.read(order[places])
-        features, labels = {FIRST_FEATURES: batch.features}, {FIRST_LABELS: batch.labels}
+        coding = ChunkCoding(self._plan.settings.compress, self._plan.settings.requantize)
+        return partial(
+            _read_planned, ChunkReader(utterance_reader, view.dim, coding), chunks
+        ), order
+
+    def _read(self, seed: int, sweep: int, archive: int, indexes: Indexes) -> Examples:
+        read, order = self._latest.get(
+            (seed, sweep, archive), partial(self._open, seed, sweep, archive)
+        )
+        values = np.empty((len(indexes), self._view.lengths[archive], self._view.dim), np.float32)
+        keys, speakers = read(order[indexes], values)
+        features, labels = {FIRST_FEATURES: values}, {FIRST_LABELS: speakers}
         for name, stream in self._features.items():
-            features[name] = np.stack([self._added_features(stream, key) for key in batch.keys])
+            features[name] = np.stack([self._added_features(stream, key) for key in keys])
         for name, table in self._labels.items():
-            rows = np.array([self._added_labels(table, key) for key in batch.keys], np.int64)
+            rows = np.array([self._added_labels(table, key) for key in keys], np.int64)
             labels[name] = rows if table.is_per_frame else rows[:, 0]
-        return Examples(list(map(as_text, batch.keys)), features, labels)
+        return Examples(list(map(as_text, keys)), features, labels)
 
     def _locate(self, key: bytes) -> tuple[bytes, int, int, int]:
         """The chunk's utterance, start and length, and the frames that its streams must have."""
@@ -154,12 +165,24 @@ class ChunkSource:
 
     def _added_features(self, stream: FeatureStream, key: bytes) -> NDArray[np.float32]:
         utterance, start, length, frames = self._locate(key)
-        matrix = stream.read(utterance, self._scratch.files, frames)
+        matrix = stream.read(utterance, self._files, frames)
         chunk = np.empty((length, stream.dim), np.float32)
         copy_rows(matrix, start, chunk)
         return chunk
 
     def _added_labels(self, stream: LabelStream, key: bytes) -> NDArray[np.int32]:
         utterance, start, length, frames = self._locate(key)
-        labels = stream.read(utterance, self._scratch.files, frames)
+        labels = stream.read(utterance, self._files, frames)
         return labels[start : start + length] if stream.is_per_frame else labels
+
+
+def _read_planned(
+    reader: ChunkReader, planned: Chunks, indexes: Indexes, out: NDArray[np.float32]
+) -> tuple[list[bytes], NDArray[np.int64]]:
+    chunks = planned[indexes]
+    try:
+        reader.decode(chunks.rows, chunks.starts, out)
+    finally:
+        # After the reads, so that a change during them counts too, and explains their error.
+        chunks.utterances.require_unchanged(chunks.rows)
+    return chunks.keys(), chunks.labels.astype(np.int64)

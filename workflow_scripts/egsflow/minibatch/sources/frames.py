@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.kaldi.matrix.frames import FrameStore, check_context
 from egsflow.minibatch.source import Block, Examples, Indexes, equal_lengths
-from egsflow.minibatch.sources.latest import Scratch
+from egsflow.minibatch.sources.latest import Latest
 from egsflow.minibatch.sources.streams import Streams, Tables, label_stream
 from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import as_text
@@ -51,7 +52,7 @@ class FrameSource:
             name: streams.count_labels(each, True) for name, each in streams.labels.items()
         }
         self._runs = _pack(streams.lengths, self._window_frames // _RUNS_PER_WINDOW)
-        self._scratch = Scratch()
+        self._files, self._latest = FeatureFiles(), Latest()
         self.total_frames = streams.total_frames
         self.fingerprint = streams.fingerprint("frames", self._window_frames)
 
@@ -60,29 +61,29 @@ class FrameSource:
 
     def blocks(self, seed: int, sweep: int) -> list[Block]:
         order = SeededRandom(seed, Purpose.SWEEP, sweep).permutation(len(self._runs))
-        runs = [self._runs[place] for place in order.tolist()]
+        runs = [self._runs[index] for index in order.tolist()]
         run_frames = np.array([self._streams.lengths[run].sum() for run in runs])
         groups = _pack(run_frames, self._window_frames)
-        windows = [np.sort(np.concatenate([runs[place] for place in group])) for group in groups]
+        windows = [np.sort(np.concatenate([runs[index] for index in group])) for group in groups]
         starts = np.cumsum([0, *(run_frames[group].sum() for group in groups)])
         return [
             Block(
                 equal_lengths(1, self.total_frames),
-                self._scratch.guarding(self._read, seed, sweep, windows, starts),
+                partial(self._read, seed, sweep, windows, starts),
             )
         ]
 
     def _read(
-        self, seed: int, sweep: int, windows: list[Indexes], starts: Indexes, places: Indexes
+        self, seed: int, sweep: int, windows: list[Indexes], starts: Indexes, indexes: Indexes
     ) -> Examples:
-        numbers = np.searchsorted(starts, places, side="right") - 1
+        numbers = np.searchsorted(starts, indexes, side="right") - 1
         parts = []
         for number in np.unique(numbers).tolist():
             load = partial(
                 self._load, windows[number], SeededRandom(seed, Purpose.SWEEP, sweep, number)
             )
-            own = places[numbers == number] - starts[number]
-            parts.append(self._cut(self._scratch.latest((seed, sweep, number), load), own))
+            own = indexes[numbers == number] - starts[number]
+            parts.append(self._cut(self._latest.get((seed, sweep, number), load), own))
         if len(parts) == 1:
             return parts[0]
         return Examples(
@@ -98,7 +99,7 @@ class FrameSource:
         )
 
     def _load(self, rows: Indexes, random: SeededRandom) -> _Window:
-        streams, files = self._streams, self._scratch.files
+        streams, files = self._streams, self._files
         utterances = [(streams.ids[row], int(streams.lengths[row])) for row in rows.tolist()]
         stores = {name: FrameStore() for name in streams.features}
         for name, stream in streams.features.items():
@@ -113,8 +114,8 @@ class FrameSource:
         order = random.permutation(int(streams.lengths[rows].sum()))
         return _Window([as_text(utterance) for utterance, _ in utterances], stores, labels, order)
 
-    def _cut(self, window: _Window, places: Indexes) -> Examples:
-        frames = window.order[places]
+    def _cut(self, window: _Window, indexes: Indexes) -> Examples:
+        frames = window.order[indexes]
         utterances, times = next(iter(window.stores.values())).locate(frames)
         return Examples(
             [
@@ -130,11 +131,11 @@ class FrameSource:
 
 
 def _pack(sizes: NDArray[np.int64], limit: int) -> list[Indexes]:
-    """Consecutive places in groups of at most that total size, or of one."""
+    """Consecutive indexes in groups of at most that total size, or of one."""
     cuts, load = [], 0
-    for place, size in enumerate(sizes.tolist()):
+    for index, size in enumerate(sizes.tolist()):
         if load and load + size > limit:
-            cuts.append(place)
+            cuts.append(index)
             load = 0
         load += size
     return np.split(np.arange(len(sizes)), cuts)

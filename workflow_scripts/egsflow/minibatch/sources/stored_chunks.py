@@ -1,111 +1,76 @@
-"""The chunks of one archive: from its ark file or, by the plan, from the features."""
+"""The examples of one archive, read from its ark file."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from itertools import repeat
 
 import numpy as np
-from numpy.typing import NDArray
 
-from egsflow.corpus.utterances import UtteranceReader
-from egsflow.egs_dir import layout
 from egsflow.egs_dir.archive_set import ArchiveSetView
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import nnet3
-from egsflow.kaldi.egs.xvector import ChunkCoding, RecordTemplate, chunk_parts
+from egsflow.kaldi.egs.xvector import RecordTemplate, chunk_parts
 from egsflow.kaldi.io.locations import Location
-from egsflow.kaldi.matrix.features import FeatureFiles
-from egsflow.kaldi.matrix.formats import Matrix, check_finite, copy_rows
-from egsflow.minibatch.source import Indexes
-from egsflow.plan.chunks import Chunks
-from egsflow.plan.store import Plan
+from egsflow.kaldi.io.open_files import OpenFiles
+from egsflow.kaldi.matrix.compression import CompressedChunks, Floats, Numbers, cm_rows, runs_of
+from egsflow.kaldi.matrix.formats import FM_START, Matrix, check_finite, copy_rows, fm_rows
 from egsflow.wording import as_text
 
 
-@dataclass
-class ChunkBatch:
-    keys: list[bytes]
-    features: NDArray[np.float32]
-    labels: NDArray[np.int64]
-
-
 class StoredChunks:
-    def __init__(self, view: ArchiveSetView, place: int, files: FeatureFiles) -> None:
-        self._index, self._files = view.index(place), files
-        self._path = str(view.path(place, "ark"))
-        self._shape = (view.lengths[place], view.dim)
-        first, _, num_labels = self._parse(0)
-        self._frame = RecordTemplate(*self._shape, num_labels, not isinstance(first, np.ndarray))
+    def __init__(self, view: ArchiveSetView, archive: int, files: OpenFiles) -> None:
+        self._script, self._files = view.index(archive), files
+        self._path = str(view.path(archive, "ark"))
+        self._shape = (view.lengths[archive], view.dim)
+        first, _, self._num_labels = self._parse(0)
+        is_compressed = not isinstance(first, np.ndarray)
+        self._template = RecordTemplate(*self._shape, self._num_labels, is_compressed)
 
-    def _parse(self, place: int) -> tuple[Matrix, int, int]:
-        location = Location(self._path, int(self._index.offsets[place]))
+    def read(self, indexes: Numbers, out: Floats) -> tuple[list[bytes], Numbers]:
+        """Put the features into `out`, and return the keys and the labels."""
+        template, (length, dim) = self._template, self._shape
+        keys = [self._script.keys[index] for index in indexes.tolist()]
+        labels, key_sizes = self._script.labels[indexes], np.array(list(map(len, keys)))
+        sizes, offsets = key_sizes + template.size, self._script.offsets[indexes] - key_sizes - 1
+        data, starts, got = self._files.read_each(repeat(self._path), offsets, sizes)
+        matrices, view = starts + key_sizes + len(template.head), data.data
+        is_framed = (
+            (got == sizes)
+            & (labels < self._num_labels)
+            & [
+                bytes(view[start:matrix]) == key + template.head
+                and bytes(view[matrix + template.matrix_size : start + size])
+                == template.tail(label)
+                for key, label, start, matrix, size in zip(
+                    keys,
+                    *(each.tolist() for each in (labels, starts, matrices, sizes)),
+                    strict=True,
+                )
+            ]
+        )
+        if (is_cm := is_framed & (cm_rows(data, matrices, dim) == length)).any():
+            chunks = CompressedChunks(data, matrices[is_cm], 0 * matrices[is_cm], self._shape)
+            chunks.decode(out, np.flatnonzero(is_cm))
+        if (is_float := is_framed & (fm_rows(data, matrices, dim) == length)).any():
+            values = runs_of(data, 4 * length * dim)[matrices[is_float] + FM_START.itemsize]
+            out[is_float] = values.view("<f4").reshape(-1, length, dim)
+            is_float[is_float] = np.isfinite(values.view("<f4")).all(1)
+        for row in np.flatnonzero(~is_cm & ~is_float).tolist():
+            copy_rows(self._parse(indexes[row])[0], 0, out[row])
+        return keys, labels
+
+    def _parse(self, index: int) -> tuple[Matrix, int, int]:
+        """The general way, for a record of another form and for naming a damaged one."""
+        key, offset = self._script.keys[index], int(self._script.offsets[index])
         try:
-            matrix, label, num_labels = chunk_parts(self._files.parse(location, nnet3.read_example))
+            example = self._files.parse(Location(self._path, offset), nnet3.read_example)
+            matrix, label, num_labels = chunk_parts(example)
             check_finite(matrix)
             if matrix.shape != self._shape:
                 raise EgsflowError(f"its shape is {matrix.shape}, not the archive's {self._shape}")
+            if label != self._script.labels[index]:
+                raise EgsflowError(f"the record there has the label {label}")
+            if self._files.read_up_to(self._path, offset - len(key) - 1, len(key)) != key:
+                raise EgsflowError("the record there has another key")
         except EgsflowError as error:
-            raise self._error(place, error) from None
+            where = f"example {as_text(key)} in {self._path} at byte {offset}"
+            raise EgsflowError(f"{where}: {error}; run `egsflow verify`") from None
         return matrix, label, num_labels
-
-    def _error(self, place: int, problem: object) -> EgsflowError:
-        where = f"{self._path} at byte {self._index.offsets[place]}"
-        key = as_text(self._index.keys[place])
-        return EgsflowError(f"example {key} in {where}: {problem}; run `egsflow verify`")
-
-    def read(self, places: Indexes) -> ChunkBatch:
-        keys = [self._index.keys[place] for place in places.tolist()]
-        # Each record from the space after its key on.
-        starts = np.maximum(self._index.offsets[places] - 1, 0).tolist()
-        records = self._files.read_each(self._path, starts, self._frame.size)
-        decoded = (
-            self._frame.decode(records) if len(records) == len(keys) * self._frame.size else None
-        )
-        features, labels = decoded or self._parse_each(places)
-        for place, key, label in zip(places.tolist(), keys, labels.tolist(), strict=True):
-            if not key.endswith(b"-%d" % label):
-                raise self._error(place, f"the record there has the label {label}")
-        return ChunkBatch(keys, features, labels)
-
-    def _parse_each(self, places: Indexes) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        """The general way, for records of another form and for naming a damaged one."""
-        parts = [self._parse(place) for place in places.tolist()]
-        return np.stack([np.asarray(part[0]) for part in parts]), np.array(
-            [part[1] for part in parts]
-        )
-
-
-class PlannedChunks:
-    """Gives the values that dumping the chunks and reading them back would."""
-
-    def __init__(self, chunks: Chunks, plan: Plan, egs_dir: Path, files: FeatureFiles) -> None:
-        self._chunks, self._dim = chunks, plan.feat_dim
-        self._coding = ChunkCoding(plan.settings.compress, plan.settings.requantize)
-        self._reader = UtteranceReader(chunks.utterances, egs_dir / layout.PIPE_CACHE, files)
-
-    def read(self, places: Indexes) -> ChunkBatch:
-        chunks, stretches = self._chunks[places], None
-        try:
-            if not self._coding.compress or self._coding.slices_cm(chunks.length):
-                stretches = self._reader.read_stretches(
-                    chunks.rows, chunks.starts, (chunks.length, self._dim)
-                )
-            features = stretches.decode() if stretches else self._read_one_by_one(chunks)
-        finally:
-            # After the reads, so that a change during them counts too, and explains their error.
-            chunks.utterances.require_unchanged(chunks.rows)
-        return ChunkBatch(chunks.keys(), features, chunks.labels.astype(np.int64))
-
-    def _read_one_by_one(self, chunks: Chunks) -> NDArray[np.float32]:
-        coding, length = self._coding, chunks.length
-        features = np.empty((len(chunks), length, self._dim), np.float32)
-        for row, start, out in zip(
-            chunks.rows.tolist(), chunks.starts.tolist(), features, strict=True
-        ):
-            try:
-                matrix, first = self._reader.open_chunk(row, self._dim, start, length)
-                if coding.compress and not coding.slices(matrix, length):
-                    matrix, first = coding.cut(matrix, first, length), 0
-            except EgsflowError as error:
-                raise self._reader.blame(row, error) from None
-            copy_rows(matrix, first, out)
-        return features

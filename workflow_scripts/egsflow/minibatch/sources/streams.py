@@ -72,9 +72,9 @@ class LabelStream(UtteranceTable):
 
     def __init__(self, rspecifier: str) -> None:
         super().__init__(rspecifier, read_labels)
-        with FeatureFiles() as files:
-            entries = (self.parse(utterance, files, read_labels) for utterance in self.locations)
-            self.is_per_frame = any(len(entry) > 1 for entry in entries)
+        files = FeatureFiles()
+        entries = (self.parse(utterance, files, read_labels) for utterance in self.locations)
+        self.is_per_frame = any(len(entry) > 1 for entry in entries)
 
     def read(
         self, utterance: bytes, files: FeatureFiles, frames: int | None = None
@@ -143,17 +143,17 @@ class Streams:
         )
         for name, keys in described.items():
             ids = _covered(ids, keys, name)
-        with FeatureFiles() as files:
-            lengths = {utterance: first.frames_of(utterance, files) for utterance in ids}
-            self.ids = _covered(
-                ids, {key for key, frames in lengths.items() if frames}, f"frames in {first.name}"
-            )
-            self.lengths = np.array([lengths[utterance] for utterance in self.ids], np.int64)
-            for utterance in self.ids:
-                for stream in rest:
-                    stream.require_frames(
-                        utterance, stream.frames_of(utterance, files), lengths[utterance]
-                    )
+        files = FeatureFiles()
+        lengths = {utterance: first.frames_of(utterance, files) for utterance in ids}
+        self.ids = _covered(
+            ids, {key for key, frames in lengths.items() if frames}, f"frames in {first.name}"
+        )
+        self.lengths = np.array([lengths[utterance] for utterance in self.ids], np.int64)
+        for utterance in self.ids:
+            for stream in rest:
+                stream.require_frames(
+                    utterance, stream.frames_of(utterance, files), lengths[utterance]
+                )
         if not self.ids:
             raise EgsflowError(f"{first.name} holds no utterance")
         self.total_frames = int(self.lengths.sum())
@@ -161,10 +161,10 @@ class Streams:
     def count_labels(self, stream: LabelStream, every_frame: bool) -> NDArray[np.int64]:
         """With `every_frame`, an utterance's one label counts once for each of its frames."""
         counts = np.zeros(0, np.int64)
-        with FeatureFiles() as files:
-            for utterance, frames in zip(self.ids, self.lengths.tolist(), strict=True):
-                weight = frames if every_frame and not stream.is_per_frame else 1
-                counts = add_counts(counts, stream.read(utterance, files, frames), weight)
+        files = FeatureFiles()
+        for utterance, frames in zip(self.ids, self.lengths.tolist(), strict=True):
+            weight = frames if every_frame and not stream.is_per_frame else 1
+            counts = add_counts(counts, stream.read(utterance, files, frames), weight)
         return counts
 
     def fingerprint(self, *settings: object) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,9 @@ from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.text_tables import numbered_lines
 from egsflow.kaldi.labels.alignments import read_phone_lengths
 from egsflow.kaldi.labels.lattices import Lattice, read_lattice_entry, skip_lattice_entry
+from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.kaldi.matrix.formats import copy_rows
 from egsflow.minibatch.source import Block, Examples, Indexes
-from egsflow.minibatch.sources.latest import Scratch
 from egsflow.minibatch.sources.streams import (
     FeatureStream,
     LabelStream,
@@ -61,7 +62,7 @@ class UtteranceSource:
         self._counts = {
             name: streams.count_labels(each, False) for name, each in streams.labels.items()
         }
-        self._scratch = Scratch()
+        self._files = FeatureFiles()
         self.total_frames = streams.total_frames
         self.fingerprint = streams.fingerprint("utterances")
 
@@ -70,10 +71,10 @@ class UtteranceSource:
 
     def blocks(self, seed: int, sweep: int) -> list[Block]:
         order = SeededRandom(seed, Purpose.SWEEP, sweep).permutation(len(self._streams.ids))
-        return [Block(self._streams.lengths[order], self._scratch.guarding(self._read, order))]
+        return [Block(self._streams.lengths[order], partial(self._read, order))]
 
-    def _read(self, order: Indexes, places: Indexes) -> Examples:
-        streams, rows = self._streams, order[places]
+    def _read(self, order: Indexes, indexes: Indexes) -> Examples:
+        streams, rows = self._streams, order[indexes]
         ids, lengths = [streams.ids[row] for row in rows.tolist()], streams.lengths[rows]
         sized, shape = list(zip(ids, lengths.tolist(), strict=True)), (len(ids), int(lengths.max()))
         examples = Examples(
@@ -102,15 +103,13 @@ class UtteranceSource:
     ) -> NDArray[np.float32]:
         padded = np.zeros((*shape, stream.dim), np.float32)
         for row, (utterance, frames) in zip(padded, sized, strict=True):
-            copy_rows(stream.read(utterance, self._scratch.files, frames), 0, row[:frames])
+            copy_rows(stream.read(utterance, self._files, frames), 0, row[:frames])
         return padded
 
     def _labels(
         self, stream: LabelStream, sized: Sized, shape: tuple[int, int]
     ) -> NDArray[np.int64]:
-        entries = [
-            stream.read(utterance, self._scratch.files, frames) for utterance, frames in sized
-        ]
+        entries = [stream.read(utterance, self._files, frames) for utterance, frames in sized]
         if not stream.is_per_frame:
             return np.concatenate(entries, dtype=np.int64)
         padded = np.full(shape, NO_LABEL, np.int64)
@@ -123,13 +122,13 @@ class UtteranceSource:
     ) -> NDArray[np.int64]:
         boundaries = np.zeros(shape, np.int64)
         for row, (utterance, frames) in zip(boundaries, sized, strict=True):
-            phones, durations = table.parse(utterance, self._scratch.files, read_phone_lengths).T
+            phones, durations = table.parse(utterance, self._files, read_phone_lengths).T
             table.require_frames(utterance, int(durations.sum()), frames)
             row[np.cumsum(durations) - durations] = phones
         return boundaries
 
     def _lattice(self, table: UtteranceTable, utterance: bytes, frames: int) -> Lattice:
-        lattice = table.parse(utterance, self._scratch.files, read_lattice_entry)
+        lattice = table.parse(utterance, self._files, read_lattice_entry)
         with naming_utterance(utterance, table.name):
             found = lattice.num_frames
         table.require_frames(utterance, found, frames)

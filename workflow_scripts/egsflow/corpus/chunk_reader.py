@@ -1,0 +1,142 @@
+"""The one way to read chunks of utterances: as values, or in the form that an archive stores.
+
+Plain CM and float matrices are read in groups. Any other utterance takes the slow way alone, and
+that way names its fault, if it has one.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.utterances import UtteranceReader
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE, ChunkCoding, fitted_start
+from egsflow.kaldi.io.locations import WHOLE
+from egsflow.kaldi.io.token_readers import BINARY_MARK
+from egsflow.kaldi.matrix import compression, formats
+from egsflow.kaldi.matrix.compression import Bytes, CompressedChunks, Floats, Numbers, runs_of
+from egsflow.kaldi.matrix.features import MAX_WHOLE_READ, PagedMatrix
+from egsflow.kaldi.matrix.formats import Matrix
+
+Rows = NDArray[np.integer]
+Group = tuple[Numbers, CompressedChunks | Floats]
+"""Indexes into a request, and those chunks."""
+
+# Few enough that their utterances stay in the processor's cache.
+_AT_ONCE = 64
+_MARK = len(BINARY_MARK)
+_HEADER_BYTES = _MARK + formats.MAX_HEADER_BYTES
+
+
+class ChunkReader:
+    """Threads may share one. A request is rows of the utterance table, starts and a length."""
+
+    def __init__(self, reader: UtteranceReader, dim: int, coding: ChunkCoding) -> None:
+        self._reader, self._dim, self._coding = reader, dim, coding
+        self._expects_cm = True
+
+    def decode(self, rows: Rows, starts: Rows, out: Floats) -> None:
+        """The values that encoding the chunks and decoding them again gives."""
+        coding, length = self._coding, out.shape[1]
+        is_left = np.ones(len(rows), bool)
+        for indexes, chunks, _ in self._groups(rows, starts, length):
+            is_sliced = isinstance(chunks, CompressedChunks) and coding.slices(length)
+            if coding.compress and not is_sliced:
+                encoded = self._encoded((indexes, chunks), length)
+                offsets = np.arange(0, encoded.size, encoded.shape[1])
+                chunks = CompressedChunks(
+                    encoded.ravel(), offsets, 0 * offsets, (length, self._dim)
+                )
+            if isinstance(chunks, CompressedChunks):
+                chunks.decode(out, indexes)
+            else:
+                out[indexes] = chunks
+            is_left[indexes] = False
+        for index, chunk, _ in self._singles(rows, starts, length, is_left):
+            formats.copy_rows(chunk, 0, out[index])
+
+    def encode(self, rows: Rows, starts: Rows, length: int, out: Bytes, offsets: Numbers) -> int:
+        """Write each chunk's matrix at its offset. Returns how many moved back to fit."""
+        table = self._reader.utterances
+        # In file order, so that reads go forward.
+        order = np.lexsort((rows, table.offsets[rows], table.source_numbers[rows]))
+        rows, starts, offsets = rows[order], starts[order], offsets[order]
+        is_left, moved = np.ones(len(rows), bool), 0
+        for indexes, chunks, firsts in self._groups(rows, starts, length):
+            encoded = self._encoded((indexes, chunks), length)
+            runs_of(out, encoded.shape[1])[offsets[indexes]] = encoded
+            is_left[indexes] = False
+            moved += int((firsts != starts[indexes]).sum())
+        for index, chunk, first in self._singles(rows, starts, length, is_left):
+            matrix = formats.matrix_bytes(chunk)
+            out.data[offsets[index] : offsets[index] + len(matrix)] = matrix
+            moved += first != starts.item(index)
+        return moved
+
+    def _encoded(self, group: Group, length: int) -> Bytes:
+        (indexes, chunks), coding = group, self._coding
+        if isinstance(chunks, CompressedChunks):
+            if coding.compress:
+                return chunks.sliced() if coding.slices(length) else chunks.requantized()
+            values = np.empty((len(indexes), length, self._dim), np.float32)
+            chunks.decode(values, np.arange(len(values)))
+            chunks = values
+        return compression.compress_each(chunks) if coding.compress else formats.fm_each(chunks)
+
+    def _groups(
+        self, rows: Rows, starts: Rows, length: int
+    ) -> Iterator[tuple[Numbers, CompressedChunks | Floats, Numbers]]:
+        """Groups of one stored form, with the frames at which their chunks really start."""
+        table, files, dim = self._reader.utterances, self._reader.files, self._dim
+        is_plain = np.full(len(rows), length > compression.MAX_TWO_BYTE_ROWS)
+        if len(table.bounds):
+            is_plain &= (table.bounds[rows] == WHOLE).all(1)
+        plain = np.flatnonzero(is_plain)
+        for begin in range(0, len(plain), _AT_ONCE):
+            indexes = plain[begin : begin + _AT_ONCE]
+            paths = self._reader.paths[table.source_numbers[rows[indexes]]]
+            offsets, listed = table.offsets[rows[indexes]], table.frames[rows[indexes]].astype(int)
+            # A chunk of CM spans nearly all of the matrix, which one read gets with its header.
+            sizes = _MARK + compression.binary_size("CM", listed + LENGTH_TOLERANCE, dim)
+            sizes[(sizes > MAX_WHOLE_READ) | (not self._expects_cm)] = _HEADER_BYTES
+            data, at, got = files.read_each(paths, offsets, sizes)
+            is_binary = (got >= _HEADER_BYTES) & (runs_of(data, _MARK)[at] == [*BINARY_MARK]).all(1)
+            cm_rows = compression.cm_rows(data, at + _MARK, dim) * is_binary
+            fm_rows = formats.fm_rows(data, at + _MARK, dim) * is_binary
+            self._expects_cm = bool(cm_rows.any())
+            firsts = np.minimum(starts[indexes], cm_rows + fm_rows - length)
+            fits = (abs(cm_rows + fm_rows - listed) <= LENGTH_TOLERANCE) & (firsts >= 0)
+
+            is_whole = got >= _MARK + compression.binary_size("CM", cm_rows, dim)
+            if (own := fits & (cm_rows > 0) & is_whole).any():
+                chunks = CompressedChunks(data, at[own] + _MARK, firsts[own], (length, dim))
+                yield indexes[own], chunks, firsts[own]
+            if (own := fits & (fm_rows > 0)).any():
+                offsets = offsets + _MARK + formats.FM_START.itemsize + 4 * dim * firsts
+                sizes = np.full(own.sum(), 4 * dim * length)
+                data, _, got = files.read_each(paths[own], offsets[own], sizes)
+                values = data.view("<f4").reshape(-1, length, dim)
+                largest = np.maximum(values.max((1, 2)), -values.min((1, 2)))
+                own[own] = is_good = (got == sizes) & (largest < compression.LARGEST_VALUE)
+                if own.any():
+                    yield indexes[own], values if is_good.all() else values[is_good], firsts[own]
+
+    def _singles(
+        self, rows: Rows, starts: Rows, length: int, is_left: NDArray[np.bool_]
+    ) -> Iterator[tuple[int, Matrix, int]]:
+        """Each chunk's index, its matrix as an archive stores it, and where it really starts."""
+        open_row = -1
+        for index in np.flatnonzero(is_left).tolist():
+            row = rows.item(index)
+            try:
+                if row != open_row:
+                    matrix, open_row = self._reader.open(row, self._dim), row
+                first = fitted_start(starts.item(index), length, matrix.shape[0])
+                if isinstance(matrix, PagedMatrix):
+                    chunk = self._coding.cut(matrix.load(first, length), 0, length)
+                else:
+                    chunk = self._coding.cut(matrix, first, length)
+            except EgsflowError as error:
+                raise self._reader.blame(row, error) from None
+            yield index, chunk, first
