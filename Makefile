@@ -3,13 +3,18 @@ VENV := $(CURDIR)/.venv
 KALDI := $(CURDIR)/.kaldi
 export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
 
-.PHONY: run test test-cluster lint kaldi torch benchmark
+.PHONY: run test test-kills test-cluster lint kaldi torch benchmark
 
 run: .venv/has-run
-	.venv/bin/snakemake --cores 2
+	.venv/bin/snakemake --cores 2 --quiet all
 
+# The tests start hundreds of processes, which should not each compile the package.
 test: .venv/has-test
-	.venv/bin/pytest --numprocesses auto -m "not cluster"
+	.venv/bin/python -m compileall -q workflow_scripts
+	.venv/bin/pytest --numprocesses auto --dist worksteal -m "not kills and not cluster"
+
+test-kills: .venv/has-test
+	.venv/bin/pytest --numprocesses auto --dist worksteal -m kills
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-cluster: .venv/has-test .venv/has-slurm

@@ -1,30 +1,23 @@
 # A Kaldi data directory in, a training-ready egs directory out:
 #
-#   split_lists, allocate_ranges, shuffle -> dump_archive (one job each) -> merge_scp
+#   store_corpus, store_plan -> split_lists, allocate_ranges, shuffle -> dump_archive -> merge_scp
 #
-# The diagnostic archives and the report have a job each, beside the dumps.
-# Paths in the rules are relative to the egs directory; docs/egs-directory.md lists them.
+# The diagnostic archives and the report have a job each, beside the dumps. Paths in the rules,
+# and targets, are relative to the egs directory; docs/egs-directory.md lists them.
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
+ROOT = Path(str(workflow.current_basedir))
+sys.path.insert(0, str(ROOT / "workflow_scripts"))
 
-from egsflow.workflow.run import Run
-
-
-configfile: str(Path(workflow.basedir, "config.yaml"))
+from egsflow.workflow.for_rules import RunForRules
 
 
-RUN = Run(workflow, config)
-WIRING = RUN.wiring
+configfile: str(ROOT / "config.yaml")
 
 
-workdir: RUN.workdir
-
-
-rule all:
-    input:
-        WIRING.everything(last=True),
+# Plans, so that a dry run lists every job, and tells Snakemake which files are stale.
+RUN = RunForRules(workflow, config)
 
 
 include: "rules/plan.smk"
@@ -32,13 +25,7 @@ include: "rules/dump.smk"
 include: "rules/finish.smk"
 
 
-onstart:
-    RUN.begin()
-
-
-onsuccess:
-    RUN.succeeded()
-
-
-onerror:
-    RUN.failed()
+rule all:
+    default_target: True
+    input:
+        rules.merge_scp.output,

@@ -1,52 +1,45 @@
-BEFORE_DUMPS = ("split_lists", "allocate_ranges", "shuffle", "cache_pipes")
+# A chunks file says where each of its utterances' features are, so a dump reads no table.
+PIPES = ["plan/pipes.json"] if PLAN.num_pipes else []
+DIAGNOSTICS = [name for name in ARCHIVES if not name.startswith("egs.")]
 
 
 rule dump_archive:
     """Write one training archive, already shuffled."""
     input:
-        WIRING.after("egs.{n}", *BEFORE_DUMPS),
+        PIPES,
+        chunks="plan/egs.{n}.chunks.npz",
+        order="plan/egs.{n}.order.npz",
     output:
-        "egs.{n}.ark",
-        "egs.{n}.scp",
-        WIRING.receipt("egs.{n}"),
-        touch(WIRING.ticket("egs.{n}")),
+        ark="egs.{n}.ark",
+        scp="egs.{n}.scp",
     log:
-        WIRING.log("egs.{n}"),
-    wildcard_constraints:
-        n=r"\d+",
+        "log/egs.{n}.log",
     retries: RUN.retries
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("egs.{n}")
+    threads: RUN.threads("dump_archive")
     resources:
-        mem_mb=WIRING.mem_mb("egs.{n}"),
-        runtime=WIRING.runtime("egs.{n}"),
+        **RUN.resources("dump_archive"),
         dumps=1,
-    params:
-        step=WIRING.command("egs.{n}"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step dump-archive {wildcards.n} --threads {threads} >{log:q} 2>&1"
 
 
 rule dump_diagnostics:
     """Write the diagnostic archives, which are too small for a job each."""
     input:
-        WIRING.after("diagnostics", *BEFORE_DUMPS),
+        expand("plan/{archive}.{part}.npz", archive=DIAGNOSTICS, part=["chunks", "order"]),
+        PIPES,
     output:
-        expand("{name}.{kind}", name=WIRING.diagnostics, kind=["ark", "scp"]),
-        [WIRING.receipt(name) for name in WIRING.diagnostics],
-        touch(WIRING.ticket("diagnostics")),
+        expand("{archive}.{kind}", archive=DIAGNOSTICS, kind=["ark", "scp"]),
     log:
-        WIRING.log("diagnostics"),
+        "log/diagnostics.log",
     retries: RUN.retries
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("diagnostics")
+    threads: RUN.threads("dump_diagnostics")
     resources:
-        mem_mb=WIRING.mem_mb("diagnostics"),
-        runtime=WIRING.runtime("diagnostics"),
+        **RUN.resources("dump_diagnostics"),
         dumps=1,
-    params:
-        step=WIRING.command("diagnostics"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step dump-diagnostics --threads {threads} >{log:q} 2>&1"

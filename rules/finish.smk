@@ -1,43 +1,45 @@
+DUMPED = [] if PLAN.settings.virtual else ARCHIVES
+READY = ["train_diagnostic.scp", "combine.scp", "valid_diagnostic.scp", "info/num_archives"]
+
+
 rule draw_report:
     """Draw the plots of report.html, beside the dumps."""
     input:
-        WIRING.after("draw_report", "split_lists", "allocate_ranges"),
+        rules.split_lists.output,
+        rules.allocate_ranges.output,
     output:
-        WIRING.receipt("draw_report"),
-        touch(WIRING.ticket("draw_report")),
+        ".egsflow/report.json",
     log:
-        WIRING.log("draw_report"),
+        "log/draw_report.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("draw_report")
+    threads: RUN.threads("draw_report")
     resources:
-        mem_mb=WIRING.mem_mb("draw_report"),
-        runtime=WIRING.runtime("draw_report"),
-    params:
-        step=WIRING.command("draw_report"),
+        **RUN.resources("draw_report"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step draw-report --threads {threads} >{log:q} 2>&1"
 
 
 rule merge_scp:
     """Write the report, the manifest, the merged scp files and, last, info/num_archives."""
     input:
-        WIRING.everything(last=False),
+        expand("{archive}.{kind}", archive=DUMPED, kind=["ark", "scp"]),
+        rules.split_lists.output,
+        rules.allocate_ranges.output,
+        rules.shuffle.output,
+        ["plan/plan.json", "plan/corpus.npz", ".egsflow/report.json", *PIPES],
     output:
-        WIRING.final_files,
-        WIRING.receipt("merge_scp"),
-        touch(WIRING.ticket("merge_scp")),
+        "report.html",
+        "manifest.json",
+        READY if DUMPED else [],
     log:
-        WIRING.log("merge_scp"),
+        "log/merge_scp.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("merge_scp")
+    threads: RUN.threads("merge_scp")
     resources:
-        mem_mb=WIRING.mem_mb("merge_scp"),
-        runtime=WIRING.runtime("merge_scp"),
-    params:
-        step=WIRING.command("merge_scp"),
+        **RUN.resources("merge_scp"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step merge-scp --threads {threads} >{log:q} 2>&1"

@@ -1,80 +1,123 @@
-rule split_lists:
-    """Write info/ and the utterance lists in temp/."""
+PLAN = RUN.stage.plan
+ARCHIVES = [archive.name for archive in PLAN.archives]
+SETS = ["", "train_subset_", "valid_"]
+# Snakemake would take braces in the path for wildcards.
+TABLES = [
+    f"{PLAN.data_dir}/{table}"
+    for table in PLAN.table_checksums
+    if table != "label_map" and not {"{", "}"} & set(PLAN.data_dir)
+]
+
+
+rule store_corpus:
+    """Store feats.scp, utt2spk and the other tables, as planning has checked and split them."""
+    input:
+        TABLES,
     output:
-        WIRING.receipt("split_lists"),
-        touch(WIRING.ticket("split_lists")),
+        "plan/corpus.npz",
     log:
-        WIRING.log("split_lists"),
+        "log/store_corpus.log",
+    localrule: True
+    run:
+        RUN.store("store_corpus", log[0])
+
+
+rule store_plan:
+    """Store the settings, and the chunk length and count of every archive."""
+    input:
+        "plan/corpus.npz",
+    output:
+        "plan/plan.json",
+    log:
+        "log/store_plan.log",
+    localrule: True
+    run:
+        RUN.store("store_plan", log[0])
+
+
+rule split_lists:
+    """Write info/, the utterance lists and, if speakers are held out, heldout/."""
+    input:
+        "plan/plan.json",
+        "plan/corpus.npz",
+    output:
+        expand("info/{name}", name=["feat_dim", "num_frames", "num_diagnostic_archives"]),
+        expand("info/{name}", name=["left_context", "right_context", "frames_per_eg"]),
+        multiext("temp/utt2num_frames", ".train", ".train_subset", ".valid"),
+        multiext("temp/utt2int", ".train", ".train_subset", ".valid"),
+        expand("temp/{name}", name=["utt2num_frames", "utt2int", "spk2int", "speakers_left_out"]),
+        expand("temp/{name}_uttlist", name=["train_subset", "valid"]),
+        ["temp/utts_removed"] if PLAN.num_removed else [],
+        PLAN.heldout_files,
+    log:
+        "log/split_lists.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("split_lists")
+    threads: RUN.threads("split_lists")
     resources:
-        mem_mb=WIRING.mem_mb("split_lists"),
-        runtime=WIRING.runtime("split_lists"),
-    params:
-        step=WIRING.command("split_lists"),
+        **RUN.resources("split_lists"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step split-lists --threads {threads} >{log:q} 2>&1"
 
 
 rule allocate_ranges:
-    """Draw the chunks of every archive: temp/ranges.N, pdf2num and plan/*.chunks.npz."""
+    """Draw the chunks of every archive."""
+    input:
+        "plan/plan.json",
+        "plan/corpus.npz",
     output:
-        WIRING.receipt("allocate_ranges"),
-        touch(WIRING.ticket("allocate_ranges")),
+        expand("plan/{archive}.chunks.npz", archive=ARCHIVES),
+        [archive.ranges for archive in PLAN.archives],  # temp/ranges.1, temp/valid_ranges.1, ...
+        [archive.outputs for archive in PLAN.archives],  # temp/outputs.1, ...
+        expand("temp/{set}archive_chunk_lengths", set=SETS),
+        expand("{set}pdf2num", set=SETS),
     log:
-        WIRING.log("allocate_ranges"),
+        "log/allocate_ranges.log",
     retries: RUN.retries
-    localrule: WIRING.is_local("allocate_ranges")
+    localrule: RUN.is_tiny("allocate_ranges")
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("allocate_ranges")
+    threads: RUN.threads("allocate_ranges")
     resources:
-        mem_mb=WIRING.mem_mb("allocate_ranges"),
-        runtime=WIRING.runtime("allocate_ranges"),
-    params:
-        step=WIRING.command("allocate_ranges"),
+        **RUN.resources("allocate_ranges"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step allocate-ranges --threads {threads} >{log:q} 2>&1"
 
 
 rule shuffle:
-    """Fix the order of every archive before a feature is read: plan/*.order.npz."""
+    """Fix the order of every archive before a feature is read."""
+    input:
+        "plan/plan.json",
     output:
-        WIRING.receipt("shuffle"),
-        touch(WIRING.ticket("shuffle")),
+        expand("plan/{archive}.order.npz", archive=ARCHIVES),
     log:
-        WIRING.log("shuffle"),
+        "log/shuffle.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("shuffle")
+    threads: RUN.threads("shuffle")
     resources:
-        mem_mb=WIRING.mem_mb("shuffle"),
-        runtime=WIRING.runtime("shuffle"),
-    params:
-        step=WIRING.command("shuffle"),
+        **RUN.resources("shuffle"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step shuffle --threads {threads} >{log:q} 2>&1"
 
 
 rule cache_pipes:
-    """Run each pipe of feats.scp once, into plan/pipes/."""
+    """Run each pipe of feats.scp once, into plan/pipes/, and list the results."""
+    input:
+        "plan/plan.json",
+        "plan/corpus.npz",
     output:
-        WIRING.receipt("cache_pipes"),
-        touch(WIRING.ticket("cache_pipes")),
+        "plan/pipes.json",
     log:
-        WIRING.log("cache_pipes"),
+        "log/cache_pipes.log",
     retries: RUN.retries
-    localrule: WIRING.is_local("cache_pipes")
+    localrule: RUN.is_tiny("cache_pipes")
     conda:
         "../envs/workflow.yaml"
-    threads: WIRING.threads("cache_pipes")
+    threads: RUN.threads("cache_pipes")
     resources:
-        mem_mb=WIRING.mem_mb("cache_pipes"),
-        runtime=WIRING.runtime("cache_pipes"),
-    params:
-        step=WIRING.command("cache_pipes"),
+        **RUN.resources("cache_pipes"),
     shell:
-        "{params.step} --threads {threads} >{log:q} 2>&1"
+        "egsflow step cache-pipes --threads {threads} >{log:q} 2>&1"

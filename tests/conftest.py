@@ -12,6 +12,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kaldi: needs Kaldi's programs on PATH")
+    config.addinivalue_line("markers", "kills: kills real runs; see `make test-kills`")
+    config.addinivalue_line("markers", "plots: needs the plots of report.html")
     config.addinivalue_line("markers", "cluster: starts a real Slurm; see `make test-cluster`")
 
 
@@ -32,6 +34,14 @@ def pytest_runtest_makereport():
 def in_own_directory(tmp_path, monkeypatch):
     """Every test starts as a recipe does: in a directory of its own, with relative paths."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_plots(request, monkeypatch):
+    """They take a second for each directory that is built in this process."""
+    if not request.node.get_closest_marker("plots"):
+        for name in ("lengths_plot", "speakers_plot", "coverage_plot"):
+            monkeypatch.setattr(f"egsflow.report.plots.{name}", lambda *_: "")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""One reader for every stored form. tests/workflow/test_against_kaldi.py has Kaldi's verdict."""
+"""One reader for every stored form. tests/egs_dir/test_against_kaldi.py has Kaldi's verdict."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +9,7 @@ import pytest
 
 from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.corpus.data_dir import read_data_dir
+from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.kaldi.egs.xvector import ChunkCoding
 from egsflow.kaldi.matrix.features import FeatureFiles, read_feature_table
@@ -33,7 +34,7 @@ def mixed():
         entries[key] = key
     corpora.write_table(data / "feats.scp", entries)
     table = read_data_dir(data, str(Path.cwd())).utterances
-    return UtteranceReader(table, Path("no pipes"), FeatureFiles())
+    return UtteranceReader(table, PipeCache(Path("no pipes")), FeatureFiles())
 
 
 def expected_chunks(coding, starts):

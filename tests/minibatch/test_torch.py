@@ -1,15 +1,12 @@
 import importlib.util
-import os
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import egsflow
+from support.halting import started, wait_until
 from support.running import ROOT, build, run
 
 pytestmark = [
@@ -63,6 +60,7 @@ def test_the_rank_comes_from_the_process_group(data, monkeypatch):
         next(iter(too_early))
 
 
+@pytest.mark.kills
 def test_the_example_ends_with_the_same_weights_after_a_kill(data):
     import torch
 
@@ -71,11 +69,8 @@ def test_the_example_ends_with_the_same_weights_after_a_kill(data):
         num_repeats=11, frames_per_iter=1945, min_frames_per_chunk=30, max_frames_per_chunk=30
     )
     command = [sys.executable, ROOT / "example/train_xvector.py", egs, "--sweeps=30"]
-    with subprocess.Popen([*command, "killed"], start_new_session=True) as process:
-        while not Path("killed/checkpoint.pt").exists():
-            assert process.poll() is None
-            time.sleep(0.02)
-        os.killpg(process.pid, signal.SIGKILL)
+    with started([*command, "killed"]) as process:
+        wait_until(lambda: Path("killed/checkpoint.pt").exists() or process.poll() is not None)
     reader = torch.load("killed/checkpoint.pt")["reader"]
     assert reader["position"] < reader["end_frame"]
     resumed, undisturbed = run(*command, "killed"), run(*command, "whole")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,13 +11,9 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from egsflow.cli.main import main
-from egsflow.egs_dir import layout
-from egsflow.egs_dir.housekeeping import Survey
-from egsflow.plan.planner import make_plan
-from egsflow.plan.split_corpus import save_corpus
-from egsflow.plan.store import save_plan
-from egsflow.workflow.request import make_request
-from egsflow.workflow.steps import run_task
+from egsflow.workflow.egs.request import plan_egs
+from egsflow.workflow.job import do_job
+from egsflow.workflow.run import Run
 from support.corpora import SMALL
 
 ROOT = Path(__file__).parents[2]
@@ -30,7 +27,7 @@ def run(*command, fails=False, **options):
         list(map(str, command)),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        timeout=600,
+        timeout=300,
         **options,
     )
     output = result.stdout.decode(errors="replace")
@@ -59,23 +56,27 @@ def snakemake_command(data="data", egs="egs", dry_run=False, **settings):
 FRONT_ENDS = {"get-egs": get_egs_command, "snakemake": snakemake_command}
 
 
+def stage_for(data="data", egs="egs", **settings):
+    return plan_egs({"data": str(data), "egs_dir": str(egs)} | SMALL | settings, {}, is_dry=False)
+
+
 def plan_for(data="data", egs="egs", **settings):
-    request = make_request({"data": str(data), "egs_dir": str(egs)} | SMALL | settings, {})
-    return make_plan(request, request.egs_dir / layout.PIPE_CACHE)
+    stage = stage_for(data, egs, **settings)
+    return stage.plan, stage.new_corpus
+
+
+def run_in_process(stage):
+    """A real run, with a loop for a scheduler, for tests that are not about Snakemake."""
+    run = Run(stage, started=0)
+    if jobs := list(run.stale_jobs()):
+        with run.locked():
+            run.begin(jobs)
+            for job in jobs:
+                do_job(stage, job)
 
 
 def build(data="data", egs="egs", **settings):
-    """The workflow's steps in this process, for tests that are not about Snakemake."""
-    plan, corpus = plan_for(data, egs, **settings)
-    egs_dir = Path(plan.egs_dir)
-    survey = Survey(plan, egs_dir)
-    survey.refuse_foreign_files()
-    survey.clear()
-    if corpus:
-        save_corpus(corpus, egs_dir)
-        save_plan(plan, egs_dir)
-    for name in survey.stale:
-        run_task(name, plan, egs_dir, 1, plan.settings, lambda: None)
+    run_in_process(stage_for(data, egs, **settings))
     return Path(egs)
 
 
@@ -121,3 +122,11 @@ def tool(*arguments, fails=False):
         logging.getLogger("egsflow").removeHandler(handler)
     assert (result.exit_code != 0) == fails, result.output
     return warnings.getvalue() + result.output
+
+
+def assert_as_if_undisturbed(**settings):
+    shutil.rmtree("clean", ignore_errors=True)
+    clean = build(egs="clean", **settings)
+    assert ark_digests("egs") == ark_digests(clean)
+    assert not list(Path("egs").rglob("*partial")) + list(Path("egs").rglob(".egsflow-*"))
+    tool("verify", "egs")

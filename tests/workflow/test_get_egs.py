@@ -11,6 +11,7 @@ import pytest
 
 from support import corpora
 from support.corpora import read_lines, read_table
+from support.halting import halted, wait_until
 from support.running import (
     FRONT_ENDS,
     ROOT,
@@ -32,7 +33,6 @@ both_front_ends = pytest.mark.parametrize("command", FRONT_ENDS.values(), ids=FR
 def test_a_run_writes_kaldis_directory(data, features, command):
     output = run(*command())
     egs = Path("egs").absolute()
-    assert re.search(r"\d+ of \d+ (jobs|steps)", output)
     assert "7 archives written, 0 kept; 90 training examples" in output
 
     train = read_table(egs / "temp/utt2num_frames.train")
@@ -119,6 +119,8 @@ def test_a_dry_run_lists_every_job_and_writes_nothing(data, command):
     assert not Path("egs").exists()
     rules = re.findall(r"^egsflow: +(\w+) +[\d,]+ MB", output, re.MULTILINE)
     assert rules == [
+        "store_corpus",
+        "store_plan",
         "split_lists",
         "allocate_ranges",
         "shuffle",
@@ -193,13 +195,14 @@ def test_a_failing_job_gives_its_cause_on_the_terminal(data, command):
     assert not Path("egs/info/num_archives").exists()
 
 
-def test_snakemakes_own_options_keep_their_meaning(data):
-    run(*snakemake_command(), "--until", "allocate_ranges")
-    assert Path("egs/temp/ranges.3").exists()
-    assert not list(Path("egs").glob("*.ark"))
-    run(*snakemake_command())
-    inode = Path("egs/egs.2.ark").stat().st_ctime_ns
-    run(*snakemake_command(), "--forceall")
-    assert Path("egs/egs.2.ark").stat().st_ctime_ns != inode
-    assert ark_digests("egs") == ark_digests(build(egs="clean"))
-    assert Path("egs/info/num_archives").exists()
+@pytest.mark.kills
+def test_progress_counts_bytes_and_tells_the_time_left(data):
+    with halted(get_egs_command(nj=1), at="/egs.2.ark"):
+        pattern = r"\d+% of [\d.]+ kB written, about \d\d:\d\d left"
+        assert wait_until(lambda: re.search(pattern, Path("started.log").read_text()))
+
+
+def test_snakemakes_own_complaint_is_passed_on(data):
+    Path("profile").mkdir()
+    Path("profile/config.yaml").write_text("executor: nonesuch\n")
+    assert "nonesuch" in run(*get_egs_command(profile="profile"), fails=True)

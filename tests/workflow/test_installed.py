@@ -15,7 +15,7 @@ def test_a_wheel_carries_the_whole_workflow(data):
         wheel.extractall("site")
     assert Path("site/egsflow/workflow/bundled/profiles/slurm/config.yaml").exists()
     run(*get_egs_command(), env=os.environ | {"PYTHONPATH": os.path.abspath("site")})
-    log = next(Path(".snakemake/log").iterdir()).read_text()
+    log = next(Path("egs/.snakemake/log").iterdir()).read_text()
     assert "site/egsflow/workflow/bundled/Snakefile" in log
     assert ark_digests("egs") == ark_digests(build(egs="checkout"))
 

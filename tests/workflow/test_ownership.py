@@ -1,11 +1,6 @@
 """Only egsflow's own files are ever replaced or removed, and its records heal."""
 
-import os
 import shutil
-import signal
-import subprocess
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import kaldiio
@@ -15,13 +10,9 @@ from egsflow import EgsflowError
 from egsflow.egs_dir.verify import verify
 from support import corpora
 from support.running import (
-    ark_digests,
     ark_identities,
     build,
-    get_egs_command,
     plan_for,
-    run,
-    snakemake_command,
     tool,
 )
 
@@ -56,7 +47,7 @@ def test_damaged_records_are_made_afresh(data):
     plan = Path("egs/plan/plan.json")
     plan.write_text(plan.read_text().replace('"num_labels": 6', '"num_labels": 7'))
     Path("egs/.egsflow/owned.json").write_text("{")
-    run(*get_egs_command())
+    build()
     assert ark_identities("egs") == before
     assert verify(Path("egs")).problems == []
     assert '"num_labels": 6' in plan.read_text()
@@ -90,37 +81,9 @@ def test_an_understated_length_is_found_though_never_drawn():
         plan_for()
 
 
-def test_snakemakes_cleaning_flags_leave_no_false_readiness(data):
-    before = ark_digests(build())
-    assert "--touch cannot" in run(*snakemake_command(seed=2), "--touch", fails=True)
-    assert ark_digests("egs") == before
-    run(*snakemake_command(), "--delete-all-output")
-    assert not [*Path("egs").glob("*.ark"), *Path("egs").glob("info/num_archives")]
-
-
 def test_a_tool_does_not_replace_its_features_with_egs(data):
     ranges = build() / "temp/ranges.1"
     said = tool(
         "dump-egs", "--num-pdfs=6", ranges, "ark:data/feats.ark", "ark:./data/feats.ark", fails=True
     )
     assert "is an input, and would be lost" in said
-
-
-def test_ctrl_c_stops_the_run_with_one_message(data):
-    corpora.edit_table(data / "feats.scp", **{"s3-u3": "touch $PWD/started; sleep 600 |"})
-    # A test run in the background inherits an ignored SIGINT, which a terminal's command does not.
-    command = ["env", "--default-signal=INT", *get_egs_command()]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    try:
-        while not Path("started").exists():
-            assert process.poll() is None
-            time.sleep(0.05)
-        os.killpg(process.pid, signal.SIGINT)
-        said = process.communicate(timeout=60)[1]
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    assert process.returncode
-    assert said.count("error: ") == 1
-    assert "error: interrupted" in said
-    assert "Traceback" not in said

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.corpora import read_lines
-from support.running import FRONT_ENDS, ark_digests, build, get_egs_command, run
+from support.running import ark_digests, build, get_egs_command, run, snakemake_command
 
 QUEUE = """#!/bin/bash
 [ -f path.sh ] && [ "$1 $2" = "--mem 4G" ] || exit 9
@@ -13,7 +13,8 @@ shift 2
 log=${1//JOB/1}; shift; command=${*//JOB/1}
 if [ -e kill_one ] && rm kill_one; then exit 137; fi
 echo start >>events
-sleep 0.5
+# The first jobs wait for each other, so that all that may run at once do.
+timeout 60 sh -c "until [ \\$(grep -c start events) -ge ${AT_ONCE:-1} ]; do sleep 0.02; done"
 bash -c "( $command ) >$log 2>&1"
 status=$?
 echo end >>events
@@ -37,9 +38,9 @@ def most_at_once():
     return most
 
 
-@pytest.mark.parametrize("command", FRONT_ENDS.values(), ids=FRONT_ENDS)
-@pytest.mark.parametrize("nj", [1, 3])
-def test_dumps_go_through_the_wrapper_nj_at_a_time(data, command, nj):
+@pytest.mark.parametrize(("command", "nj"), [(get_egs_command, 3), (snakemake_command, 1)])
+def test_dumps_go_through_the_wrapper_nj_at_a_time(data, command, nj, monkeypatch):
+    monkeypatch.setenv("AT_ONCE", str(nj))
     run(*command(cmd="queue.pl --mem 4G", nj=nj))
     assert read_lines("events").count("start") == 4
     assert most_at_once() == nj

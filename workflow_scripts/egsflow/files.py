@@ -8,13 +8,26 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
 
 PARTIAL_SUFFIX = ".egsflow-partial"
+_staging = ""
+
+
+@contextmanager
+def staged_in(folder: str) -> Iterator[None]:
+    """Write every file first in this folder beside it. Once that is gone, no file can appear."""
+    global _staging
+    _staging = folder
+    try:
+        yield
+    finally:
+        _staging = ""
 
 
 def partial_path(path: Path) -> Path:
-    return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    return path.parent / _staging / f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}"
 
 
 @contextmanager
@@ -99,3 +112,11 @@ def size_of(path: Path | str) -> int | None:
         return os.stat(path).st_size
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def describe_file(path: Path, checksum: str | None = None) -> dict[str, Any]:
+    return {"size": size_of(path), "checksum": checksum or file_checksum(path)}
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if each.exists())

@@ -26,7 +26,7 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in (*_COMMANDS, "step"):
             return None
         command: click.Command = importlib.import_module(
             f"egsflow.cli.{cmd_name.replace('-', '_')}"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.corpus.arrays import Strings, factorize, rows_by_label, string_array
-from egsflow.corpus.pipes import stamp_sources
+from egsflow.corpus.stamps import stamp_sources
 from egsflow.corpus.tables import (
     TextTable,
     fault,

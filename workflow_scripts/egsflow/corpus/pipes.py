@@ -1,87 +1,34 @@
-"""Where features come from: files and pipes, with stamps that change when they do."""
+"""The pipes of feats.scp. Each runs once, and its output is kept in a file."""
 
-import os
-import re
 import subprocess
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.files import write_bytes
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
-from egsflow.kaldi.io.locations import is_pipe
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.token_readers import object_reader
 from egsflow.kaldi.matrix.features import read_features
 from egsflow.kaldi.matrix.formats import check_finite
 from egsflow.wording import as_text
 
-Stamp = tuple[int, int]
-MISSING: Stamp = (-1, -1)
 
-_REDIRECTED_OUTPUT = re.compile(r"(?:>+|\btee(?: -a)?)\s*(?:'[^']*'|\"[^\"]*\"|[^\s|;&]+)")
-_WORD = re.compile(r"'([^']*)'|\"([^\"]*)\"|([^\s|;&<()'\"]+)")
-_PATH_IN_WORD = re.compile(
-    r"(?:--[\w-]+=)?(?P<table>(?:ark|scp)[\w,]*:)?(?P<path>.*?)(?::\d+)?(?:\[.*\])?", re.DOTALL
-)
-_FILE_IN_ENTRY = re.compile(rb"^\S+[ \t]+([^:\[\r\n\0]+)", re.MULTILINE)
+@dataclass(frozen=True)
+class PipeCache:
+    stored: Path
+    scratch: Path | None = None
+    """Takes new output while planning, which must not write into the egs directory."""
 
+    def path(self, command: str, stamp: Iterable[int]) -> Path:
+        path = self.stored / f"{digest_of(command, list(map(int, stamp)))}.mat"
+        return self.scratch / path.name if self.scratch and not path.exists() else path
 
-def file_stamp(path: str) -> Stamp:
-    """Size and modification time: feature files are too large to checksum on every run."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return MISSING
-    return status.st_size, status.st_mtime_ns
-
-
-def require_unchanged(stamped: Iterable[tuple[str, list[int]]]) -> None:
-    """A pipe's output is cached, so only files can change under a plan."""
-    for source, stamp in stamped:
-        if not is_pipe(source) and file_stamp(source) != tuple(stamp):
-            raise EgsflowError(
-                f"{source} has changed or gone since the egs were planned; run the workflow again"
-            )
-
-
-def stamp_sources(sources: list[str], launch_dir: str) -> NDArray[np.int64]:
-    """A pipe's stamp covers the files that its command reads by name or through an scp."""
-
-    @cache
-    def word_stamp(word: str) -> Stamp | str:
-        match = _PATH_IN_WORD.fullmatch(word)
-        assert match is not None
-        path = os.path.join(launch_dir, match["path"])
-        if not os.path.isfile(path):
-            return MISSING
-        if "scp" not in (match["table"] or ""):
-            return file_stamp(path)
-        listed = sorted(set(_FILE_IN_ENTRY.findall(Path(path).read_bytes())))
-        stamps = [file_stamp(os.path.join(launch_dir, os.fsdecode(name))) for name in listed]
-        return digest_of(file_stamp(path), stamps)
-
-    def stamp(source: str) -> Stamp:
-        if not is_pipe(source):
-            return file_stamp(source)
-        words = _WORD.findall(_REDIRECTED_OUTPUT.sub("", source))
-        return int(digest_of(launch_dir, [word_stamp("".join(word)) for word in words])[:15], 16), 0
-
-    return np.array([stamp(source) for source in sources], np.int64).reshape(-1, 2)
-
-
-def cache_name(command: str, stamp: Iterable[int]) -> str:
-    return digest_of(command, list(map(int, stamp))) + ".mat"
-
-
-def cached_outputs(pipe_cache: Path) -> set[Path]:
-    return set(pipe_cache.glob("[0-9a-f]" * 32 + ".mat"))
+    def outputs(self) -> set[Path]:
+        return set(self.stored.glob("[0-9a-f]" * 32 + ".mat"))
 
 
 def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, workers: int) -> None:

@@ -1,12 +1,10 @@
 """What planning must learn from the features themselves, and a spot check of them."""
 
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.data_dir import DataDir
-from egsflow.corpus.pipes import cache_pipes
+from egsflow.corpus.pipes import PipeCache, cache_pipes
 from egsflow.corpus.utterances import UtteranceReader, Utterances
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
@@ -16,7 +14,7 @@ from egsflow.kaldi.matrix.features import FeatureFiles
 SPOT_CHECKS = 500
 
 
-def probe_features(data: DataDir, pipe_cache: Path, launch_dir: str, workers: int) -> int:
+def probe_features(data: DataDir, pipe_cache: PipeCache, launch_dir: str, workers: int) -> int:
     """Fill in any missing lengths, and return the feature dimension."""
     utterances = data.utterances
     is_piped = np.array([is_pipe(source) for source in utterances.sources])[

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings, pack_strings, string_array, unpack_paths, unpack_strings
-from egsflow.corpus.pipes import cache_name, require_unchanged
+from egsflow.corpus.pipes import PipeCache
+from egsflow.corpus.stamps import require_unchanged
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
@@ -81,14 +82,14 @@ class Utterances:
         numbers = set(self.source_numbers[rows].tolist())
         require_unchanged((self.sources[each], self.stamps[each].tolist()) for each in numbers)
 
-    def paths(self, pipe_cache: Path) -> list[str]:
+    def paths(self, pipe_cache: PipeCache) -> list[str]:
         """The file to read for each source."""
         return [
-            str(pipe_cache / cache_name(source, stamp)) if is_pipe(source) else source
+            str(pipe_cache.path(source, stamp)) if is_pipe(source) else source
             for source, stamp in zip(self.sources, self.stamps.tolist(), strict=True)
         ]
 
-    def pipes(self, pipe_cache: Path) -> Iterator[tuple[bytes, str, Path]]:
+    def pipes(self, pipe_cache: PipeCache) -> Iterator[tuple[bytes, str, Path]]:
         """An utterance, the command and the cache file of each pipe."""
         paths = self.paths(pipe_cache)
         numbers, first_rows = np.unique(self.source_numbers, return_index=True)
@@ -100,7 +101,7 @@ class Utterances:
 class UtteranceReader:
     """Opens the matrices of a table's rows, and checks them against the table."""
 
-    def __init__(self, utterances: Utterances, pipe_cache: Path, files: FeatureFiles) -> None:
+    def __init__(self, utterances: Utterances, pipe_cache: PipeCache, files: FeatureFiles) -> None:
         self.utterances = utterances
         self.paths = np.array(utterances.paths(pipe_cache), object)
         self.files = files

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.pipes import file_stamp
+from egsflow.corpus.stamps import file_stamp
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.info import read_archive_count, read_info
 from egsflow.egs_dir.manifest import read_manifest

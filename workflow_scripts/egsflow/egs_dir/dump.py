@@ -1,7 +1,7 @@
 """The dump_archive step: one shuffled archive and its scp, each byte written once."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle, starmap
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from egsflow.corpus.chunk_reader import ChunkReader
+from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.digests import new_checksum
 from egsflow.egs_dir import layout
@@ -26,15 +27,17 @@ _FEWEST_SECTIONS = 8
 
 
 def dump_archive(
-    plan: Plan, archive: Archive, egs_dir: Path, buffer_mb: float, may_finish: Callable[[], object]
-) -> tuple[str, int]:
-    """Returns the ark's checksum and the number of chunks that moved back to fit."""
+    plan: Plan, archive: Archive, egs_dir: Path, buffer_mb: float
+) -> dict[str, object]:
+    """Returns notes for the receipt."""
     settings = plan.settings
     chunks = load_shuffled_chunks(archive, egs_dir)
     template = RecordTemplate(archive.length, plan.feat_dim, plan.num_labels, settings.compress)
     keys = chunks.keys()
     offsets = np.cumsum([0, *(len(key) + template.size for key in keys)])
-    utterances = UtteranceReader(chunks.utterances, egs_dir / layout.PIPE_CACHE, FeatureFiles())
+    utterances = UtteranceReader(
+        chunks.utterances, PipeCache(egs_dir / layout.PIPE_CACHE), FeatureFiles()
+    )
     coding = ChunkCoding(settings.compress, settings.requantize)
     reader, moved = ChunkReader(utterances, plan.feat_dim, coding), []
 
@@ -48,14 +51,13 @@ def dump_archive(
     with atomic_write(egs_dir / path) as file:
         checksum = _append_all(file, starmap(filled, _sections(offsets, buffer_mb)))
         chunks.utterances.require_unchanged(chunks.rows)
-        may_finish()
     if path != archive.ark:
         sync_directory((egs_dir / path).parent)
         write_symlink(egs_dir / archive.ark, path)
     ark_path = os.fsencode(f"{plan.egs_dir}/{archive.ark}")
     with atomic_write(egs_dir / archive.scp) as file:
         file.writelines(map(script_line, keys, [ark_path] * len(keys), offsets.tolist()))
-    return checksum, sum(moved)
+    return {"checksums": {archive.ark: checksum}, "moved_chunks": sum(moved)}
 
 
 def _sections(offsets: Numbers, buffer_mb: float) -> Iterator[tuple[slice, Bytes]]:

@@ -2,10 +2,11 @@
 
 import re
 
-from egsflow.plan.sets import SETS
+from egsflow.plan.sets import SETS, TRAIN_SUBSET, VALID
 
 MANIFEST = "manifest.json"
 PIPE_CACHE = "plan/pipes"
+PIPE_INDEX = "plan/pipes.json"
 STATE = ".egsflow"
 STORAGE = "storage"
 NUM_ARCHIVES = "info/num_archives"
@@ -16,4 +17,6 @@ REMOVED = "temp/utts_removed"
 LEFT_OUT = "temp/speakers_left_out"
 
 
+# In the order of writing. A trainer takes the last two to mean that the directory is ready.
+READY_FILES = [TRAIN_SUBSET.merged_scp, COMBINE_SCP, MANIFEST, VALID.merged_scp, NUM_ARCHIVES]
 ARCHIVE_NAME = re.compile(rf"({'|'.join(s.stem for s in SETS.values())})\.([1-9]\d*)\.(ark|scp)")

@@ -4,23 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from egsflow.digests import new_checksum
-from egsflow.egs_dir import layout, tasks
+from egsflow.egs_dir import layout
 from egsflow.egs_dir.manifest import write_manifest
-from egsflow.errors import EgsflowError
 from egsflow.files import write_bytes, write_symlink
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
-from egsflow.plan.split_corpus import CORPUS
-from egsflow.plan.store import PLAN, Plan
+from egsflow.plan.store import Plan
 
 
-def merge_scp(plan: Plan, egs_dir: Path) -> None:
-    files = {name: tasks.describe_file(egs_dir / name) for name in (PLAN, CORPUS)}
-    for task in tasks.plan_tasks(plan).values():
-        if task.name not in (tasks.MERGE_SCP, tasks.DRAW_REPORT):
-            if not tasks.is_fresh(task, egs_dir):
-                raise EgsflowError(f"the files of {task.name} changed during the run; run it again")
-            files |= tasks.read_receipt(task.name, egs_dir)["files"]
-
+def merge_scp(plan: Plan, files: dict[str, Any], egs_dir: Path) -> None:
+    """`files` has the size and checksum of all that the other steps wrote."""
     if plan.settings.virtual:
         write_manifest(plan, files, egs_dir)
         return
@@ -34,7 +26,7 @@ def merge_scp(plan: Plan, egs_dir: Path) -> None:
     contents[layout.COMBINE_SCP] = contents[TRAIN_SUBSET.merged_scp]
     contents[layout.NUM_ARCHIVES] = b"%d\n" % len(plan.archives_of(TRAIN))
     files |= {name: _describe(content) for name, content in contents.items()}
-    for name in tasks.READY_FILES:
+    for name in layout.READY_FILES:
         if name == layout.MANIFEST:
             write_manifest(plan, files, egs_dir)
         elif name == layout.COMBINE_SCP:

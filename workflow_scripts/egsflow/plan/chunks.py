@@ -1,5 +1,6 @@
 """One archive's share of the plan: all that is needed to dump it, and nothing of the rest."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from egsflow.corpus.arrays import load_arrays, save_arrays
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.egs.xvector import chunk_key
-from egsflow.plan.store import Archive
+from egsflow.plan.store import Archive, Plan
 from egsflow.randomness import Purpose, SeededRandom
 
 
@@ -63,12 +64,16 @@ def load_corpus_rows(
     return arrays["corpus_rows"], arrays["starts"]
 
 
-def save_order(archive: Archive, seed: int, egs_dir: Path) -> None:
+def save_orders(plan: Plan, egs_dir: Path, threads: int) -> None:
     """Record sizes are known before any feature is read, so the order can be fixed first."""
-    random = SeededRandom(seed, Purpose.ORDER, archive.archive_set.number, archive.number)
-    save_arrays(
-        egs_dir / archive.order, {"order": random.permutation(archive.count).astype(np.int32)}
-    )
+
+    def save(archive: Archive) -> None:
+        key = archive.archive_set.number, archive.number
+        order = SeededRandom(plan.settings.seed, Purpose.ORDER, *key).permutation(archive.count)
+        save_arrays(egs_dir / archive.order, {"order": order.astype(np.int32)})
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(save, plan.archives))
 
 
 def load_shuffled_chunks(archive: Archive, egs_dir: Path) -> Chunks:

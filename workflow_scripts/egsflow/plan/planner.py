@@ -1,15 +1,16 @@
 """Making the plan, or finding that the stored one still holds."""
 
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
 from egsflow.corpus.arrays import load_arrays, unpack_paths
 from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
-from egsflow.corpus.pipes import stamp_sources
+from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.probe import probe_features
+from egsflow.corpus.stamps import stamp_sources
 from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
@@ -37,20 +38,29 @@ class Request:
     launch_dir: Path
     settings: Settings
 
+    @cached_property
+    def table_checksums(self) -> dict[str, str]:
+        paths = table_paths(self.data_dir)
+        if label_map := self.settings.label_map:
+            paths["label_map"] = Path(label_map)
+            if not paths["label_map"].is_file():
+                raise EgsflowError(f"label_map: {label_map} is not a file")
+        return {name: file_checksum(path) for name, path in paths.items()}
 
-def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, SplitCorpus | None]:
+    @property
+    def key(self) -> str:
+        directories = [str(self.data_dir), str(self.egs_dir), str(self.launch_dir)]
+        settings = asdict(self.settings.content_only())
+        return digest_of(FORMAT_VERSION, settings, directories, self.table_checksums)
+
+
+def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpus | None]:
     """The corpus is None when the stored plan holds, and the stored corpus with it."""
-    paths = table_paths(request.data_dir)
-    if label_map := request.settings.label_map:
-        paths["label_map"] = Path(label_map)
-        if not paths["label_map"].is_file():
-            raise EgsflowError(f"label_map: {label_map} is not a file")
-    checksums = {name: file_checksum(path) for name, path in paths.items()}
-    directories = [str(request.data_dir), str(request.egs_dir), str(request.launch_dir)]
-    key = digest_of(FORMAT_VERSION, asdict(request.settings.content_only()), directories, checksums)
-    if stored := _stored_plan(request.egs_dir, key):
-        return stored, None
+    stored = _stored_plan(request.egs_dir, request.key)
+    return (stored, None) if stored else plan_afresh(request, pipe_cache)
 
+
+def plan_afresh(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpus]:
     settings, launch_dir = request.settings, str(request.launch_dir)
     data = read_data_dir(request.data_dir, launch_dir)
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
@@ -72,12 +82,12 @@ def make_plan(request: Request, pipe_cache: Path) -> tuple[Plan, SplitCorpus | N
             f"{counted(too_short, 'utterance')} below min_frames_per_chunk will never be used"
         )
     plan = Plan(
-        key=key,
+        key=request.key,
         settings=settings.content_only(),
         data_dir=str(request.data_dir),
         egs_dir=str(request.egs_dir),
         launch_dir=launch_dir,
-        table_checksums=checksums,
+        table_checksums=request.table_checksums,
         features_digest=_features_digest(
             utterances.sources, utterances.stamps, corpus.unused_sources, launch_dir
         ),

@@ -14,7 +14,7 @@ from egsflow.corpus.arrays import (
     unpack_paths,
     unpack_strings,
 )
-from egsflow.corpus.pipes import require_unchanged
+from egsflow.corpus.stamps import require_unchanged
 from egsflow.corpus.utterances import Utterances
 from egsflow.digests import digest_of
 from egsflow.plan.heldout import HeldOut

@@ -86,6 +86,10 @@ class Plan:
     """What the sampling settings and utt2uniq do here."""
     warnings: list[str]
 
+    @property
+    def num_examples(self) -> int:
+        return sum(archive.count for archive in self.archives)
+
     def archives_of(self, archive_set: ArchiveSet) -> list[Archive]:
         return [archive for archive in self.archives if archive.set_name == archive_set.name]
 

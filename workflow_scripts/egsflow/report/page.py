@@ -2,8 +2,9 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from egsflow.egs_dir import layout, tasks
+from egsflow.egs_dir import layout
 from egsflow.files import read_json, write_bytes
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
@@ -15,7 +16,9 @@ MOST_ROWS = 1000
 _MOST_CHARACTERS = 80
 
 
-def write_report(plan: Plan, settings: Settings, warnings: list[str], egs_dir: Path) -> None:
+def write_report(
+    plan: Plan, settings: Settings, warnings: list[str], receipts: dict[str, Any], egs_dir: Path
+) -> None:
     """`settings` includes those, such as nj, that the plan leaves out."""
     import jinja2
 
@@ -28,7 +31,6 @@ def write_report(plan: Plan, settings: Settings, warnings: list[str], egs_dir: P
         "size": size_text,
         "clip": lambda text: text[:_MOST_CHARACTERS] + "…" * (len(text) > _MOST_CHARACTERS),
     }
-    names = [name for name in tasks.plan_tasks(plan) if name != tasks.MERGE_SCP]
     training = plan.archives_of(TRAIN)
     page = environment.from_string(
         Path(__file__).with_name("report.html.j2").read_text("utf-8")
@@ -38,8 +40,8 @@ def write_report(plan: Plan, settings: Settings, warnings: list[str], egs_dir: P
         defaults=asdict(Settings()),
         warnings=warnings,
         training=training,
-        jobs=[(name, tasks.read_receipt(name, egs_dir)) for name in names[:MOST_ROWS]],
-        num_jobs=len(names),
+        jobs=list(receipts.items())[:MOST_ROWS],
+        num_jobs=len(receipts),
         most_rows=MOST_ROWS,
         **read_json(egs_dir / layout.REPORT_PARTS),
     )

@@ -1,4 +1,4 @@
-"""Starts a job: `python -P launch.py <arguments>`.
+"""Starts a job: `python -P launch.py step <arguments>`.
 
 It loads the package that this file is in, so a job runs the workflow's own code in any
 environment. PYTHONPATH would do that too, but would shadow the environment's other packages.
@@ -21,7 +21,7 @@ if __name__ == "__main__":
     sys.modules["egsflow"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["egsflow"])
 
-    from egsflow.workflow.steps import main
+    from egsflow.workflow.job import main
 
-    main(sys.argv[1:])
+    main(sys.argv[2:])
     gc.freeze()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.chunk_reader import ChunkReader
+from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.tables import read_text_table, whole_numbers
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.digests import digest_of
@@ -133,7 +134,7 @@ class ChunkSource:
             random = SeededRandom(seed, Purpose.RESAMPLING, self._set.number, sweep, archive)
             chunks = Chunks.from_draw(utterances, *pool.draw(length, count, random), length)
         utterance_reader = UtteranceReader(
-            chunks.utterances, self._egs_dir / layout.PIPE_CACHE, files
+            chunks.utterances, PipeCache(self._egs_dir / layout.PIPE_CACHE), files
         )
         coding = ChunkCoding(self._plan.settings.compress, self._plan.settings.requantize)
         return partial(

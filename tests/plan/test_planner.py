@@ -1,5 +1,4 @@
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,11 +6,12 @@ from scipy import stats
 
 from egsflow import EgsflowError
 from egsflow.egs_dir import layout
-from egsflow.egs_dir.housekeeping import Survey
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
+from egsflow.workflow.directory_state import DirectoryState
+from egsflow.workflow.disk import disk_needs
 from support import corpora
 from support.corpora import read_lines, read_table, write_tables_only
-from support.running import build, plan_for, ranges_of
+from support.running import build, plan_for, ranges_of, stage_for
 
 
 def lengths_for(speakers, each, length=100):
@@ -178,10 +178,10 @@ def test_the_length_that_a_refusal_names_works():
         {"num_repeats": 200, "frames_per_iter": 10**6},
     ],
 )
+@pytest.mark.plots
 def test_the_disk_estimate_is_within_two_percent(settings):
     corpora.write_data_dir("data", corpora.random_features(30, 10, (100, 200), dim=23))
     settings = {"num_repeats": 10, "frames_per_iter": 150_000} | settings
-    plan, _ = plan_for(**settings)
-    estimate = Survey(plan, Path(plan.egs_dir)).disk_needs()[0].needed
+    estimate = disk_needs(DirectoryState(stage_for(**settings)))[0].needed
     actual = sum(path.lstat().st_size for path in build(**settings).rglob("*") if path.is_file())
     assert np.isclose(estimate, actual, rtol=0.02)

@@ -1,17 +1,40 @@
-"""From Snakemake's config to what the user asks for."""
+"""From Snakemake's config to a planned stage."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from egsflow.corpus.pipes import PipeCache
+from egsflow.digests import digest_of
+from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
-from egsflow.plan.planner import Request
+from egsflow.files import nearest_existing
+from egsflow.plan.planner import Request, make_plan
 from egsflow.plan.settings import make_settings
+from egsflow.workflow.egs.steps import EgsStage
 from egsflow.workflow.packing import unpack_config
 
 _DIRECTORIES = ("data", "egs_dir")
+
+
+def plan_egs(config: Mapping[str, Any], overrides: Mapping[str, Any], is_dry: bool) -> EgsStage:
+    request = make_request(config, overrides)
+    # Pipes that planning has to run wait beside the egs directory, where a killed run finds them.
+    parent = nearest_existing(request.egs_dir.parent)
+    scratch = parent / f".egsflow-pipes-{digest_of(str(request.egs_dir))[:12]}"
+    if is_dry or not os.access(parent, os.W_OK):
+        scratch = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    pipe_cache = PipeCache(request.egs_dir / layout.PIPE_CACHE, scratch)
+    plan, corpus = make_plan(request, pipe_cache)
+    stage = EgsStage(plan, request.settings, request.egs_dir)
+    stage.new_corpus, stage.pipe_cache = corpus, pipe_cache
+    return stage
 
 
 def make_request(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Request:

@@ -3,9 +3,13 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import pytest
+
 from support import corpora
 from support.corpora import read_table, write_data_dir, write_table, write_tables_only
 from support.running import ark_identities, build, ranges_of
+
+pytestmark = pytest.mark.plots
 
 
 def tags_in(page):

@@ -1,19 +1,14 @@
-"""What the terminal says of a plan, and of a finished or failed run."""
+"""What the terminal says of a plan and of a finished run."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
-from egsflow.egs_dir import tasks
-from egsflow.egs_dir.housekeeping import Survey
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
 from egsflow.plan.sets import SETS, TRAIN
 from egsflow.plan.store import Plan
-from egsflow.wording import as_text, counted, size_text
-from egsflow.workflow.messages import ERROR_PREFIX
-from egsflow.workflow.resources import Needs
-
-Job = tuple[str, list[str]]
-"""A rule's name and the tasks that one job of it does."""
+from egsflow.wording import counted, size_text
+from egsflow.workflow.receipts import read_receipt
+from egsflow.workflow.stage import Job, Receipt, Task, job_needs
 
 
 def _set_lines(plan: Plan) -> list[str]:
@@ -31,8 +26,7 @@ def _set_lines(plan: Plan) -> list[str]:
     return lines
 
 
-def describe_plan(survey: Survey) -> str:
-    plan = survey.plan
+def describe_plan(plan: Plan, disk: list[str]) -> str:
     frames = sum(archive.count * archive.length for archive in plan.archives_of(TRAIN))
     lines = [
         f"plan for {plan.egs_dir}",
@@ -42,12 +36,8 @@ def describe_plan(survey: Survey) -> str:
         *_set_lines(plan),
         f"  {'share:':14}the examples amount to {frames / plan.num_train_frames:,.1%} of the "
         f"{plan.num_train_frames:,} training frames",
+        *(f"  {'disk:':14}{need}" for need in disk),
     ]
-    for need in survey.disk_needs():
-        lines.append(
-            f"  {'disk:':14}{size_text(need.needed)} needed, "
-            f"{size_text(need.free)} free in {need.path}"
-        )
     if plan.settings.virtual:
         lines.append(f"  {'virtual:':14}the archives are planned, but not written")
     if plan.num_pipes:
@@ -55,16 +45,17 @@ def describe_plan(survey: Survey) -> str:
     return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
 
 
-def describe_jobs(survey: Survey, jobs: list[Job], needs: Callable[[list[str]], Needs]) -> str:
-    archives = {archive.name: archive for archive in survey.plan.archives}
+def describe_jobs(plan: Plan, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
+    archives = {archive.name: archive for archive in plan.archives}
     lines = [f"{counted(len(jobs), 'job')} to run:"]
     lines.append(
         f"  {'rule':18}{'memory':>9}  {'archive':25}{'frames':>7}{'examples':>11}{'size':>12}"
     )
-    for rule, names in jobs:
-        start = f"  {rule:18}{needs(names).mem_mb:>6,} MB"
+    for (rule, *_), tasks in jobs.items():
+        names = [task.name for task in tasks]
+        start = f"  {rule:18}{job_needs(tasks).mem_mb:>6,} MB"
         # Virtual archives have no job of their own, so they stand beside the one that plans them.
-        shows_all = rule == tasks.ALLOCATE_RANGES and survey.plan.settings.virtual
+        shows_all = rule == "allocate_ranges" and plan.settings.virtual
         for archive in archives.values() if shows_all else filter(None, map(archives.get, names)):
             lines.append(
                 f"{start}  {archive.name:25}{archive.length:>7}{archive.count:>11,}"
@@ -73,13 +64,12 @@ def describe_jobs(survey: Survey, jobs: list[Job], needs: Callable[[list[str]], 
             start = " " * len(start)
         if start.strip():
             lines.append(start)
-    if doomed := [name for name in survey.removals if name.endswith(".ark") and "/" not in name]:
+    if doomed := [name for name in removals if name.endswith(".ark") and "/" not in name]:
         lines.append(f"outdated or damaged, and removed by a real run: {' '.join(doomed)}")
     return "\n".join(lines)
 
 
-def dump_warnings(plan: Plan, egs_dir: Path) -> list[str]:
-    receipts = (tasks.read_receipt(archive.name, egs_dir) for archive in plan.archives)
+def dump_warnings(receipts: Iterable[Receipt]) -> list[str]:
     moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts)
     cause = "because utt2num_frames overstates the lengths"
     return (
@@ -89,34 +79,19 @@ def dump_warnings(plan: Plan, egs_dir: Path) -> list[str]:
     )
 
 
-def describe_result(plan: Plan, egs_dir: Path, written: int, seconds: float) -> str:
+def describe_result(plan: Plan, egs_dir: Path, done: set[str], seconds: float) -> str:
     examples = counted(sum(each.count for each in plan.archives_of(TRAIN)), "training example")
     if plan.settings.virtual:
         return f"done in {seconds:.1f} s: {examples} and the diagnostics planned, in {egs_dir}"
-    receipts = {each.name: tasks.read_receipt(each.name, egs_dir) for each in plan.archives}
+    receipts = {each.name: read_receipt(each.name, egs_dir) for each in plan.archives}
     size = sum(
         file["size"] for each in receipts.values() for file in each.get("files", {}).values()
     )
-    lines = [f"warning: {warning}" for warning in dump_warnings(plan, egs_dir)]
+    lines = [f"warning: {warning}" for warning in dump_warnings(receipts.values())]
+    written = len(done & receipts.keys())
     lines.append(
         f"done in {seconds:.1f} s: {counted(written, 'archive')} written, "
         f"{len(receipts) - written:,} kept; {examples} "
         f"and the diagnostics, {size_text(size)}, in {egs_dir}"
     )
     return "\n".join(lines)
-
-
-def describe_failure(unfinished_logs: list[Path]) -> str | None:
-    """The first cause that a job gave or, failing that, the last words of one that gave none."""
-    texts = {log: as_text(log.read_bytes()).splitlines() for log in unfinished_logs if log.exists()}
-    for log, lines in texts.items():
-        for line in lines:
-            if line.startswith(ERROR_PREFIX):
-                return f"error: {line.removeprefix(ERROR_PREFIX)} (see {log})"
-    for log, lines in texts.items():
-        last = "".join(f"\n  {line}" for line in lines[-5:])
-        return (
-            f"error: a job was killed or failed without giving a cause (see {log}); "
-            f"the same command again continues the work{last}"
-        )
-    return None

@@ -1,0 +1,130 @@
+"""What a Snakemake user expects of any workflow."""
+
+import fcntl
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import corpora
+from support.running import (
+    ROOT,
+    ark_identities,
+    assert_as_if_undisturbed,
+    build,
+    egsflow,
+    get_egs_command,
+    rebuilt_since,
+    run,
+    snakemake_command,
+)
+
+
+def snakemake(*options, fails=False, **settings):
+    command = snakemake_command(**settings)
+    start = command.index("--cores")
+    return run(*command[:start], *options, *command[start:], fails=fails)
+
+
+def tree():
+    return {path: path.is_file() and path.lstat().st_ctime_ns for path in Path().rglob("*")}
+
+
+def test_any_output_is_a_target(data):
+    assert "not complete yet" in snakemake("temp/ranges.1")
+    assert Path("egs/temp/ranges.3").exists()
+    assert not [*Path("egs").glob("*.ark"), *Path("egs").glob("plan/*.order.npz")]
+    snakemake("egs.2.ark")
+    before = ark_identities("egs")
+    assert list(before) == ["egs.2.ark"]
+    assert "egs.2.ark" not in rebuilt_since(before, build())
+    assert_as_if_undisturbed()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("egs.99.ark", "the plan has no egs.99.ark"), ("--touch", "--touch cannot")],
+)
+def test_a_refused_request_changes_nothing(data, option, message):
+    build()
+    before = tree()
+    assert message in snakemake(option, seed=2, fails=True)
+    assert tree() == before
+
+
+@pytest.mark.parametrize("option", ["--list-rules", "--dag", "--rulegraph"])
+def test_looking_creates_nothing(data, option):
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    before = tree()
+    assert "dump_archive" in snakemake(option, egs="exp/egs")
+    assert tree() == before
+
+
+def test_the_summary_takes_no_lock_and_lists_every_file_as_there(data):
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    settings = {"num_heldout_speakers": 2, "min_frames_per_utt": 47}
+    run(*get_egs_command(**settings))
+    egs, before = Path("egs"), tree()
+    with open(egs / ".egsflow/lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        lines = snakemake("--summary", **settings).splitlines()
+    assert tree() == before
+    rows = [line.split("\t") for line in lines if "\t" in line][1:]
+    assert {tuple(row[-2:]) for row in rows} == {("ok", "no update")}
+    files = {str(path.relative_to(egs)) for path in egs.rglob("*") if path.is_file()}
+    listed = {name for name in files if not name.startswith((".", "log/", "plan/pipes/"))}
+    assert {row[0] for row in rows} == listed | {".egsflow/report.json"}
+
+
+def test_the_tables_are_inputs(data):
+    assert f"{data.absolute()}/feats.scp" in snakemake("-n")
+
+
+def test_forcing_redoes_a_job_and_finishes_the_directory_again(data):
+    before = ark_identities(build())
+    snakemake("all", "--forcerun", "egs.2.ark", "store_corpus")
+    assert rebuilt_since(before, "egs") == {"egs.2.ark"}
+    assert "7 archives written" in snakemake("--forceall")
+    assert_as_if_undisturbed()
+
+
+def test_deleting_all_output_leaves_only_the_users_files(data):
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    Path("egs/storage/1").mkdir(parents=True)
+    (build(num_heldout_speakers=2) / "temp/notes").touch()
+    snakemake("--delete-all-output", num_heldout_speakers=2)
+    left = {str(path) for path in Path("egs").rglob("*") if ".egsflow" not in path.parts}
+    assert left == {"egs/storage", "egs/storage/1", "egs/temp", "egs/temp/notes"}
+
+
+def test_a_limit_on_dumps_is_obeyed(data):
+    events = [
+        line.split()[0]
+        for line in snakemake("--resources", "dumps=1", nj=6).splitlines()
+        if line.startswith(("localrule dump_", "Finished")) and "dump_" in line
+    ]
+    assert events == ["localrule", "Finished"] * 4
+
+
+def test_snakemakes_report_never_replaces_ours(data):
+    ours = (build() / "report.html").read_bytes()
+    assert "own report" in snakemake("--report", "egs/report.html", fails=True)
+    snakemake("--report")
+    assert "Snakemake Report" in Path("report.html").read_text()
+    assert Path("egs/report.html").read_bytes() == ours
+
+
+def test_importing_the_egs_rules_stops_with_the_way_that_works(data):
+    Path("Snakefile").write_text(
+        f"module egs:\n  snakefile: {str(ROOT / 'Snakefile')!r}\n"
+        "  config: {'data': 'data', 'egs_dir': 'egs'}\nuse rule * from egs\n"
+    )
+    assert "call `egsflow get-egs" in run(sys.executable, "-m", "snakemake", "-c1", fails=True)
+    assert not Path("egs").exists()
+
+
+def test_a_rules_command_can_be_pasted_into_a_shell(data):
+    shutil.move(build() / "egs.2.ark", "expected")
+    egsflow("step", "dump-archive", "2", "--threads", "1", cwd="egs")
+    assert Path("egs/egs.2.ark").read_bytes() == Path("expected").read_bytes()

@@ -1,0 +1,89 @@
+"""Whenever a run is killed, the same command finishes the job."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import corpora
+from support.halting import halted, started, wait_until
+from support.running import (
+    FRONT_ENDS,
+    ark_digests,
+    ark_identities,
+    assert_as_if_undisturbed,
+    build,
+    get_egs_command,
+    run,
+)
+
+pytestmark = pytest.mark.kills
+both_front_ends = pytest.mark.parametrize("command", FRONT_ENDS.values(), ids=FRONT_ENDS)
+READY = ("info/num_archives", "valid_diagnostic.scp", "manifest.json")
+
+
+def finished_archives():
+    receipts = {path.stem for path in Path("egs/.egsflow/receipts").glob("*.json")}
+    return {
+        name: identity for name, identity in ark_identities("egs").items() if name[:-4] in receipts
+    }
+
+
+@both_front_ends
+def test_a_kill_in_each_rule_loses_nothing(data, command):
+    kept = {}
+    for file in (
+        "plan/corpus.npz",
+        "plan/plan.json",
+        "temp/utt2int.train",
+        "temp/ranges.2",
+        "plan/egs.3.order.npz",
+        "/egs.2.ark",
+        "valid_egs.1.scp",
+        "manifest.json",
+    ):
+        # Its job may have ended while another stood still in the round before.
+        Path(f"egs/{file}").unlink(missing_ok=True)
+        kept.pop(file.replace(".scp", ".ark"), None)
+        with halted(command(), at=file):
+            pass
+        assert not [name for name in READY if Path("egs", name).exists()]
+        assert kept.items() <= finished_archives().items()
+        kept = finished_archives()
+    assert len(kept) == 7
+    run(*command())
+    assert ark_identities("egs") == kept
+    assert_as_if_undisturbed()
+
+
+@pytest.mark.parametrize("final_seed", [1, 2])
+def test_a_kill_during_a_rebuild_mixes_nothing(data, final_seed):
+    command = get_egs_command
+    build(seed=1)
+    with halted(command(seed=2, nj=2), at="/egs.2.ark"):
+        wait_until(finished_archives)
+    assert not [name for name in READY if Path("egs", name).exists()]
+    run(*command(seed=final_seed))
+    assert_as_if_undisturbed(seed=final_seed)
+
+
+@both_front_ends
+def test_a_second_run_is_refused_on_the_same_directory_only(data, command):
+    with halted(command(), at="/egs.1.ark"):
+        assert "another run is writing" in run(*command(), fails=True)
+        run(*command(egs="beside"))
+    assert ark_digests("beside") == ark_digests(build(egs="clean"))
+
+
+def test_ctrl_c_stops_the_run_with_one_message(data):
+    corpora.edit_table(data / "feats.scp", **{"s3-u3": "touch $PWD/started; sleep 600 |"})
+    # A test run in the background inherits an ignored SIGINT, which a terminal's command does not.
+    with started(["env", "--default-signal=INT", *get_egs_command()]) as process:
+        wait_until(Path("started").exists)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60)
+    said = Path("started.log").read_text()
+    assert said.count("error: ") == 1
+    assert "error: interrupted" in said
+    assert "Traceback" not in said

@@ -1,0 +1,165 @@
+"""Each step of the egs workflow, declared once: its work, files, inputs and needs.
+
+A function's name is its rule's. A change to what a task is made from rebuilds users' directories.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from egsflow.digests import digest_of
+from egsflow.egs_dir import allocate, dump, layout, lists, merge, pipe_cache
+from egsflow.egs_dir.storage import stored_path
+from egsflow.plan.chunks import save_orders
+from egsflow.plan.sets import TRAIN
+from egsflow.plan.split_corpus import CORPUS
+from egsflow.plan.store import PLAN, Archive, Plan, save_plan
+from egsflow.report.page import write_report
+from egsflow.workflow.egs.stage import EgsStage as EgsStage
+from egsflow.workflow.egs.summary import dump_warnings
+from egsflow.workflow.receipts import earlier_receipts
+from egsflow.workflow.stage import Needs, Task, single_threaded
+
+# Below this many examples or utterances, a step takes less time than waiting in a queue.
+_TINY = 2_000_000
+
+
+def _all_chunks(plan: Plan) -> list[str]:
+    return [archive.chunks_digest for archive in plan.archives]
+
+
+def _corpus_mb(plan: Plan) -> float:
+    return plan.num_utterances * 350 / 1e6
+
+
+def _is_tiny(plan: Plan) -> bool:
+    return plan.num_examples + plan.num_utterances < _TINY
+
+
+def _threads(stage: EgsStage) -> int:
+    return 1 if _is_tiny(stage.plan) else min(stage.settings.nj, 4)
+
+
+@EgsStage.step
+def store_corpus(stage: EgsStage) -> Iterator[Task]:
+    made_from = [stage.plan.corpus_digest]
+    yield Task("store_corpus", stage.store_corpus, [CORPUS], made_from, checksummed=[CORPUS])
+
+
+@EgsStage.step
+def store_plan(stage: EgsStage) -> Iterator[Task]:
+    plan, made_from = stage.plan, [stage.plan.key, stage.plan.features_digest]
+    work = single_threaded(save_plan, plan, stage.directory)
+    yield Task("store_plan", work, [PLAN], made_from, checksummed=[PLAN])
+
+
+@EgsStage.step
+def split_lists(stage: EgsStage) -> Iterator[Task]:
+    plan = stage.plan
+    work = single_threaded(lists.write_lists, plan, stage.directory)
+    made_from = [plan.corpus_digest, lists.info_values(plan), digest_of(_all_chunks(plan))]
+    needs = Needs(_corpus_mb(plan), plan.num_utterances / 1e6)
+    yield Task("split_lists", work, lists.list_files(plan), made_from, needs)
+
+
+@EgsStage.step
+def allocate_ranges(stage: EgsStage) -> Iterator[Task]:
+    plan, threads = stage.plan, _threads(stage)
+    deck_mb = plan.num_labels * plan.settings.num_repeats * 30 / 1e6
+    each_mb = _corpus_mb(plan) / 2 + deck_mb + max(a.count for a in plan.archives) * 700 / 1e6
+    megabytes = _corpus_mb(plan) + threads * each_mb
+    yield Task(
+        "allocate_ranges",
+        partial(allocate.allocate_ranges, plan, stage.directory),
+        allocate.allocation_files(plan),
+        made_from=[digest_of(_all_chunks(plan)), plan.num_labels],
+        needs=Needs(megabytes, plan.num_examples / 5e6, threads, _is_tiny(plan)),
+        disk={"": plan.table_bytes},
+        path_files=[archive.outputs for archive in plan.archives],
+    )
+
+
+@EgsStage.step
+def shuffle(stage: EgsStage) -> Iterator[Task]:
+    plan, threads = stage.plan, _threads(stage)
+    work, largest = partial(save_orders, plan, stage.directory), max(a.count for a in plan.archives)
+    needs = Needs(threads * largest * 30 / 1e6, plan.num_examples / 50e6, threads)
+    yield Task("shuffle", work, [each.order for each in plan.archives], [_all_chunks(plan)], needs)
+
+
+@EgsStage.step
+def draw_report(stage: EgsStage) -> Iterator[Task]:
+    plan, examples = stage.plan, stage.plan.num_examples
+
+    def work(_: int) -> None:
+        from egsflow.report import draw  # Matplotlib takes a second to import.
+
+        draw.draw_report(plan, stage.directory)
+
+    # No thread of its own: it is light, and must not keep a dump waiting for a core.
+    needs = Needs(_corpus_mb(plan) / 2 + min(examples, 5e6) * 60 / 1e6, examples / 20e6, threads=0)
+    yield Task("draw_report", work, [layout.REPORT_PARTS], [plan.key, plan.corpus_digest], needs)
+
+
+@EgsStage.step
+def cache_pipes(stage: EgsStage) -> Iterator[Task]:
+    plan, workers = stage.plan, min(stage.settings.nj, 8)
+    if pipes := plan.num_pipes:
+        megabytes = _corpus_mb(plan) + pipes / 1000 + 250 * workers
+        yield Task(
+            "cache_pipes",
+            partial(pipe_cache.fill_pipe_cache, plan, stage.directory),
+            [layout.PIPE_INDEX],
+            made_from=[plan.features_digest],
+            needs=Needs(megabytes, pipes / workers / 60, workers, is_tiny=pipes < 1000),
+            is_intact=lambda: len(stage.pipe_cache.outputs()) == pipes,
+        )
+
+
+def _dump(stage: EgsStage, archive: Archive, *wildcards: str) -> Task:
+    plan, settings = stage.plan, stage.settings
+    coding = [settings.compress, settings.compress and settings.requantize]
+    megabytes = min(settings.buffer_mb, archive.ark_bytes / 1e6) + archive.count * 500 / 1e6
+    disk = Counter({"": archive.scp_bytes})
+    disk[os.path.dirname(stored_path(archive, stage.storage))] += archive.ark_bytes
+    return Task(
+        archive.name,
+        single_threaded(dump.dump_archive, plan, archive, stage.directory, settings.buffer_mb),
+        [archive.ark, archive.scp],
+        [archive.chunks_digest, coding, plan.feat_dim, plan.num_labels],
+        Needs(megabytes, archive.ark_bytes / 10e6 / 60, is_tiny=False),
+        wildcards,
+        disk,
+        path_files=[archive.scp],
+    )
+
+
+@EgsStage.step
+def dump_archive(stage: EgsStage, number: str | None = None) -> Iterator[Task]:
+    for archive in [] if stage.settings.virtual else stage.plan.archives_of(TRAIN):
+        if number in (None, str(archive.number)):
+            yield _dump(stage, archive, str(archive.number))
+
+
+@EgsStage.step
+def dump_diagnostics(stage: EgsStage) -> Iterator[Task]:
+    for archive in [] if stage.settings.virtual else stage.plan.archives:
+        if archive.archive_set is not TRAIN:
+            yield _dump(stage, archive)
+
+
+@EgsStage.step
+def merge_scp(stage: EgsStage) -> Iterator[Task]:
+    plan, egs_dir = stage.plan, stage.directory
+
+    def work(_: int) -> None:
+        receipts = earlier_receipts(stage)
+        warnings = plan.warnings + dump_warnings(receipts.values())
+        write_report(plan, stage.settings, warnings, receipts, egs_dir)
+        del receipts["draw_report"]
+        files = {name: file for each in receipts.values() for name, file in each["files"].items()}
+        merge.merge_scp(plan, {PLAN: files[PLAN]} | files, egs_dir)
+
+    files = [layout.REPORT, *([layout.MANIFEST] if plan.settings.virtual else layout.READY_FILES)]
+    yield Task("merge_scp", work, files, [plan.key, plan.features_digest])

@@ -1,0 +1,52 @@
+"""`egsflow step`: the program behind every rule, run in the directory that the rule writes.
+
+In a run, EGSFLOW_RUN holds the run's id. Pasted into a shell, a step takes the lock itself.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+from egsflow.files import staged_in
+from egsflow.workflow import publishing
+from egsflow.workflow.egs.steps import EgsStage
+from egsflow.workflow.messages import exit_on_error, say
+from egsflow.workflow.receipts import perform, read_receipt, vouches
+from egsflow.workflow.stage import Job, Stage, job_needs
+from egsflow.workflow.wrapper import submit
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("egsflow step")
+    parser.add_argument("rule", choices=[rule.replace("_", "-") for rule in EgsStage.steps])
+    parser.add_argument("wildcards", nargs="*")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--here", action="store_true", help="Do not submit through `cmd`.")
+    options, directory = parser.parse_args(arguments), Path.cwd()
+    job = (options.rule.replace("-", "_"), *options.wildcards)
+    with exit_on_error():
+        if not (run_id := os.environ.get(publishing.RUN_VARIABLE)):
+            stage = EgsStage.load(directory)
+            with publishing.lock_directory(directory):
+                return do_job(stage, job, options.threads)
+        stage = EgsStage.load(directory, publishing.settings_of_run(directory, run_id))
+        try:
+            with staged_in(publishing.staging_folder(run_id)):
+                needs = job_needs(stage.tasks_of(job))
+                if stage.is_submitted(needs) and not options.here:
+                    words = [options.rule, *options.wildcards, f"--threads={needs.threads}"]
+                    raise SystemExit(submit(stage, run_id, ".".join(job), [*words, "--here"]))
+                do_job(stage, job, options.threads)
+        except Exception:
+            publishing.settings_of_run(directory, run_id)  # If the run is over, that is the cause.
+            raise
+
+
+def do_job(stage: Stage, job: Job, threads: int = 1) -> None:
+    """A run has removed the receipt of every task that it wants done."""
+    for task in stage.tasks_of(job):
+        if vouches(read_receipt(task.name, stage.directory), task, stage.directory):
+            say(f"{task.name} is up to date")
+        else:
+            receipt = perform(task, stage.directory, max(threads, 1))
+            say(f"{task.name} done in {receipt['seconds']} s, with at most {receipt['peak_mb']} MB")

@@ -1,0 +1,69 @@
+"""Who may write into a directory: one run at a time, and only that run's jobs.
+
+A job writes each file in a staging folder of its run, and renames it from there. The next run
+starts by removing those folders, so a job that outlives its run is harmless whenever it wakes.
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from egsflow.egs_dir.layout import STATE
+from egsflow.errors import EgsflowError
+from egsflow.files import read_json, write_json
+from egsflow.workflow.messages import say
+
+RUN_VARIABLE = "EGSFLOW_RUN"
+_RECORD = f"{STATE}/run.json"
+_STAGING = ".egsflow-run-"
+
+
+def lock_directory(directory: Path) -> BinaryIO:
+    """Held until the process ends in any way, so there is never anything to unlock."""
+    (directory / STATE).mkdir(parents=True, exist_ok=True)
+    lock = open(directory / STATE / "lock", "ab")  # noqa: SIM115
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        raise EgsflowError(
+            f"another run is writing {directory}; wait for it, or choose another directory"
+        ) from None
+    except OSError as error:
+        say(f"warning: this file system cannot lock ({error.strerror}); start no second run here")
+    return lock
+
+
+def staging_folder(run_id: str) -> str:
+    return _STAGING + run_id
+
+
+def staged_files(directory: Path, folders: Iterable[str]) -> list[Path]:
+    return [path for each in folders for path in (directory / each).glob(f"{_STAGING}*/*")]
+
+
+def admit_jobs(directory: Path, folders: Iterable[str], run_id: str, settings: Any) -> None:
+    for folder in folders:
+        (directory / folder / staging_folder(run_id)).mkdir(parents=True)
+    write_json(directory / _RECORD, {"run_id": run_id, "settings": settings})
+
+
+def dismiss_jobs(directory: Path, folders: Iterable[str]) -> None:
+    (directory / _RECORD).unlink(missing_ok=True)
+    for folder in folders:
+        for staging in list((directory / folder).glob(f"{_STAGING}*")):
+            # Renamed first, because a job that is still writing can keep a folder from emptying.
+            with suppress(FileNotFoundError):
+                gone = staging.rename(staging.with_name(staging_folder(os.urandom(4).hex())))
+                shutil.rmtree(gone, ignore_errors=True)
+
+
+def settings_of_run(directory: Path, run_id: str) -> dict[str, Any]:
+    with suppress(FileNotFoundError):
+        if (record := read_json(directory / _RECORD))["run_id"] == run_id:
+            return dict(record["settings"])
+    raise EgsflowError(f"this job belongs to an earlier run in {directory}, so it stops")

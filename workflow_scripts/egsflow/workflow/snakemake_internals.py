@@ -1,0 +1,185 @@
+"""All that relies on Snakemake's private attributes. pyproject.toml admits tested versions only."""
+
+import logging
+import os
+from collections.abc import Callable, Collection
+from contextlib import nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from snakemake.dag import DAG
+from snakemake.io import _IOFile
+from snakemake.logging import logger
+
+from egsflow.errors import EgsflowError
+from egsflow.workflow.messages import exit_on_error
+
+
+def wrap(owner: Any, method: str, around: Callable[..., Any]) -> None:
+    """Have `around(original, ...)` called in place of a method."""
+    setattr(owner, method, exit_on_error()(partial(around, getattr(owner, method))))
+
+
+class Internals:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        self.is_module = not workflow.modifier.is_main_snakefile()
+        self.is_on_node = bool(workflow.remote_exec or workflow.subprocess_exec)
+        self.is_dry = bool(workflow.output_settings.dryrun)
+        self.overrides = workflow.config_settings.overwrite_config
+        """What the command line has added to the config."""
+        methods = workflow.deployment_settings.deployment_method
+        self.uses_conda = "conda" in {str(each).lower() for each in methods}
+
+    def work_in(self, directory: Path) -> None:
+        """Even under `snakemake --directory`."""
+        self._workflow.overwrite_workdir = None
+        self._workflow.workdir(directory)
+
+    def limit(self, resource: str, amount: int) -> None:
+        """Unless `--resources` gives one."""
+        if resource not in self._workflow.global_resources.keys():  # noqa: SIM118
+            self._workflow.register_resource(resource, amount)
+
+    def pass_to_nodes(self, config_argument: str) -> None:
+        self._workflow.config_settings.config_args = [config_argument]
+
+    def leave_alone(self, outputs: Collection[str]) -> None:
+        """Keep Snakemake from removing or touching these, which appear whole or not at all.
+
+        Otherwise a job would take its fresh outputs along, and a late one a later run's.
+        """
+        self._outputs = outputs
+        remove, touch, check = _IOFile.remove, _IOFile.touch, DAG.check_output_mtime
+
+        async def remove_others(file: str, *args: Any, **kwargs: Any) -> None:
+            if file not in outputs:
+                await remove(file, *args, **kwargs)
+
+        async def check_others(dag: Any, job: Any, files: list[str]) -> None:
+            await check(dag, job, [file for file in files if file not in outputs])
+
+        _IOFile.remove, DAG.check_output_mtime = remove_others, check_others
+        _IOFile.touch = lambda file, *args: file in outputs or touch(file, *args)
+
+    def named_files(self) -> list[str]:
+        """The targets that are not rules."""
+        settings = self._workflow.dag_settings
+        names = [*settings.targets, *settings.forcerun, *settings.until]
+        return [os.path.normpath(name) for name in names if not self._workflow.is_rule(name)]
+
+    def has_targets(self) -> bool:
+        return bool(self._workflow.dag_settings.targets)
+
+    def around_dag(
+        self, context: Callable[[], Any], stale: Collection[str], last: list[str]
+    ) -> None:
+        """Of our jobs, only those run that write a `stale` file or that the user forces.
+
+        A forced job takes the one that writes `last` along.
+        """
+
+        def prepare(original: Callable[..., None], **options: Any) -> None:
+            with context():
+                original(**options | {"ignore_incomplete": True, "nolock": True})
+            dag = self._workflow.dag
+            dag.forcefiles.update(stale, last if dag.forcefiles or dag.forcerules else ())
+            dag.update_needrun = partial(self._update_needrun, dag, dag.update_needrun)
+
+        wrap(self._workflow, "_prepare_dag", prepare)
+
+    async def _update_needrun(self, dag: Any, original: Any, **options: Any) -> None:
+        """While Snakemake decides, a fresh job has no upstream job and no newer input."""
+        fresh = [
+            job
+            for job in dag.jobs
+            if any(file in self._outputs for file in job.output)
+            and job.rule not in dag.forcerules
+            and dag.forcefiles.isdisjoint(job.output)
+        ]
+        edges = [
+            (up, job, dag.depending[up].pop(job)) for job in fresh for up in dag._dependencies[job]
+        ]
+        rules, is_newer = {job.rule for job in fresh}, _IOFile.is_newer
+
+        async def is_newer_for_others(file: Any, time: float) -> bool:
+            return file.rule not in rules and await is_newer(file, time)
+
+        _IOFile.is_newer = is_newer_for_others
+        await original(**options)
+        _IOFile.is_newer = is_newer
+        for up, job, files in edges:
+            dag.depending[up][job] = files
+
+    def around_execution(
+        self, context: Callable[[bool], Any], begin: Callable[[list[list[str]]], None]
+    ) -> None:
+        """Not for dry runs. `context` learns whether jobs run here, `begin` each job's outputs."""
+        workflow = self._workflow
+
+        def start(original: Callable[[Any], None], log: Any) -> None:
+            begin([list(job.output) for job in workflow.dag.needrun_jobs()])
+            original(log)
+
+        def execute(original: Callable[..., None], executor_plugin: Any, **options: Any) -> None:
+            kind = executor_plugin.common_settings
+            if kind.dryrun_exec:
+                return original(executor_plugin=executor_plugin, **options)
+            if kind.touch_exec or workflow.execution_settings.no_hooks:
+                flag = "--touch" if kind.touch_exec else "--no-hooks"
+                raise EgsflowError(f"{flag} cannot make outdated files right; run without it")
+            # The rules that store the plan run in this process, which has it.
+            workflow.execution_settings.use_threads = True
+            wrap(workflow, "_onstart", start)
+            with context(kind.local_exec):
+                # These would make an executor wait for a killed run's jobs, not submit its own.
+                for marker in Path().glob(".snakemake/incomplete/*"):
+                    marker.unlink()
+                workflow.logger_manager.setup_logfile()
+                return original(executor_plugin=executor_plugin, **options)
+
+        wrap(workflow, "execute", execute)
+
+    def around_deletion(self, context: Callable[[], Any]) -> None:
+        """For `--delete-all-output`."""
+
+        def delete(original: Callable[..., None], only_temp: bool, dryrun: bool) -> None:
+            with nullcontext() if only_temp or dryrun else context():
+                original(only_temp=only_temp, dryrun=dryrun)
+
+        wrap(self._workflow, "delete_output", delete)
+
+    def redirect_report(self, redirect: Callable[[Path], Path]) -> None:
+        def create(original: Callable[..., None], report_settings: Any, **options: Any) -> None:
+            if getattr(report_settings, "path", None):
+                report_settings.path = redirect(report_settings.path)
+            original(report_settings=report_settings, **options)
+
+        wrap(self._workflow, "create_report", create)
+
+    def drop_log_file(self) -> None:
+        """Snakemake has opened one where it started. A real run opens another where it works."""
+        for handler, path in list(self._workflow.logger_manager.logfile_handlers.items()):
+            if handler.name == "DefaultLogFileHandler":
+                logger.removeHandler(handler)
+                del self._workflow.logger_manager.logfile_handlers[handler]
+                handler.close()
+                with suppress(OSError):
+                    os.unlink(path)
+                    Path(path).parent.rmdir()
+                    Path(path).parents[1].rmdir()
+
+    @property
+    def is_silent(self) -> bool:
+        quiet = {str(each).lower() for each in self._workflow.output_settings.quiet or ()}
+        return "all" in quiet or not any(map(_is_terminal_handler, logger.handlers))
+
+
+def _is_terminal_handler(handler: logging.Handler) -> bool:
+    return handler.name == "DefaultStreamHandler"
+
+
+def silence_terminal() -> None:
+    others = [handler for handler in logger.handlers if not _is_terminal_handler(handler)]
+    logger.handlers = others or [logging.NullHandler()]
