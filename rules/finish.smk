@@ -18,7 +18,7 @@ rule draw_report:
     resources:
         **RUN.resources("draw_report"),
     shell:
-        "egsflow step draw-report --threads {threads} >{log:q} 2>&1"
+        "egsflow step draw-report >{log:q} 2>&1"
 
 
 rule merge_scp:
@@ -38,8 +38,7 @@ rule merge_scp:
     localrule: True
     conda:
         "../envs/workflow.yaml"
-    threads: RUN.threads("merge_scp")
     resources:
         **RUN.resources("merge_scp"),
     shell:
-        "egsflow step merge-scp --threads {threads} >{log:q} 2>&1"
+        "egsflow step merge-scp >{log:q} 2>&1"

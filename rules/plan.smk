@@ -54,11 +54,10 @@ rule split_lists:
     localrule: True
     conda:
         "../envs/workflow.yaml"
-    threads: RUN.threads("split_lists")
     resources:
         **RUN.resources("split_lists"),
     shell:
-        "egsflow step split-lists --threads {threads} >{log:q} 2>&1"
+        "egsflow step split-lists >{log:q} 2>&1"
 
 
 rule allocate_ranges:

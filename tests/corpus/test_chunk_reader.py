@@ -51,6 +51,7 @@ def test_groups_give_what_single_reads_do_and_only_odd_utterances_go_alone(mixed
     expected = expected_chunks(coding, starts)
 
     values = np.empty((150, LENGTH, 4), "f4")
+    reader.decode(rows[:1], starts[:1], values[:1])  # It learns to expect floats.
     reader.decode(rows, starts, values)
     assert np.array_equal(values, expected)
     assert opened == [3, 8, 70]

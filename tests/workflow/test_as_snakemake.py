@@ -44,7 +44,11 @@ def test_any_output_is_a_target(data):
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [("egs.99.ark", "the plan has no egs.99.ark"), ("--touch", "--touch cannot")],
+    [
+        ("egs.99.ark", "the plan has no egs.99.ark"),
+        ("cache_pipes", "has no cache_pipes"),
+        ("--touch", "--touch cannot"),
+    ],
 )
 def test_a_refused_request_changes_nothing(data, option, message):
     build()
@@ -81,9 +85,18 @@ def test_the_tables_are_inputs(data):
     assert f"{data.absolute()}/feats.scp" in snakemake("-n")
 
 
+def test_a_small_target_with_a_forgotten_setting_costs_no_archive(data):
+    before = ark_identities(build(seed=4, num_archives=5))
+    snakemake("temp/ranges.1")
+    assert not Path("egs/info/num_archives").exists()
+    assert "outdated" in egsflow("step", "dump-archive", "1", cwd="egs", fails=True)
+    assert ark_identities(build(seed=4, num_archives=5)) == before
+    assert_as_if_undisturbed(seed=4, num_archives=5)
+
+
 def test_forcing_redoes_a_job_and_finishes_the_directory_again(data):
     before = ark_identities(build())
-    snakemake("all", "--forcerun", "egs.2.ark", "store_corpus")
+    assert "nothing to do" not in snakemake("all", "--forcerun", "egs.2.ark", "store_corpus")
     assert rebuilt_since(before, "egs") == {"egs.2.ark"}
     assert "7 archives written" in snakemake("--forceall")
     assert_as_if_undisturbed()
@@ -128,3 +141,6 @@ def test_a_rules_command_can_be_pasted_into_a_shell(data):
     shutil.move(build() / "egs.2.ark", "expected")
     egsflow("step", "dump-archive", "2", "--threads", "1", cwd="egs")
     assert Path("egs/egs.2.ark").read_bytes() == Path("expected").read_bytes()
+    assert "has no job" in egsflow("step", "shuffle", "3", cwd="egs", fails=True)
+    moved = Path("egs").rename("moved")
+    assert "outdated" in egsflow("step", "dump-archive", "2", cwd=moved, fails=True)

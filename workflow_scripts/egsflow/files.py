@@ -12,22 +12,22 @@ from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
 
 PARTIAL_SUFFIX = ".egsflow-partial"
-_staging = ""
+_draft_folder = ""
 
 
 @contextmanager
-def staged_in(folder: str) -> Iterator[None]:
+def drafted_in(folder: str) -> Iterator[None]:
     """Write every file first in this folder beside it. Once that is gone, no file can appear."""
-    global _staging
-    _staging = folder
+    global _draft_folder
+    _draft_folder = folder
     try:
         yield
     finally:
-        _staging = ""
+        _draft_folder = ""
 
 
 def partial_path(path: Path) -> Path:
-    return path.parent / _staging / f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}"
+    return path.parent / _draft_folder / f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}"
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def _flag(name: str) -> str:
 
 
 def _setting_options() -> list[click.Parameter]:
-    """Values stay text here: the settings model is the one index that checks them."""
+    """Values stay text here: the settings model is the one place that checks them."""
     metavars: dict[object, str] = {
         bool: "true|false",
         int: "INTEGER",

@@ -26,12 +26,18 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*_COMMANDS, "step"):
+        if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(
             f"egsflow.cli.{cmd_name.replace('-', '_')}"
         ).command
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] == ["step"]:  # It is for the rules, and is not public.
+            importlib.import_module("egsflow.workflow.job").main(args[1:])
+            ctx.exit()
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         with exit_on_error():

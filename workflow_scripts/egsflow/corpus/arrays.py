@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from egsflow.errors import EgsflowError
 from egsflow.files import atomic_write
 
+Rows = NDArray[np.int64]
+"""Rows of an utterance table."""
 Strings = NDArray[np.object_]
 """An array of `bytes`. Unlike NumPy's fixed-width strings, one long id costs only itself."""
 

@@ -19,9 +19,8 @@ from egsflow.kaldi.matrix.compression import Bytes, CompressedChunks, Floats, Nu
 from egsflow.kaldi.matrix.features import MAX_WHOLE_READ, PagedMatrix
 from egsflow.kaldi.matrix.formats import Matrix
 
-Rows = NDArray[np.integer]
-Group = tuple[Numbers, CompressedChunks | Floats]
-"""Indexes into a request, and those chunks."""
+Integers = NDArray[np.integer]
+Chunks = CompressedChunks | Floats
 
 # Few enough that their utterances stay in the processor's cache.
 _AT_ONCE = 64
@@ -30,20 +29,20 @@ _HEADER_BYTES = _MARK + formats.MAX_HEADER_BYTES
 
 
 class ChunkReader:
-    """Threads may share one. A request is rows of the utterance table, starts and a length."""
+    """Threads may share one. A chunk is a row of the utterance table, a start and a length."""
 
     def __init__(self, reader: UtteranceReader, dim: int, coding: ChunkCoding) -> None:
         self._reader, self._dim, self._coding = reader, dim, coding
         self._expects_cm = True
 
-    def decode(self, rows: Rows, starts: Rows, out: Floats) -> None:
+    def decode(self, rows: Integers, starts: Integers, out: Floats) -> None:
         """The values that encoding the chunks and decoding them again gives."""
         coding, length = self._coding, out.shape[1]
         is_left = np.ones(len(rows), bool)
         for indexes, chunks, _ in self._groups(rows, starts, length):
             is_sliced = isinstance(chunks, CompressedChunks) and coding.slices(length)
             if coding.compress and not is_sliced:
-                encoded = self._encoded((indexes, chunks), length)
+                encoded = self._encoded(chunks, len(indexes), length)
                 offsets = np.arange(0, encoded.size, encoded.shape[1])
                 chunks = CompressedChunks(
                     encoded.ravel(), offsets, 0 * offsets, (length, self._dim)
@@ -56,7 +55,9 @@ class ChunkReader:
         for index, chunk, _ in self._singles(rows, starts, length, is_left):
             formats.copy_rows(chunk, 0, out[index])
 
-    def encode(self, rows: Rows, starts: Rows, length: int, out: Bytes, offsets: Numbers) -> int:
+    def encode(
+        self, rows: Integers, starts: Integers, length: int, out: Bytes, offsets: Numbers
+    ) -> int:
         """Write each chunk's matrix at its offset. Returns how many moved back to fit."""
         table = self._reader.utterances
         # In file order, so that reads go forward.
@@ -64,7 +65,7 @@ class ChunkReader:
         rows, starts, offsets = rows[order], starts[order], offsets[order]
         is_left, moved = np.ones(len(rows), bool), 0
         for indexes, chunks, firsts in self._groups(rows, starts, length):
-            encoded = self._encoded((indexes, chunks), length)
+            encoded = self._encoded(chunks, len(indexes), length)
             runs_of(out, encoded.shape[1])[offsets[indexes]] = encoded
             is_left[indexes] = False
             moved += int((firsts != starts[indexes]).sum())
@@ -74,19 +75,19 @@ class ChunkReader:
             moved += first != starts.item(index)
         return moved
 
-    def _encoded(self, group: Group, length: int) -> Bytes:
-        (indexes, chunks), coding = group, self._coding
+    def _encoded(self, chunks: Chunks, count: int, length: int) -> Bytes:
+        coding = self._coding
         if isinstance(chunks, CompressedChunks):
             if coding.compress:
                 return chunks.sliced() if coding.slices(length) else chunks.requantized()
-            values = np.empty((len(indexes), length, self._dim), np.float32)
+            values = np.empty((count, length, self._dim), np.float32)
             chunks.decode(values, np.arange(len(values)))
             chunks = values
         return compression.compress_each(chunks) if coding.compress else formats.fm_each(chunks)
 
     def _groups(
-        self, rows: Rows, starts: Rows, length: int
-    ) -> Iterator[tuple[Numbers, CompressedChunks | Floats, Numbers]]:
+        self, rows: Integers, starts: Integers, length: int
+    ) -> Iterator[tuple[Numbers, Chunks, Numbers]]:
         """Groups of one stored form, with the frames at which their chunks really start."""
         table, files, dim = self._reader.utterances, self._reader.files, self._dim
         is_plain = np.full(len(rows), length > compression.MAX_TWO_BYTE_ROWS)
@@ -99,12 +100,18 @@ class ChunkReader:
             offsets, listed = table.offsets[rows[indexes]], table.frames[rows[indexes]].astype(int)
             # A chunk of CM spans nearly all of the matrix, which one read gets with its header.
             sizes = _MARK + compression.binary_size("CM", listed + LENGTH_TOLERANCE, dim)
-            sizes[(sizes > MAX_WHOLE_READ) | (not self._expects_cm)] = _HEADER_BYTES
-            data, at, got = files.read_each(paths, offsets, sizes)
+            sizes[sizes > MAX_WHOLE_READ] = _HEADER_BYTES
+            is_whole_read = self._expects_cm
+            data, at, got = files.read_each(
+                paths, offsets, np.where(is_whole_read, sizes, _HEADER_BYTES)
+            )
             is_binary = (got >= _HEADER_BYTES) & (runs_of(data, _MARK)[at] == [*BINARY_MARK]).all(1)
             cm_rows = compression.cm_rows(data, at + _MARK, dim) * is_binary
             fm_rows = formats.fm_rows(data, at + _MARK, dim) * is_binary
             self._expects_cm = bool(cm_rows.any())
+            if cm_rows.any() and not is_whole_read:
+                data, at, got = files.read_each(paths, offsets, np.where(cm_rows, sizes, 0))
+                cm_rows[cm_rows > 0] = compression.cm_rows(data, at[cm_rows > 0] + _MARK, dim)
             firsts = np.minimum(starts[indexes], cm_rows + fm_rows - length)
             fits = (abs(cm_rows + fm_rows - listed) <= LENGTH_TOLERANCE) & (firsts >= 0)
 
@@ -123,7 +130,7 @@ class ChunkReader:
                     yield indexes[own], values if is_good.all() else values[is_good], firsts[own]
 
     def _singles(
-        self, rows: Rows, starts: Rows, length: int, is_left: NDArray[np.bool_]
+        self, rows: Integers, starts: Integers, length: int, is_left: NDArray[np.bool_]
     ) -> Iterator[tuple[int, Matrix, int]]:
         """Each chunk's index, its matrix as an archive stores it, and where it really starts."""
         open_row = -1

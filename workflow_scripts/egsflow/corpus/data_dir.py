@@ -34,7 +34,7 @@ _CONTROL_CHARACTER = re.compile(b"[%b]" % re.escape(_CONTROL_CHARACTERS))
 class DataDir:
     utterances: Utterances
     speakers: list[bytes]
-    """In byte order; a label is a index in this list."""
+    """In byte order; a label is an index in this list."""
     recordings: Strings | None
     """Each utterance's value in utt2uniq, which its augmented copies share."""
     has_lengths: bool

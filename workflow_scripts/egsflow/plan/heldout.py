@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import factorize, pack_strings, rows_by_label, unpack_strings
+from egsflow.corpus.arrays import Rows, factorize, pack_strings, rows_by_label, unpack_strings
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.io.locations import WHOLE, Location, format_entry
 from egsflow.randomness import Purpose, SeededRandom
@@ -16,7 +16,6 @@ TRIALS_OF_EACH_KIND = 20_000
 # Of more pairs than this, some are drawn; listing them all would take too long.
 _MOST_TO_LIST = 20_000
 
-Rows = NDArray[np.int64]
 Pairs = NDArray[np.int64]
 
 

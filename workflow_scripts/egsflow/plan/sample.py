@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.corpus.arrays import Rows
 from egsflow.plan.sets import TRAIN, ArchiveSet
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus
 from egsflow.randomness import SeededRandom
 
-Rows = NDArray[np.int64]
 _FRAME_BITS = 31
 
 

@@ -6,14 +6,13 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from egsflow.corpus.arrays import Rows
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.plan.settings import Settings
 from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import counted
-
-Rows = NDArray[np.int64]
 
 
 def diagnostic_lengths(settings: Settings) -> list[int]:

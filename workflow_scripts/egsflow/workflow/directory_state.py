@@ -1,6 +1,7 @@
 """A directory compared with a plan: what is stale, what to remove, and what never to touch."""
 
 import os
+import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -110,7 +111,7 @@ class DirectoryState:
             )
 
     def _was_replaced(self, name: str) -> bool:
-        """Whether an archive that is no longer planned is not the one of its receipt."""
+        """Whether an archive that is no longer planned is not the one of its task's receipt."""
         written = read_receipt(name.removesuffix(".ark"), self._directory).get("files", {})
         return name in written and written[name]["size"] != size_of(self._directory / name)
 
@@ -133,18 +134,22 @@ class DirectoryState:
         folders = set(map(os.path.dirname, self.planned | self.owned))
         return folders | {STATE, RECEIPTS, *self.stage.storage, *self.stage.folders}
 
-    def removals(self, stale: Iterable[str]) -> list[str]:
+    def removals(self, stale: Iterable[str], is_partial: bool = False) -> list[str]:
         """What exists and must go, with the copies in storage/, whose links may be gone."""
         outdated = {name for task in stale for name in self.stage.tasks[task].files}
-        names = self.owned - (self.planned - outdated) - {self.stage.spared}
+        names = self.owned & outdated if is_partial else self.owned - (self.planned - outdated)
+        names -= {self.stage.spared}
         return sorted(name for name in names if os.path.lexists(f"{self._directory}/{name}")) + [
             f"{folder}/{name}"
             for folder in self.stage.storage
             for name in names.intersection(os.listdir(self._directory / folder))
         ]
 
-    def clear(self, stale: Collection[str]) -> None:
-        """Ready files go first, so that they never stand beside unfinished archives."""
+    def clear(self, stale: Collection[str], is_partial: bool = False) -> None:
+        """Ready files go first, so that they never stand beside unfinished archives.
+
+        A partial run leaves the files of other plans, so that a forgotten setting costs little.
+        """
         directory = self._directory
         # These may rest on the manifest, which is a ready file.
         self._write_ledger(self.home, self.owned)
@@ -155,17 +160,18 @@ class DirectoryState:
                 (directory / name).unlink()
                 sync_directory((directory / name).parent)
         for path in (directory / RECEIPTS).glob("*.json"):
-            if path.stem in stale or path.stem not in self.stage.tasks:
+            if path.stem in stale or not (is_partial or path.stem in self.stage.tasks):
                 path.unlink()
-        for name in self.removals(stale):
+        for name in self.removals(stale, is_partial):
             (directory / name).unlink()
+        shutil.rmtree(directory / STATE / "tickets", ignore_errors=True)  # Release 0.1 has them.
         for folder in self.folders():
             for path in (directory / folder).glob(f".*{PARTIAL_SUFFIX}"):
                 path.unlink()
             if folder not in self.stage.storage:
                 with suppress(OSError):  # It goes only if it is empty.
                     (directory / folder).rmdir()
-        self._write_ledger(directory, self.planned)
+        self._write_ledger(directory, self.planned | self.owned if is_partial else self.planned)
 
     def _write_ledger(self, home: Path, names: set[str]) -> None:
         write_json(self._directory / LEDGER, {"egs_dir": str(home), "files": sorted(names)})

@@ -9,7 +9,7 @@ from pathlib import Path
 from egsflow.files import nearest_existing
 from egsflow.wording import size_text
 from egsflow.workflow.directory_state import DirectoryState
-from egsflow.workflow.publishing import staged_files
+from egsflow.workflow.publishing import draft_files
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def disk_needs(state: DirectoryState) -> list[DiskNeed]:
         for folder, size in stage.tasks[name].disk.items():
             needed[devices[folder]] += size
     doomed = [stage.directory / name for name in state.removals(state.stale)]
-    for path in doomed + staged_files(stage.directory, state.folders()):
+    for path in doomed + draft_files(stage.directory, state.folders()):
         with suppress(FileNotFoundError):  # A run in progress may be renaming it.
             status = path.lstat()
             reclaimed[status.st_dev] += status.st_size

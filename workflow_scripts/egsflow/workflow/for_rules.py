@@ -122,11 +122,10 @@ class RunForRules:
         snakemake.around_execution(self._executing, self._begin)
         snakemake.around_deletion(self._deleting)
         snakemake.redirect_report(self._report_path)
-        if snakemake.is_dry:
-            self._run.announce(is_dry=True)
 
     def _check_targets(self) -> None:
-        if unknown := [name for name in self._snakemake.named_files() if name not in self._job_of]:
+        known = {"all", *self._job_of, *(rule for rule, *_ in self.stage.jobs)}
+        if unknown := [name for name in self._snakemake.named_targets() if name not in known]:
             raise EgsflowError(
                 f"the plan has no {first_few(unknown)}; targets are named relative to "
                 f"{self.stage.directory}, and `snakemake --summary` lists them"
@@ -134,20 +133,25 @@ class RunForRules:
 
     def _preparing(self) -> Any:
         self._check_targets()
-        keeps_records = self._is_locked or os.path.exists(".snakemake")
+        if self._snakemake.is_dry:
+            self._run.announce(is_dry=True, is_forced=self._snakemake.is_forced())
+        keeps_records = self._is_locked or self._snakemake.uses_conda
         return nullcontext() if keeps_records else chdir(self._scratch.name)
 
     @contextmanager
-    def _executing(self, is_local: bool) -> Iterator[None]:
+    def _executing(self, is_local: bool) -> Iterator[bool]:
         self._check_targets()
         if not is_local:
             self._check_cluster_use()
-        self._run.announce(is_dry=False)
+        self._run.announce(is_dry=False, is_forced=self._snakemake.is_forced())
+        if not self._run.state.stale and not self._snakemake.is_forced():
+            yield False
+            return
         self._progress = Progress(self._run, self._job_of, self._snakemake.is_silent)
         with self._run.locked(), chdir(self.stage.directory):
             self._is_locked = True
             try:
-                yield
+                yield True
             except WorkflowError:
                 if cause := self._progress.failure():
                     raise EgsflowError(cause) from None

@@ -7,7 +7,8 @@ import argparse
 import os
 from pathlib import Path
 
-from egsflow.files import staged_in
+from egsflow.errors import EgsflowError
+from egsflow.files import drafted_in
 from egsflow.workflow import publishing
 from egsflow.workflow.egs.steps import EgsStage
 from egsflow.workflow.messages import exit_on_error, say
@@ -28,10 +29,11 @@ def main(arguments: list[str]) -> None:
         if not (run_id := os.environ.get(publishing.RUN_VARIABLE)):
             stage = EgsStage.load(directory)
             with publishing.lock_directory(directory):
+                _require_current(stage)
                 return do_job(stage, job, options.threads)
         stage = EgsStage.load(directory, publishing.settings_of_run(directory, run_id))
         try:
-            with staged_in(publishing.staging_folder(run_id)):
+            with drafted_in(publishing.draft_folder(run_id)):
                 needs = job_needs(stage.tasks_of(job))
                 if stage.is_submitted(needs) and not options.here:
                     words = [options.rule, *options.wildcards, f"--threads={needs.threads}"]
@@ -40,6 +42,14 @@ def main(arguments: list[str]) -> None:
         except Exception:
             publishing.settings_of_run(directory, run_id)  # If the run is over, that is the cause.
             raise
+
+
+def _require_current(stage: Stage) -> None:
+    """Outside a run, nothing has removed the outdated files that a step would read."""
+    for name, task in stage.tasks.items():
+        digest = read_receipt(name, stage.directory).get("digest")
+        if digest != task.digest(stage.directory) and any(map(os.path.exists, task.files)):
+            raise EgsflowError(f"the files of {name} are outdated; run the workflow instead")
 
 
 def do_job(stage: Stage, job: Job, threads: int = 1) -> None:

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from egsflow.files import size_of
 from egsflow.wording import as_text, size_text
 from egsflow.workflow.messages import ERROR_PREFIX, PREFIX
-from egsflow.workflow.publishing import staged_files
+from egsflow.workflow.publishing import draft_files
 from egsflow.workflow.run import Run
 from egsflow.workflow.stage import Job
 
@@ -79,7 +79,7 @@ class Progress(logging.Handler):
         with tqdm(desc="egsflow", total=total, disable=not self._has_bar, **options) as bar:
             while not self._ended.wait(0.25 if self._has_bar else 2):
                 done = self._done_bytes
-                done += sum(size_of(p) or 0 for p in staged_files(run.stage.directory, run.folders))
+                done += sum(size_of(p) or 0 for p in draft_files(run.stage.directory, run.folders))
                 bar.update(max(min(done, total) - bar.n, 0))
                 if not self._has_bar and tenths < 10 * done // total < 10:
                     tenths, left = (

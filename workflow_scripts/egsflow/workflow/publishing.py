@@ -1,6 +1,6 @@
 """Who may write into a directory: one run at a time, and only that run's jobs.
 
-A job writes each file in a staging folder of its run, and renames it from there. The next run
+A job writes each file in a draft folder of its run, and renames it from there. The next run
 starts by removing those folders, so a job that outlives its run is harmless whenever it wakes.
 """
 
@@ -19,7 +19,7 @@ from egsflow.workflow.messages import say
 
 RUN_VARIABLE = "EGSFLOW_RUN"
 _RECORD = f"{STATE}/run.json"
-_STAGING = ".egsflow-run-"
+_DRAFTS = ".egsflow-run-"
 
 
 def lock_directory(directory: Path) -> BinaryIO:
@@ -38,27 +38,27 @@ def lock_directory(directory: Path) -> BinaryIO:
     return lock
 
 
-def staging_folder(run_id: str) -> str:
-    return _STAGING + run_id
+def draft_folder(run_id: str) -> str:
+    return _DRAFTS + run_id
 
 
-def staged_files(directory: Path, folders: Iterable[str]) -> list[Path]:
-    return [path for each in folders for path in (directory / each).glob(f"{_STAGING}*/*")]
+def draft_files(directory: Path, folders: Iterable[str]) -> list[Path]:
+    return [path for each in folders for path in (directory / each).glob(f"{_DRAFTS}*/*")]
 
 
 def admit_jobs(directory: Path, folders: Iterable[str], run_id: str, settings: Any) -> None:
     for folder in folders:
-        (directory / folder / staging_folder(run_id)).mkdir(parents=True)
+        (directory / folder / draft_folder(run_id)).mkdir(parents=True)
     write_json(directory / _RECORD, {"run_id": run_id, "settings": settings})
 
 
 def dismiss_jobs(directory: Path, folders: Iterable[str]) -> None:
     (directory / _RECORD).unlink(missing_ok=True)
     for folder in folders:
-        for staging in list((directory / folder).glob(f"{_STAGING}*")):
+        for drafts in list((directory / folder).glob(f"{_DRAFTS}*")):
             # Renamed first, because a job that is still writing can keep a folder from emptying.
             with suppress(FileNotFoundError):
-                gone = staging.rename(staging.with_name(staging_folder(os.urandom(4).hex())))
+                gone = drafts.rename(drafts.with_name(draft_folder(os.urandom(4).hex())))
                 shutil.rmtree(gone, ignore_errors=True)
 
 

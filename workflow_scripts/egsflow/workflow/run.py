@@ -35,18 +35,18 @@ class Run:
             if (stale := [task for task in tasks if task.name in self.state.stale])
         }
 
-    def announce(self, is_dry: bool) -> None:
+    def announce(self, is_dry: bool, is_forced: bool = False) -> None:
         stage, needs = self.stage, disk_needs(self.state)
         say(stage.describe_plan(list(map(str, needs))))
         if is_dry and self.state.stale:
             say(stage.describe_jobs(self.stale_jobs(), self.state.removals(self.state.stale)))
-        if not self.state.stale:
+        if not self.state.stale and not is_forced:
             say(f"nothing to do: {stage.directory} is complete and up to date")
         for shortage in filter(None, (need.shortage() for need in needs)):
             if not is_dry:
                 raise EgsflowError(shortage)
             say(f"warning: {shortage}")
-        if not is_dry and self.state.stale and (wrapper := stage.settings.wrapper()):
+        if not is_dry and (self.state.stale or is_forced) and (wrapper := stage.settings.wrapper()):
             require_wrapper(stage, wrapper[0])
 
     @contextmanager
@@ -65,7 +65,8 @@ class Run:
         if not state.stale <= self.state.stale:
             raise EgsflowError(f"{stage.directory} changed during planning; run the command again")
         self.chosen = {job: stale_jobs.get(job, stage.jobs[job]) for job in jobs}
-        state.clear(self.state.stale | self._chosen_names() | {stage.last_task.name})
+        names, last = self._chosen_names(), stage.last_task.name
+        state.clear(names | {last}, is_partial=last not in names)
         written = {os.path.dirname(name) for name in self.state.planned}
         unused = {os.path.dirname(name) for name in self.state.owned} - written - {STATE}
         publishing.admit_jobs(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -63,11 +64,14 @@ class Internals:
         _IOFile.remove, DAG.check_output_mtime = remove_others, check_others
         _IOFile.touch = lambda file, *args: file in outputs or touch(file, *args)
 
-    def named_files(self) -> list[str]:
-        """The targets that are not rules."""
+    def named_targets(self) -> list[str]:
+        """Rules and files."""
         settings = self._workflow.dag_settings
-        names = [*settings.targets, *settings.forcerun, *settings.until]
-        return [os.path.normpath(name) for name in names if not self._workflow.is_rule(name)]
+        return list(map(os.path.normpath, [*settings.targets, *settings.forcerun, *settings.until]))
+
+    def is_forced(self) -> bool:
+        settings = self._workflow.dag_settings
+        return bool(settings.forceall or settings.forcerun or settings.forcetargets)
 
     def has_targets(self) -> bool:
         return bool(self._workflow.dag_settings.targets)
@@ -115,7 +119,7 @@ class Internals:
     def around_execution(
         self, context: Callable[[bool], Any], begin: Callable[[list[list[str]]], None]
     ) -> None:
-        """Not for dry runs. `context` learns whether jobs run here, `begin` each job's outputs."""
+        """Not for dry runs. `context` learns whether jobs are local, `begin` each one's outputs."""
         workflow = self._workflow
 
         def start(original: Callable[[Any], None], log: Any) -> None:
@@ -132,11 +136,11 @@ class Internals:
             # The rules that store the plan run in this process, which has it.
             workflow.execution_settings.use_threads = True
             wrap(workflow, "_onstart", start)
-            with context(kind.local_exec):
-                # These would make an executor wait for a killed run's jobs, not submit its own.
-                for marker in Path().glob(".snakemake/incomplete/*"):
-                    marker.unlink()
-                workflow.logger_manager.setup_logfile()
+            with context(kind.local_exec) as is_locked:
+                if is_locked:
+                    workflow.logger_manager.setup_logfile()
+                    # These would make an executor wait for a killed run's jobs, not submit its own.
+                    shutil.rmtree(".snakemake/incomplete", ignore_errors=True)
                 return original(executor_plugin=executor_plugin, **options)
 
         wrap(workflow, "execute", execute)

@@ -40,6 +40,7 @@ class Needs:
 @dataclass(frozen=True)
 class Task:
     name: str
+    """Its step's or, if it writes an ark, the ark's without the suffix."""
     work: Callable[[int], Mapping[str, Any] | None]
     """Takes the number of threads, and may return notes for the receipt."""
     files: list[str]
@@ -121,7 +122,8 @@ class Stage(ABC):
     def tasks_of(self, job: Job) -> list[Task]:
         """Without working out those of the other jobs."""
         rule, *wildcards = job
-        if tasks := list(self.steps[rule](self, *wildcards)):
+        takes_them = len(wildcards) < self.steps[rule].__code__.co_argcount
+        if tasks := takes_them and list(self.steps[rule](self, *wildcards)):
             return tasks
         raise EgsflowError(f"the plan of {self.directory} has no job {' '.join(job)}")
 

@@ -1,10 +1,12 @@
 """From Snakemake's config to a planned stage."""
 
 import atexit
+import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,17 +26,24 @@ _DIRECTORIES = ("data", "egs_dir")
 
 def plan_egs(config: Mapping[str, Any], overrides: Mapping[str, Any], is_dry: bool) -> EgsStage:
     request = make_request(config, overrides)
-    # Pipes that planning has to run wait beside the egs directory, where a killed run finds them.
-    parent = nearest_existing(request.egs_dir.parent)
-    scratch = parent / f".egsflow-pipes-{digest_of(str(request.egs_dir))[:12]}"
-    if is_dry or not os.access(parent, os.W_OK):
-        scratch = Path(tempfile.mkdtemp())
+    scratch = _pipe_scratch(request, is_dry)
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     pipe_cache = PipeCache(request.egs_dir / layout.PIPE_CACHE, scratch)
     plan, corpus = make_plan(request, pipe_cache)
     stage = EgsStage(plan, request.settings, request.egs_dir)
     stage.new_corpus, stage.pipe_cache = corpus, pipe_cache
     return stage
+
+
+def _pipe_scratch(request: Request, is_dry: bool) -> Path:
+    """Planning runs all pipes if it has no lengths. After a kill, the next run finds the output."""
+    if not is_dry and not (request.data_dir / "utt2num_frames").exists():
+        name = f".egsflow-pipes-{digest_of(str(request.egs_dir))[:12]}"
+        with suppress(OSError):  # It is read-only there, or another process has it.
+            (scratch := nearest_existing(request.egs_dir.parent) / name).mkdir(exist_ok=True)
+            fcntl.flock(os.open(scratch, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return scratch
+    return Path(tempfile.gettempdir(), f"egsflow-pipes-{os.urandom(8).hex()}")
 
 
 def make_request(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Request:
