@@ -3,7 +3,7 @@ VENV := $(CURDIR)/.venv
 KALDI := $(CURDIR)/.kaldi
 export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
 
-.PHONY: run test test-kills test-cluster lint kaldi torch benchmark
+.PHONY: run test test-long test-cluster lint kaldi torch benchmark
 
 run: .venv/has-run
 	.venv/bin/snakemake --cores 2 --quiet all
@@ -11,10 +11,10 @@ run: .venv/has-run
 # The tests start hundreds of processes, which should not each compile the package.
 test: .venv/has-test
 	.venv/bin/python -m compileall -q workflow_scripts
-	.venv/bin/pytest --numprocesses auto --dist worksteal -m "not kills and not cluster"
+	.venv/bin/pytest --numprocesses auto --dist worksteal -m "not long and not cluster"
 
-test-kills: .venv/has-test
-	.venv/bin/pytest --numprocesses auto --dist worksteal -m kills
+test-long: .venv/has-test
+	.venv/bin/pytest --numprocesses auto --dist worksteal -m long
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-cluster: .venv/has-test .venv/has-slurm

@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kaldi: needs Kaldi's programs on PATH")
-    config.addinivalue_line("markers", "kills: kills real runs; see `make test-kills`")
+    config.addinivalue_line("markers", "long: starts many real runs; see `make test-long`")
     config.addinivalue_line("markers", "plots: needs the plots of report.html")
     config.addinivalue_line("markers", "cluster: starts a real Slurm; see `make test-cluster`")
 

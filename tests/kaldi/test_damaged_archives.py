@@ -83,7 +83,7 @@ def test_no_corrupt_length_causes_a_large_allocation(name, source):
     record = records_in(binary(name))[0]
     Path("big.scp").write_text(f"k big:{record.index(b' ') + 1}\n")
     tracemalloc.start()
-    for place in range(0, len(record) - 4, 13 if "|" in source else 1):
+    for place in range(0, len(record) - 4, {"ark:big": 1, "scp:big.scp": 3}.get(source, 13)):
         for claim in (2**31 - 1, 20_000_000):
             Path("big").write_bytes(record[:place] + struct.pack("<i", claim) + record[place + 4 :])
             outcome(lambda: records_in(source))

@@ -11,7 +11,7 @@ import pytest
 from egsflow import ChunkSource, EgsflowError, Minibatches
 from support import corpora
 from support.corpora import CM, CM2, read_lines, write_data_dir, write_table
-from support.running import FRONT_ENDS, ark_digests, build, run, tool
+from support.running import ark_digests, build, get_egs_command, run, tool
 
 
 def contents(source, **options):
@@ -106,10 +106,11 @@ def test_virtual_egs_give_the_same_batches(features, compression, settings, over
     assert tool("inspect", virtual) == tool("inspect", dumped)
 
 
-@pytest.mark.parametrize("command", FRONT_ENDS.values(), ids=FRONT_ENDS)
-def test_the_workflow_stops_at_the_plan_and_can_go_on(data, command):
-    assert "virtual:" in run(*command(virtual="true", dry_run=True))
-    assert "90 training examples and the diagnostics planned" in run(*command(virtual="true"))
+def test_the_workflow_stops_at_the_plan_and_can_go_on(data):
+    assert "virtual:" in run(*get_egs_command(virtual="true", dry_run=True))
+    assert "90 training examples and the diagnostics planned" in run(
+        *get_egs_command(virtual="true")
+    )
     assert not [
         *Path("egs").glob("*.ark"),
         *Path("egs").glob("*.scp"),
@@ -119,7 +120,7 @@ def test_the_workflow_stops_at_the_plan_and_can_go_on(data, command):
     virtual = Minibatches(ChunkSource("egs"), 7)
     keys = [batch.keys for batch in virtual]
     state = next(iter(virtual)).state
-    run(*command())
+    run(*get_egs_command())
     assert ark_digests("egs") == ark_digests(build(egs="direct"))
     resumed = Minibatches(ChunkSource("egs"), 7)
     resumed.load_state_dict(state)

@@ -60,7 +60,7 @@ def test_the_rank_comes_from_the_process_group(data, monkeypatch):
         next(iter(too_early))
 
 
-@pytest.mark.kills
+@pytest.mark.long
 def test_the_example_ends_with_the_same_weights_after_a_kill(data):
     import torch
 

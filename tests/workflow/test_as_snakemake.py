@@ -20,6 +20,8 @@ from support.running import (
     snakemake_command,
 )
 
+pytestmark = pytest.mark.long
+
 
 def snakemake(*options, fails=False, **settings):
     command = snakemake_command(**settings)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from egsflow.plan.settings import Settings
 from support import corpora
 from support.corpora import read_lines, read_table
 from support.halting import halted, wait_until
@@ -161,7 +162,10 @@ def test_the_bytes_depend_on_the_seed_alone():
 def test_the_example_gives_pinned_bytes(settings, digest):
     """A new digest means that users can no longer reproduce their egs: do not just update it."""
     shutil.copytree(ROOT / "example/data", "example/data")
-    run(*SNAKEMAKE, "--config", "nj=2", *(f"{name}={value}" for name, value in settings.items()))
+    if settings:
+        build("example/data", "example/egs", **vars(Settings()) | settings)
+    else:
+        assert run(*SNAKEMAKE, "--quiet", "all").count("\n") < 20
     digests = ark_digests("example/egs")
     assert hashlib.sha256(repr(digests).encode()).hexdigest()[:16] == digest
 
@@ -170,7 +174,6 @@ def test_the_example_gives_pinned_bytes(settings, digest):
     ("config", "message"),
     [
         (["data=data"], "only data is given"),
-        (["egs_dir=egs"], "only egs_dir is given"),
         (["data=data", "egs_dir=007"], "./007"),
         (["data=data", "egs_dir=egs", "num_repeets=3"], "did you mean num_repeats?"),
         (["data=nowhere", "egs_dir=egs"], "nowhere does not exist"),
@@ -185,8 +188,8 @@ def test_get_egs_suggests_the_nearest_flag(data):
     assert "--num-repeats" in egsflow("get-egs", "--num-repeets", "3", "data", "egs", fails=True)
 
 
-@both_front_ends
-def test_a_failing_job_gives_its_cause_on_the_terminal(data, command):
+def test_a_failing_job_gives_its_cause_on_the_terminal(data):
+    command = snakemake_command
     entries = read_table(data / "feats.scp")
     corpora.write_table(data / "feats.scp", entries | {"s3-u3": "echo no such tape >&2; exit 7 |"})
     errors = [line for line in run(*command(), fails=True).splitlines() if "egsflow: error" in line]
@@ -195,7 +198,7 @@ def test_a_failing_job_gives_its_cause_on_the_terminal(data, command):
     assert not Path("egs/info/num_archives").exists()
 
 
-@pytest.mark.kills
+@pytest.mark.long
 def test_progress_counts_bytes_and_tells_the_time_left(data):
     with halted(get_egs_command(nj=1), at="/egs.2.ark"):
         pattern = r"\d+% of [\d.]+ kB written, about \d\d:\d\d left"

@@ -6,7 +6,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from support.running import EGSFLOW, ROOT, ark_digests, build, get_egs_command, run
+
+pytestmark = pytest.mark.long
 
 
 def test_a_wheel_carries_the_whole_workflow(data):

@@ -18,7 +18,7 @@ from support.running import (
     run,
 )
 
-pytestmark = pytest.mark.kills
+pytestmark = pytest.mark.long
 both_front_ends = pytest.mark.parametrize("command", FRONT_ENDS.values(), ids=FRONT_ENDS)
 READY = ("info/num_archives", "valid_diagnostic.scp", "manifest.json")
 

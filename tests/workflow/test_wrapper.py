@@ -7,6 +7,8 @@ import pytest
 from support.corpora import read_lines
 from support.running import ark_digests, build, get_egs_command, run, snakemake_command
 
+pytestmark = pytest.mark.long
+
 QUEUE = """#!/bin/bash
 [ -f path.sh ] && [ "$1 $2" = "--mem 4G" ] || exit 9
 shift 2
