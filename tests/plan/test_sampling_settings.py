@@ -225,8 +225,7 @@ def test_kaldi_scores_the_trials_from_any_directory(features):
     assert "Equal error rate is 0%" in run("compute-eer", "-", input="".join(scored).encode())
 
 
-@pytest.mark.parametrize("command", get_egs_command.values(), ids=get_egs_command)
-def test_each_setting_shows_in_the_plan_and_works_for_virtual_egs(command):
+def test_each_setting_shows_in_the_plan_and_works_for_virtual_egs():
     augmented()
     write_table("map", {f"s{number}": number for number in range(8)})
     settings = {
