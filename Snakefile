@@ -10,10 +10,10 @@ from pathlib import Path
 ROOT = Path(str(workflow.current_basedir))
 sys.path.insert(0, str(ROOT / "workflow_scripts"))
 
-from egsflow.workflow.for_rules import RunForRules
+from egsflow.workflow.for_rules import RunForRules, readable
 
 
-configfile: str(ROOT / "config.yaml")
+configfile: readable(ROOT / "config.yaml")
 
 
 # Plans, so that a dry run lists every job, and tells Snakemake which files are stale.

@@ -18,6 +18,7 @@ num_repeats: 1
 
 # Utterances kept out of training for validation; as many again form the training subset.
 # A diagnostic archive has one example per speaker, so more utterances give steadier figures.
+# 0 trains on everything.
 num_heldout_utts: 100
 # Archives in each diagnostic set, with chunks from the shortest to the longest.
 num_diagnostic_archives: 3
@@ -29,6 +30,10 @@ num_archives: null
 # Speakers kept out of training altogether, written to heldout/ with verification trials.
 # A few dozen give an error rate on unseen speakers.
 num_heldout_speakers: 0
+
+# Without utt2uniq, ids such as X-reverb and sp0.9-X are taken for copies of X, and stay on its
+# side of the split. Turn it off if such names mean something else in your corpus.
+group_copies: true
 
 # Remove shorter utterances, and then speakers with fewer. VoxCeleb recipes use 401 and 8.
 min_frames_per_utt: 0

@@ -8,6 +8,7 @@ dependencies:
   - python-xxhash>=3.4
   - matplotlib-base>=3.8
   - jinja2>=3.1
+  - psutil>=5.9
   - pip
   - pip:
       - kaldiio==2.18.1

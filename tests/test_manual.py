@@ -1,5 +1,7 @@
 """The manual's examples run as they stand."""
 
+import ast
+import errno
 import importlib.util
 import os
 import re
@@ -55,3 +57,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_message_that_troubleshooting_quotes_exists():
+    texts = [os.strerror(number) for number in errno.errorcode]
+    for path in (ROOT / "workflow_scripts").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Constant | ast.JoinedStr):
+                parts = getattr(node, "values", [node])
+                texts.append(
+                    "".join(str(p.value) if isinstance(p, ast.Constant) else "..." for p in parts)
+                )
+    cells = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    quoted = [message for cell in cells for message in re.findall("`(.*?)`", cell)]
+    assert len(quoted) > 25
+    patterns = {each: re.escape(each).replace(re.escape("..."), ".*") for each in quoted}
+    assert [m for m, p in patterns.items() if not any(re.search(p, text) for text in texts)] == []

@@ -18,6 +18,7 @@ from support.corpora import edit_table, read_lines, read_table, write_data_dir, 
 from support.running import (
     FRONT_ENDS,
     ark_digests,
+    ark_identities,
     build,
     egsflow,
     get_egs_command,
@@ -62,6 +63,40 @@ def test_numpy_entries_give_the_same_archives(features):
     expected = ark_digests(build(write_data_dir("plain", features, compression=None), "clean"))
     write_data_dir("data", features, compression=None, write_function="numpy")
     assert ark_digests(build()) == expected
+
+
+def test_npy_files_give_the_same_archives(features):
+    expected = ark_digests(build(write_data_dir("data", features, compression=None), "clean"))
+    for number, (key, matrix) in enumerate(features.items()):
+        np.save(key, [matrix, np.asfortranarray(matrix), matrix.astype(">f8")][number % 3])
+    write_table("data/feats.scp", {key: f"{key}.npy" for key in features})
+    os.unlink("data/utt2num_frames")
+    assert ark_digests(build()) == expected
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("data/feats.ark:99", "no matrix starts at that offset; the scp may be of another version"),
+        ("data/feats.ark:99999", "the file ends before that offset"),
+        ("data/feats.ark", "the entry needs an offset, as in feats.ark:6"),
+        ("a.wav", "the file is audio"),
+        ("a.h5", "the file is HDF5"),
+        ("a.h5:s0-u0", "the file is HDF5"),
+        ("objects.npy", "a NumPy entry cannot be read"),
+        ("cut.npy", "the data ends inside"),
+    ],
+)
+def test_an_entry_that_is_no_matrix_is_told_for_what_it_is(data, entry, message):
+    Path("a.wav").write_bytes(b"RIFF\x24\x9e\0\0WAVEfmt " + bytes(99))
+    Path("a.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
+    np.save("objects.npy", np.array([[Touches()]]))
+    np.save("cut.npy", np.zeros((50, 4)))
+    os.truncate("cut.npy", 999)
+    edit_table(data / "feats.scp", **{"s0-u0": entry})
+    with pytest.raises(EgsflowError, match=f"utterance s0-u0 in .*{message}"):
+        plan_for()
+    assert not Path("ran").exists()
 
 
 def test_ids_are_opaque():
@@ -254,7 +289,7 @@ def through_pipes(data, features, template):
 
 
 @pytest.mark.parametrize("has_lengths", [True, False])
-def test_a_pipe_runs_once_under_path_sh(data, features, has_lengths):
+def test_a_pipe_runs_once_under_path_sh(data, features, has_lengths, monkeypatch):
     expected = ark_digests(build(egs="clean"))
     Path("path.sh").write_text('echo noise; show() { cat "$1"; }\n')
     through_pipes(data, features, "echo {key} >>calls; show {key}.mat |")
@@ -262,12 +297,12 @@ def test_a_pipe_runs_once_under_path_sh(data, features, has_lengths):
         (data / "utt2num_frames").unlink()
     run(*get_egs_command())
     assert ark_digests("egs") == expected
-    build(seed=5)
     assert sorted(read_lines("calls")) == list(features)
 
+    monkeypatch.setattr("egsflow.corpus.pipes._RUN_AGAIN", 2)
     kaldiio.save_mat("s2-u2.mat", features["s2-u2"] + 1)
     build(seed=5)
-    assert read_lines("calls")[len(features) :] == ["s2-u2"]
+    assert sorted(read_lines("calls")[len(features) :]) == ["s0-u0", "s2-u2", "s5-u6"]
     assert len(os.listdir("egs/plan/pipes")) == len(features)
 
 
@@ -285,3 +320,35 @@ def test_a_failing_pipe_names_the_utterance(data, features, command, message):
     edit_table(data / "feats.scp", **{"s3-u3": command})
     with pytest.raises(EgsflowError, match=f"utterance s3-u3 in feats.scp: .*{message}"):
         build()
+
+
+@pytest.mark.parametrize("has_lengths", [True, False])
+def test_a_change_that_no_command_names_refreshes_all_pipes(data, features, has_lengths, caplog):
+    Path("path.sh").write_text('fetch() { cat "$1.mat"; }\n')
+    through_pipes(data, features, "fetch {key} |")
+    if not has_lengths:
+        (data / "utt2num_frames").unlink()
+    before = ark_digests(build())
+    changed = {key: matrix[: None if has_lengths else -3] + 1 for key, matrix in features.items()}
+    through_pipes(data, changed, "fetch {key} |")
+    assert ark_digests(build()) == ark_digests(build(egs="clean")) != before
+    assert "all pipes run again" in caplog.text
+    identities = ark_identities("egs")
+    assert ark_identities(build(num_archives=3)).items() >= identities.items()
+    assert len(os.listdir("egs/plan/pipes")) == len(features)
+
+
+@pytest.mark.parametrize(
+    ("later", "warning"),
+    [
+        ("exit 3", "could not be checked"),
+        ("echo [ $RANDOM $RANDOM $RANDOM 1 ]", "other values each"),
+    ],
+)
+def test_a_pipe_that_cannot_be_compared_keeps_its_output(data, later, warning, caplog):
+    Path("path.sh").write_text("fetch() { tail -c +7 data/feats.ark; }\n")
+    edit_table(data / "feats.scp", **{"s0-u0": "fetch |"})
+    before = ark_identities(build())
+    Path("path.sh").write_text(f"fetch() {{ {later}; }}\n")
+    assert ark_identities(build()) == before
+    assert warning in caplog.text

@@ -8,7 +8,7 @@ import pytest
 from egsflow import EgsflowError
 from egsflow.egs_dir.verify import verify
 from support.corpora import read_lines
-from support.running import build, egsflow, plan_for, run
+from support.running import build, egsflow, plan_for, run, tool
 
 
 def flip(path, offset):
@@ -115,3 +115,10 @@ def test_a_directory_of_kaldis_is_checked_against_itself(kaldi_dir, damage, mess
     assert verify(kaldi_dir).problems == []
     damage()
     assert message in "\n".join(verify(kaldi_dir).problems)
+
+
+@pytest.mark.kaldi
+def test_kaldis_directory_without_validation_archives_can_be_inspected(kaldi_dir):
+    for path in kaldi_dir.glob("valid_*"):
+        path.unlink()
+    assert "examples: 90" in tool("inspect", kaldi_dir)

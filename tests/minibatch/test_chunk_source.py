@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -140,8 +141,28 @@ def test_virtual_egs_notice_changed_features(data, features):
 def test_a_rebuilt_directory_is_noticed(data):
     source = ChunkSource(build())
     build(seed=1)
-    with pytest.raises(EgsflowError, match="has been rebuilt"):
-        contents(source)
+    for use in (contents, ChunkSource.label_counts):
+        with pytest.raises(EgsflowError, match="has been rebuilt"):
+            use(source)
+
+
+def test_a_started_iterator_goes_on_in_a_forked_child(data):
+    expected = [batch.keys for batch in Minibatches(ChunkSource(build()), 7)]
+    batches = iter(Minibatches(ChunkSource("egs"), 7))
+    next(batches)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit([batch.keys for batch in batches] != expected[1:]), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert [batch.keys for batch in batches] == expected[1:]
+
+
+def test_the_truth_of_an_endless_epoch_takes_one_step(data):
+    source = ChunkSource(build())
+    assert Minibatches(source, 7, epoch_frames=10**18)
+    assert not Minibatches(source, 7, start_frame=5, end_frame=5)
 
 
 @pytest.mark.parametrize("virtual", [True, False])

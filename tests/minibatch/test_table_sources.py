@@ -228,3 +228,15 @@ def test_a_permissive_scp_leaves_out_what_cannot_be_read():
     kaldiio.save_ark("feats", MATRICES, scp="feats.scp")
     corpora.edit_table("feats.scp", utt2="nowhere:7")
     assert UtteranceSource("scp,p:feats.scp").total_frames == 36
+
+
+@pytest.mark.parametrize("kind", [FrameSource, UtteranceSource])
+@pytest.mark.parametrize("rspecifier", ["scp:data/feats.scp", "ark:data/feats.ark"])
+def test_features_rewritten_between_epochs_are_an_error(kind, rspecifier):
+    features = corpora.random_features()
+    corpora.write_data_dir("data", features)
+    source = kind(rspecifier)
+    list(Minibatches(source, 64))
+    corpora.write_data_dir("data", {key: each + 1 for key, each in features.items()})
+    with pytest.raises(EgsflowError, match=r"feats\.ark has changed"):
+        list(Minibatches(source, 64, epoch=1))

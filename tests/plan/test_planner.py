@@ -1,17 +1,18 @@
+import re
 from collections import Counter
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from egsflow import EgsflowError
+from egsflow import ChunkSource, EgsflowError
 from egsflow.egs_dir import layout
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.disk import disk_needs
 from support import corpora
 from support.corpora import read_lines, read_table, write_tables_only
-from support.running import build, plan_for, ranges_of, stage_for
+from support.running import build, plan_for, ranges_of, run, stage_for, tool
 
 
 def lengths_for(speakers, each, length=100):
@@ -149,6 +150,7 @@ def test_the_sets_are_drawn_from_their_own_lists(data):
             {"min_frames_per_chunk": 150, "max_frames_per_chunk": 150},
             r"min_frames_per_chunk \(150\).* 100",
         ),
+        ({"num_repeats": "1e30"}, r"num_repeats is 1e\+30, which is far too large"),
         ({"num_heldout_utts": 13}, r"num_heldout_utts \(13\) leaves nothing to train on"),
         ({"frames_per_iter": 1, "num_repeats": 1000}, "limit is 100,000; raise frames_per_iter"),
         (
@@ -185,3 +187,33 @@ def test_the_disk_estimate_is_within_two_percent(settings):
     estimate = disk_needs(DirectoryState(stage_for(**settings)))[0].needed
     actual = sum(path.lstat().st_size for path in build(**settings).rglob("*") if path.is_file())
     assert np.isclose(estimate, actual, rtol=0.02)
+
+
+@pytest.mark.kaldi
+@pytest.mark.parametrize(
+    ("each", "wanted", "cause"),
+    [(4, 0, "num_heldout_utts is 0"), (1, 3, "no speaker has a second")],
+)
+def test_everything_can_train(each, wanted, cause):
+    write_tables_only("data", lengths_for(9, each))
+    plan, _ = plan_for(num_heldout_utts=wanted)
+    assert re.match(f"{cause}.* no validation loss", plan.warnings[0])
+    egs = build(num_heldout_utts=wanted)
+    assert len(read_lines(egs / "temp/utt2int.train")) == 9 * each
+    assert (egs / "valid_diagnostic.scp").read_text() == ""
+    assert "wrote " in run("nnet3-copy-egs", f"scp:{egs}/combine.scp", "ark:/dev/null")
+    assert "valid: 0 archives" in tool("inspect", egs)
+    tool("verify", egs)
+    with pytest.raises(EgsflowError, match="has no valid archives"):
+        ChunkSource(egs, "valid")
+
+
+@pytest.mark.parametrize("settings", [{}, {"frames_per_iter": 50, "num_archives": 2}])
+def test_a_plan_that_uses_little_names_settings_that_use_it_all(settings):
+    write_tables_only("data", lengths_for(6, 50, 500))
+    settings = {"num_repeats": 1, "frames_per_iter": 10**7} | settings
+    (warning,) = plan_for(**settings)[0].warnings
+    plan, _ = plan_for(**settings | dict(re.findall(r"(\w+_\w+) (\d+)", warning)))
+    frames = sum(each.count * each.length for each in plan.archives_of(TRAIN))
+    assert 0.8 < frames / plan.num_train_frames < 1.3
+    assert not plan.warnings

@@ -18,6 +18,8 @@ def halt(event, arguments):
         os.kill(os.getpid(), signal.SIGSTOP)
 
 sys.addaudithook(halt)
+if os.environ["IS_REMOTE"]:
+    os.environ.pop("EGSFLOW_PARENT", None)
 """
 
 
@@ -68,10 +70,12 @@ def started(command, **options):
 
 
 @contextmanager
-def halted(command, at, directory="egs"):
+def halted(command, at, directory="egs", is_remote=False):
     """Yields the command's process, and the id of the one that is stopped."""
     mark = Path(f"halted.{os.urandom(4).hex()}").absolute()
-    with started(command, env=with_hook(HALT, HALT_AT=at, HALTED=str(mark))) as process:
+    with started(
+        command, env=with_hook(HALT, HALT_AT=at, HALTED=str(mark), IS_REMOTE="1" * is_remote)
+    ) as process:
         wait_until(lambda: mark.is_symlink() or process.poll() is not None)
         assert mark.is_symlink(), Path("started.log").read_text()
         pid = int(os.readlink(mark))

@@ -1,8 +1,6 @@
 """Running egsflow, Snakemake and Kaldi, and looking at what they wrote."""
 
 import hashlib
-import io
-import logging
 import shutil
 import subprocess
 import sys
@@ -65,13 +63,15 @@ def plan_for(data="data", egs="egs", **settings):
     return stage.plan, stage.new_corpus
 
 
-def run_in_process(stage):
+def run_in_process(stage, before_last_job=None):
     """A real run, with a loop for a scheduler, for tests that are not about Snakemake."""
     run = Run(stage, started=0)
     if jobs := list(run.stale_jobs()):
         with run.locked():
             run.begin(jobs)
             for job in jobs:
+                if before_last_job and job == jobs[-1]:
+                    before_last_job()
                 do_job(stage, job)
 
 
@@ -114,14 +114,9 @@ def ranges_of(path):
 
 def tool(*arguments, fails=False):
     """An egsflow command in this process, which saves its start-up. Returns all that it printed."""
-    handler = logging.StreamHandler(warnings := io.StringIO())
-    logging.getLogger("egsflow").addHandler(handler)
-    try:
-        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    finally:
-        logging.getLogger("egsflow").removeHandler(handler)
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert (result.exit_code != 0) == fails, result.output
-    return warnings.getvalue() + result.output
+    return result.output
 
 
 def assert_as_if_undisturbed(**settings):

@@ -26,6 +26,7 @@ SlurmctldLogFile=$scratch/controller.log
 SlurmdLogFile=$scratch/node.log
 JobCompType=jobcomp/filetxt
 JobCompLoc=$scratch/jobs.txt
+MinJobAge=${MIN_JOB_AGE:-300}
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory

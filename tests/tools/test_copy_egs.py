@@ -115,7 +115,7 @@ def test_a_random_frame_is_uniform_among_the_fixed_frames(name, frames):
 def test_examples_without_the_frame_are_counted():
     said = tool("copy-egs", "--frame=6", f"ark:{binary('nnet2_multi')}", "ark:out")
     assert said.splitlines() == [
-        "skipped 2 examples without frame 6",
+        "egsflow: warning: skipped 2 examples without frame 6",
         "egsflow: read 10 examples, wrote 8, skipped 2",
     ]
     assert Path("out").read_bytes() == binary("nnet2_multi_frame6").read_bytes()
@@ -166,7 +166,10 @@ def test_an_scp_can_say_where_each_example_goes():
         ([SIMPLE, "ark:| cat >/dev/null; exit 5"], "failed with status 5"),
         ([SIMPLE, "ark:./out"], "named as an output twice"),
         ([SIMPLE, "ark:no/such/folder"], "No such file or directory"),
-        ([SIMPLE, "ark:/dev/full"], "No space left on device"),
+        ([SIMPLE, "ark:/dev/full"], "/dev/full: No space left on device"),
+        ([SIMPLE, "ark,scp:z.ark,/dev/full"], "cannot write /dev/full: No space"),
+        (["--verbose", SIMPLE], "is not a valid integer"),
+        (["--random=", SIMPLE], "--random= needs a value"),
     ],
 )
 def test_a_refusal_names_its_cause_and_writes_nothing(arguments, message):

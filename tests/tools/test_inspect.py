@@ -54,3 +54,14 @@ def test_a_directory_agrees_with_its_archives_with_or_without_a_manifest(data):
     assert facts_of(egs) == facts
     shutil.rmtree(egs / "info")
     assert "not a finished egs directory" in tool("inspect", egs, fails=True)
+
+
+def test_a_data_directory_is_described(data, features):
+    (data / "utt2num_frames").unlink()
+    (data / "frame_shift").write_text("0.5\n")
+    lengths = sorted(map(len, features.values()))
+    facts = json.loads(tool("inspect", "--json", data))
+    assert facts["hours"] == round(sum(lengths) / 7200, 3)
+    assert [facts[key] for key in ("speakers", "utterances", "dimension")] == [6, 42, 4]
+    assert f"frames per utterance: min {lengths[0]}, median " in (text := tool("inspect", data))
+    assert "stored as: CM\n" in text

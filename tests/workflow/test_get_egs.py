@@ -209,3 +209,14 @@ def test_snakemakes_own_complaint_is_passed_on(data):
     Path("profile").mkdir()
     Path("profile/config.yaml").write_text("executor: nonesuch\n")
     assert "nonesuch" in run(*get_egs_command(profile="profile"), fails=True)
+
+
+def test_a_bare_boolean_is_true(data):
+    flags = ["--num-heldout-utts=3", "--min-frames-per-chunk=9", "--max-frames-per-chunk=9", "-n"]
+    assert "virtual:" in egsflow("get-egs", *flags, "--virtual", "data", "egs")
+
+
+def test_a_profile_in_utf_16_is_named(data):
+    Path("profile").mkdir()
+    Path("profile/config.yaml").write_text("jobs: 2\n", "utf-16")
+    assert "config.yaml holds NUL bytes" in run(*get_egs_command(profile="profile"), fails=True)

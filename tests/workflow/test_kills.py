@@ -1,13 +1,16 @@
 """Whenever a run is killed, the same command finishes the job."""
 
 import os
+import re
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
 from support import corpora
-from support.halting import halted, started, wait_until
+from support.damage import lasting_content
+from support.halting import halted, is_unlocked, started, state_of, wait_until
 from support.running import (
     FRONT_ENDS,
     ark_digests,
@@ -16,6 +19,9 @@ from support.running import (
     build,
     get_egs_command,
     run,
+    run_in_process,
+    snakemake_command,
+    stage_for,
 )
 
 pytestmark = pytest.mark.long
@@ -87,3 +93,57 @@ def test_ctrl_c_stops_the_run_with_one_message(data):
     assert said.count("error: ") == 1
     assert "error: interrupted" in said
     assert "Traceback" not in said
+
+
+STEPS = {
+    "split_lists": "temp/spk2int",
+    "allocate_ranges": "egs.1.chunks.npz",
+    "shuffle": "egs.1.order.npz",
+    "cache_pipes": "pipes.json",
+    "draw_report": "report.json",
+    "dump_archive": "/egs.1.ark",
+    "dump_diagnostics": "valid_egs.1.ark",
+    "merge_scp": "manifest.json",
+    "a receipt": "receipts/egs.1.json",
+}
+
+
+@pytest.mark.parametrize("woken", ["during", "after"])
+@pytest.mark.parametrize("file", STEPS.values(), ids=STEPS)
+def test_a_job_that_outlives_its_run_publishes_nothing(data, file, woken):
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    # As on a cluster node, the job does not notice that its command has ended.
+    with halted(get_egs_command(), at=file, is_remote=True) as (command, job):
+        command.kill()
+        wait_until(lambda: is_unlocked("egs"))
+
+        def wake():
+            os.kill(job, signal.SIGCONT)
+            wait_until(lambda: state_of(job) is None)
+
+        stage = stage_for(seed=2, num_archives=1)
+        run_in_process(stage, before_last_job=wake if woken == "during" else None)
+        if woken == "after":
+            wake()
+    assert_as_if_undisturbed(seed=2, num_archives=1)
+    finished = lasting_content("egs")
+    shutil.rmtree("egs")
+    assert lasting_content(build(seed=2, num_archives=1)) == finished
+
+
+def test_local_jobs_and_their_pipes_end_with_the_command(data):
+    pipe = "ln -s $PPID job; ln -s $$ pipe; sleep 600 |"
+    corpora.edit_table(data / "feats.scp", **{"s3-u3": pipe})
+    with started(get_egs_command()) as command:
+        wait_until(Path("pipe").is_symlink)
+        command.kill()
+        for name in ("job", "pipe"):
+            assert wait_until(lambda name=name: state_of(os.readlink(name)) is None)
+
+
+def test_a_killed_job_is_named_by_its_log(data):
+    with halted(snakemake_command(), at="/egs.2.ark") as (command, job):
+        os.kill(job, signal.SIGKILL)
+        assert command.wait(120)
+    assert re.search(r"error: a job was killed .*log/egs\.2\.log", Path("started.log").read_text())
+    assert "At least one job" not in Path("started.log").read_text()

@@ -87,3 +87,15 @@ def test_a_tool_does_not_replace_its_features_with_egs(data):
         "dump-egs", "--num-pdfs=6", ranges, "ark:data/feats.ark", "ark:./data/feats.ark", fails=True
     )
     assert "is an input, and would be lost" in said
+
+
+def test_a_run_does_not_remove_its_own_input(data):
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    egs = build(num_heldout_speakers=3)
+    Path("link").symlink_to("egs/heldout")
+    shutil.copytree(data, "cached")
+    corpora.edit_table("cached/feats.scp", **{"s0-u0": next(egs.glob("plan/pipes/*.mat"))})
+    for source in ("egs/heldout", "link", "cached"):
+        with pytest.raises(EgsflowError, match="is an input, but a run in"):
+            build(source)
+    assert verify(egs).problems == []

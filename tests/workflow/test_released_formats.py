@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from egsflow import ChunkSource, Minibatches
+from egsflow import ChunkSource, EgsflowError, Minibatches
 from egsflow.egs_dir.verify import verify
 from support.running import ROOT, ark_identities, build, rebuilt_since
 
@@ -85,3 +85,10 @@ def test_a_releases_virtual_egs_are_the_same_before_and_after_a_rerun(recipe):
     resumed.load_state_dict(recipe["state_after_two"])
     assert summary(resumed) == recipe["batches"][2:]
     assert verify(egs).problems == []
+
+
+def test_a_releases_damaged_manifest_is_refused(recipe):
+    path = Path("../dumped/manifest.json")
+    path.write_text(path.read_text().replace('"train"', '"trahn"', 1))
+    with pytest.raises(EgsflowError, match="is damaged"):
+        ChunkSource("../dumped")

@@ -63,3 +63,14 @@ def test_groups_pack_archives_into_one_submission(data):
     on_slurm([*snakemake_command(nj=2), "--profile", "profiles/slurm", *packing])
     assert len(read_lines("submitted")) == 2
     assert ark_digests("egs") == ark_digests(build(egs="local"))
+
+
+def test_a_job_that_has_left_the_queue_unseen_is_not_waited_for(data, monkeypatch):
+    monkeypatch.setenv("MIN_JOB_AGE", "15")
+    # The command stands still until Slurm has forgotten its jobs.
+    pause = """(until [ "$(squeue -h | wc -l)" = 2 ]; do sleep 0.2; done; kill -STOP $(cat pid)
+    until [ -z "$(squeue -h --states=all)" ]; do sleep 1; done; kill -CONT $(cat pid)) &"""
+    command = shlex.join(get_egs_command(num_archives=1, profile="slurm"))
+    on_slurm(["bash", "-c", f"echo $$ >pid; exec {command}"], pause)
+    assert read_lines("submitted") == []
+    assert ark_digests("egs") == ark_digests(build(egs="local", num_archives=1))

@@ -59,3 +59,15 @@ def test_a_killed_job_is_submitted_again_and_odd_paths_stay_text(data):
 
 def test_a_missing_wrapper_is_named(data):
     assert "slurm.pl is not on PATH" in run(*get_egs_command(cmd="slurm.pl"), fails=True)
+
+
+def test_an_archive_that_nfs_shows_late_is_waited_for(data):
+    """The files stay hidden for longer than the 5 s that Snakemake would wait."""
+    hide = """case $log in *archive.1*)
+    for file in egs/egs.1.ark egs/.egsflow/receipts/egs.1.json; do
+    mv $file $file.hidden; delay=$((delay + 7))
+    (sleep $delay; mv $file.hidden $file) &>/dev/null & done;; esac
+    """
+    Path("utils/queue.pl").write_text(QUEUE.replace("echo end", f"{hide}echo end"))
+    assert "trying it again" not in run(*get_egs_command(cmd="queue.pl --mem 4G"))
+    assert read_lines("events").count("start") == 4

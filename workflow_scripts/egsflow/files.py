@@ -1,6 +1,6 @@
 """Write, sync, rename: no reader ever sees half a file."""
 
-import json
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
                 shutil.copymode(path, partial)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         os.replace(partial, path)
     except OSError as error:
         if error.filename not in (None, str(partial)):
@@ -80,28 +80,26 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_bytes(path, json.dumps(content, indent=1).encode() + b"\n")
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise EgsflowError(f"{path} is damaged: {error}") from None
-
-
 def write_symlink(path: Path, target: str) -> None:
     partial = partial_path(path)
     partial.symlink_to(target)
     os.replace(partial, path)
 
 
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems offer no sync, or none of directories.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
+
+
 def sync_directory(path: Path) -> None:
     """Make the renames and removals so far survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
 

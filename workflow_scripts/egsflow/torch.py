@@ -70,6 +70,9 @@ class MinibatchDataset(IterableDataset):
     def __len__(self) -> int:
         return len(self._batches)
 
+    def __bool__(self) -> bool:
+        return bool(self._batches)
+
     def __iter__(self) -> Iterator[Batch[torch.Tensor]]:
         if not self._has_rank and _process_group().get("world_size", 1) > 1:
             raise EgsflowError(

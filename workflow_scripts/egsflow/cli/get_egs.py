@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from egsflow.cli.config_file import read_config_file
+from egsflow.cli.options import with_bare_as_true
 from egsflow.plan.settings import ALIASES, setting_fields
 from egsflow.workflow.driver import run_workflow
 
@@ -34,8 +35,15 @@ def _setting_options() -> list[click.Parameter]:
     return options
 
 
+class _Script(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        booleans = {_flag(name) for name, each in setting_fields().items() if each.type is bool}
+        return super().parse_args(ctx, with_bare_as_true(args, booleans))
+
+
 @click.command(
     "get-egs",
+    cls=_Script,
     params=_setting_options(),
     context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")},
 )

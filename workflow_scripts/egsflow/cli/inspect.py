@@ -11,8 +11,8 @@ from egsflow.wording import as_bytes
 
 @click.command("inspect", cls=KaldiProgram)
 @boolean("--json", False, "Print JSON, with the count of every label.")
-@click.argument("target", metavar="RSPECIFIER|EGS_DIR")
+@click.argument("target", metavar="RSPECIFIER|DIRECTORY")
 def command(target: str, **flags: bool) -> None:
-    """Print the kind, count, shapes and label balance of a table or an egs directory."""
+    """Describe a table of examples, an egs directory or a data directory."""
     facts = inspect(target)
     click.echo(as_bytes(json.dumps(facts) if flags["json"] else describe_facts(facts)))

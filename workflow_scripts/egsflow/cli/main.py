@@ -1,12 +1,11 @@
 """The command group."""
 
 import importlib
-import logging
 from typing import Any
 
 import click
 
-from egsflow.workflow.messages import PREFIX, exit_on_error
+from egsflow.workflow.messages import exit_on_error, show_warnings
 
 _COMMANDS = (
     "get-egs",
@@ -50,4 +49,4 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="egsflow")
 def main() -> None:
     """Make, check and rearrange Kaldi training examples (egs)."""
-    logging.basicConfig(format=f"{PREFIX}warning: %(message)s", level=logging.WARNING)
+    show_warnings()

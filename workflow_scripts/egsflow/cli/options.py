@@ -1,12 +1,16 @@
 """Kaldi's conventions for options."""
 
+import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, TypeVar
 
 import click
 
+from egsflow.kaldi.options import normal_option, read_options
+
 F = TypeVar("F", bound=Callable[..., Any])
+_TRUTH_VALUES = {"true", "false", "t", "f", "yes", "no", "y", "n", "on", "off", "1", "0"}
 
 
 def boolean(flag: str, default: bool, description: str) -> Callable[[F], F]:
@@ -19,12 +23,16 @@ srand = click.option("--srand", default=0, help="The seed of the random choices.
 
 
 class KaldiProgram(click.Command):
-    """Parses as Kaldi's programs do: `_` for `-` in flags, and a bare `--flag` for true."""
+    """Parses as Kaldi's programs do: any case, `_` for `-`, and a bare `--flag` for true."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for flag in ("--print-args", "--verbose"):
-            self.params.append(click.Option([flag], hidden=True, expose_value=False))
+        for flag, kind in (("--print-args", bool), ("--verbose", int)):
+            self.params.append(click.Option([flag], type=kind, hidden=True, expose_value=False))
+        description = "Read options from a file, one --name=value on each line."
+        self.params.append(
+            click.Option(["--config"], metavar="FILE", help=description, expose_value=False)
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         """A scheduler's signal unwinds the stack, which removes unfinished files."""
@@ -39,13 +47,29 @@ class KaldiProgram(click.Command):
                 signal.signal(each, signal.SIG_DFL)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        words = [normal_option(word) if word.startswith("--") else word for word in args[:end]]
+        # As in Kaldi, the command line overrides its conf files, wherever they are named.
+        files = [word.partition("=")[2] for word in words if word.startswith("--config=")]
+        words = [option for file in files for option in read_options(file)] + words
         booleans = {flag for each in self.params if each.type is click.BOOL for flag in each.opts}
-        words = []
-        for word, following in zip(args, [*args[1:], ""], strict=False):
-            if word.startswith("--"):
-                flag, equals, value = word.partition("=")
-                word = flag.replace("_", "-") + equals + value
-                if word in booleans and following.lower() not in ("true", "false"):
-                    word += "=true"
-            words.append(word)
-        return super().parse_args(ctx, words)
+        for word in words:
+            if word == "--config" or (word.removesuffix("=") in booleans and word.endswith("=")):
+                raise click.UsageError(f"{word} needs a value, as in {word.rstrip('=')}=...", ctx)
+        return super().parse_args(ctx, with_bare_as_true(words, booleans) + args[end:])
+
+
+def with_bare_as_true(words: list[str], booleans: Container[str]) -> list[str]:
+    """A boolean takes the next word only if that is a truth value, and not a file's name."""
+    return [
+        f"{word}=true"
+        if word.replace("_", "-") in booleans and not _is_truth_value(following)
+        else word
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+    ]
+
+
+def _is_truth_value(word: str) -> bool:
+    return word.lower() in ("true", "false") or (
+        word.lower() in _TRUTH_VALUES and not os.path.exists(word)
+    )

@@ -1,5 +1,6 @@
 """Stored bundles of arrays. They are zip files, so reading checks a CRC."""
 
+import io
 import os
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.files import atomic_write
 
@@ -45,6 +47,10 @@ def rows_by_label(labels: NDArray[np.int32], num_labels: int) -> list[NDArray[np
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
+def arrays_digest(arrays: Mapping[str, np.ndarray]) -> str:
+    return digest_of(*(array.tobytes() for array in arrays.values()))
+
+
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     path.parent.mkdir(exist_ok=True)
     with atomic_write(path) as file:
@@ -53,9 +59,16 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def load_arrays(path: Path, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as bundle:
-            return {name: bundle[name] for name in names or bundle.files}
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        with zipfile.ZipFile(path) as bundle:
+            # A damaged entry can swallow those after it as its comment.
+            if any(entry.comment or entry.extra[:1] not in b"\1" for entry in bundle.infolist()):
+                raise zipfile.BadZipFile("its directory is altered")
+            stored = [name.removesuffix(".npy") for name in bundle.namelist()]
+            # Whole members: with a damaged shape, NumPy would stop before the CRC is checked.
+            return {
+                name: np.load(io.BytesIO(bundle.read(f"{name}.npy"))) for name in names or stored
+            }
+    except Exception as error:  # Damage makes zipfile raise many kinds.
         raise EgsflowError(
             f"{path} is missing or damaged ({error}); delete it and run the workflow again"
         ) from None

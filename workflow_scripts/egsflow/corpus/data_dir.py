@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.corpus.arrays import Strings, factorize, rows_by_label, string_array
+from egsflow.corpus.copies import originals_by_table
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.corpus.tables import (
     TextTable,
@@ -51,10 +52,22 @@ def table_paths(data_dir: Path) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if os.path.lexists(path)}
 
 
-def read_data_dir(data_dir: Path, launch_dir: str) -> DataDir:
+def frame_seconds(data_dir: Path) -> float:
+    """Kaldi's scripts note the frame shift in a file; without one, they too assume 10 ms."""
+    try:
+        return float((data_dir / "frame_shift").read_bytes())
+    except FileNotFoundError:
+        return 0.01
+    except ValueError:
+        raise EgsflowError(
+            f"{data_dir / 'frame_shift'} does not hold a number of seconds"
+        ) from None
+
+
+def read_data_dir(data_dir: Path, launch_dir: str, refreshes: int = 0) -> DataDir:
     """One table at a time is in memory as text, which matters at millions of lines."""
     paths = table_paths(data_dir)
-    utterances = _read_feats_scp(paths["feats.scp"], launch_dir)
+    utterances = _read_feats_scp(paths["feats.scp"], launch_dir, refreshes)
     ids = utterances.ids.tolist()
 
     def matching_table(name: str) -> TextTable:
@@ -68,29 +81,14 @@ def read_data_dir(data_dir: Path, launch_dir: str) -> DataDir:
     if "spk2utt" in paths:
         _check_spk2utt(paths["spk2utt"], utterances, speakers)
     recordings = (
-        _originals(ids, single_words(matching_table("utt2uniq"))) if "utt2uniq" in paths else None
+        originals_by_table(ids, single_words(matching_table("utt2uniq")))
+        if "utt2uniq" in paths
+        else None
     )
     return DataDir(utterances, speakers, recordings, has_lengths="utt2num_frames" in paths)
 
 
-def _originals(ids: list[bytes], uniqs: list[bytes]) -> Strings:
-    """A copy of a copy may name the copy that it was made from."""
-    named = set(uniqs)
-    parents = {
-        key: uniq for key, uniq in zip(ids, uniqs, strict=True) if key in named and key != uniq
-    }
-
-    def original(name: bytes) -> bytes:
-        trail: list[bytes] = []
-        while name in parents and name not in trail:
-            trail.append(name)
-            name = parents[name]
-        return min(trail[trail.index(name) :]) if name in trail else name
-
-    return string_array(list(map(original, uniqs)) if parents else uniqs)
-
-
-def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:
+def _read_feats_scp(path: Path, launch_dir: str, refreshes: int) -> Utterances:
     table = read_text_table(path)
     _check_ids(table)
     spellings: dict[bytes, int] = {}
@@ -122,7 +120,7 @@ def _read_feats_scp(path: Path, launch_dir: str) -> Utterances:
         offsets=np.array(offsets, np.int64),
         bounds=bounds_array,
         sources=sources,
-        stamps=stamp_sources(sources, launch_dir),
+        stamps=stamp_sources(sources, launch_dir, refreshes),
     )
 
 

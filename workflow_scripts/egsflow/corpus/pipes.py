@@ -1,10 +1,13 @@
 """The pipes of feats.scp. Each runs once, and its output is kept in a file."""
 
+import logging
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
@@ -16,16 +19,23 @@ from egsflow.kaldi.matrix.features import read_features
 from egsflow.kaldi.matrix.formats import check_finite
 from egsflow.wording import as_text
 
+logger = logging.getLogger("egsflow")
+_RUN_AGAIN = 50
+
 
 @dataclass(frozen=True)
 class PipeCache:
     stored: Path
     scratch: Path | None = None
     """Takes new output while planning, which must not write into the egs directory."""
+    damaged: Collection[Path] = ()
 
     def path(self, command: str, stamp: Iterable[int]) -> Path:
         path = self.stored / f"{digest_of(command, list(map(int, stamp)))}.mat"
-        return self.scratch / path.name if self.scratch and not path.exists() else path
+        return self.scratch / path.name if self.scratch and not self.holds(path) else path
+
+    def holds(self, path: Path) -> bool:
+        return path.parent == self.stored and path not in self.damaged and path.exists()
 
     def outputs(self) -> set[Path]:
         return set(self.stored.glob("[0-9a-f]" * 32 + ".mat"))
@@ -44,6 +54,27 @@ def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, worke
         # In slices, because the pool holds a future for every item that it is given.
         for first in range(0, len(missing), 1000):
             list(pool.map(run, missing[first : first + 1000]))
+
+
+def has_changed_output(pipes: list[tuple[str, Path]], launch_dir: str, workers: int) -> bool:
+    """Run an even spread of these commands again, and compare with their cache files."""
+
+    def differs(pipe: tuple[str, Path]) -> bool:
+        command, path = pipe
+        try:
+            output = _pipe_output(command[:-1], launch_dir)
+            if output == path.read_bytes():
+                return False
+            if output == _pipe_output(command[:-1], launch_dir):
+                return True
+            logger.warning("`%s` gives other values each time; its cached output stays", command)
+        except EgsflowError as error:
+            logger.warning("a cached pipe could not be checked: %s", error)
+        return False
+
+    spread = np.unique(np.linspace(0, len(pipes) - 1, min(len(pipes), _RUN_AGAIN)).round())
+    with ThreadPoolExecutor(workers) as pool:
+        return any(pool.map(differs, (pipes[int(index)] for index in spread)))
 
 
 def _pipe_output(command: str, launch_dir: str) -> bytes:

@@ -42,8 +42,11 @@ def require_unchanged(stamped: Iterable[tuple[str, list[int]]]) -> None:
             )
 
 
-def stamp_sources(sources: list[str], launch_dir: str) -> NDArray[np.int64]:
-    """A pipe's stamp covers the files that its command reads by name or through an scp."""
+def stamp_sources(sources: list[str], launch_dir: str, refreshes: int = 0) -> NDArray[np.int64]:
+    """A pipe's stamp covers the files that its command reads by name or through an scp.
+
+    It also counts how often all pipes were refreshed, because one's output had changed unforeseen.
+    """
 
     @cache
     def word_stamp(word: str) -> Stamp | str:
@@ -62,6 +65,8 @@ def stamp_sources(sources: list[str], launch_dir: str) -> NDArray[np.int64]:
         if not is_pipe(source):
             return file_stamp(source)
         words = _WORD.findall(_REDIRECTED_OUTPUT.sub("", source))
-        return int(digest_of(launch_dir, [word_stamp("".join(word)) for word in words])[:15], 16), 0
+        return int(
+            digest_of(launch_dir, [word_stamp("".join(word)) for word in words])[:15], 16
+        ), refreshes
 
     return np.array([stamp(source) for source in sources], np.int64).reshape(-1, 2)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from egsflow.corpus.arrays import Strings, pack_strings, string_array, unpack_paths, unpack_strings
 from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.stamps import require_unchanged
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
 from egsflow.kaldi.io.locations import WHOLE, Location, is_pipe
@@ -74,9 +73,6 @@ class Utterances:
             sources=unpack_paths(arrays["sources"]),
             **{name: arrays[stored] for name, stored in _STORED_NAMES.items()},
         )
-
-    def digest(self) -> str:
-        return digest_of(*(array.tobytes() for array in self.to_arrays().values()))
 
     def require_unchanged(self, rows: NDArray[np.int32]) -> None:
         numbers = set(self.source_numbers[rows].tolist())

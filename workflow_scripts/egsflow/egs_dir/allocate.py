@@ -16,6 +16,7 @@ from egsflow.plan.sample import Pool
 from egsflow.plan.sets import SETS
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Archive, Plan
+from egsflow.processes import end_with
 from egsflow.randomness import Purpose, SeededRandom
 
 
@@ -57,7 +58,9 @@ def _label_counts(allocator: _Allocator, workers: int) -> Iterator[NDArray[np.in
         yield from map(allocator.allocate, allocator.plan.archives)
         return
     _inherited[:] = [allocator]
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(
+        workers, multiprocessing.get_context("fork"), end_with, (os.getpid(),)
+    ) as pool:
         yield from pool.map(_allocate_in_worker, allocator.plan.archives)
 
 

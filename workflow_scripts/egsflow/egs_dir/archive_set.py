@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.stamps import file_stamp
+from egsflow.corpus.stamps import Stamp, file_stamp
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.info import read_archive_count, read_info
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
+from egsflow.files import describe_file
 from egsflow.kaldi.egs import nnet3
 from egsflow.kaldi.egs.xvector import chunk_parts
 from egsflow.kaldi.io.filenames import open_for_reading
@@ -34,6 +35,7 @@ class ArchiveSetView:
     def __init__(self, egs_dir: Path, archive_set: ArchiveSet) -> None:
         self.egs_dir, self.archive_set = egs_dir, archive_set
         self._manifest_stamp = file_stamp(str(egs_dir / layout.MANIFEST))
+        self._stamps: list[tuple[str, Stamp]] = []
         self.manifest = read_manifest(egs_dir) if (egs_dir / layout.MANIFEST).exists() else None
         if self.manifest:
             archives = [
@@ -49,6 +51,12 @@ class ArchiveSetView:
         else:
             self._survey_archives()
         self.dim = read_info(egs_dir, "feat_dim")
+        self.require_listed("info/feat_dim")
+
+    def require_listed(self, name: str) -> None:
+        path = self.egs_dir / name
+        if self.manifest and describe_file(path) != self.manifest["files"].get(name):
+            raise EgsflowError(f"{path} is not as the manifest lists it; run `egsflow verify`")
 
     @property
     def is_virtual(self) -> bool:
@@ -57,9 +65,10 @@ class ArchiveSetView:
     def require_same_run(self) -> None:
         """A reader must not go on in a directory that the workflow has since rebuilt."""
         path = self.egs_dir / layout.MANIFEST
-        if not self.manifest or file_stamp(str(path)) == self._manifest_stamp:
-            return
-        if not path.exists() or read_manifest(self.egs_dir) != self.manifest:
+        is_same = all(file_stamp(name) == stamp for name, stamp in self._stamps)
+        if file_stamp(str(path)) != self._manifest_stamp:
+            is_same = path.exists() and read_manifest(self.egs_dir) == self.manifest
+        if not is_same:
             raise EgsflowError(f"{self.egs_dir} has been rebuilt since it was opened")
 
     def path(self, archive: int, suffix: str) -> Path:
@@ -68,8 +77,13 @@ class ArchiveSetView:
     def _survey_archives(self) -> None:
         read_archive_count(self.egs_dir, TRAIN)
         self.lengths, self.counts, self.contents, self.num_labels = [], [], [], 0
-        for archive in range(read_archive_count(self.egs_dir, self.archive_set)):
+        is_absent = self.archive_set is not TRAIN and not self.path(0, "ark").exists()
+        for archive in range(
+            0 if is_absent else read_archive_count(self.egs_dir, self.archive_set)
+        ):
             ark = self.path(archive, "ark")
+            if archive == 0:  # Kaldi's script writes them all.
+                self._stamps.append((str(ark), file_stamp(str(ark))))
             with open_for_reading(ark) as file:
                 record = ArchiveScanner(file, str(ark)).next(nnet3.read_example)
             if record is None:
@@ -98,10 +112,12 @@ class ArchiveSetView:
 
     def label_counts(self) -> NDArray[np.int64]:
         """Without a manifest, from the keys: Kaldi's pdf2num counts examples that it dropped."""
+        self.require_same_run()
         path = self.egs_dir / self.archive_set.pdf2num
         try:
             if self.manifest:
                 with open_for_reading(path) as file:
+                    self.require_listed(self.archive_set.pdf2num)
                     return np.array(list(map(int, file.read().split())), np.int64)
             counts = np.zeros(self.num_labels, np.int64)
             for archive in range(len(self.counts)):

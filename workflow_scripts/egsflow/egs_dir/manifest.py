@@ -6,8 +6,10 @@ from typing import Any
 
 from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
-from egsflow.files import write_json
-from egsflow.plan.store import FORMAT_VERSION, Plan, read_versioned
+from egsflow.plan.store import PLAN, Plan
+from egsflow.records import damaged, read_record, record_or_nothing, write_record
+
+_RELEASED_KEYS = ("format_version", "settings", "egs_dir", "inputs", "archives", "files")
 
 
 def write_manifest(plan: Plan, files: dict[str, dict[str, Any]], egs_dir: Path) -> None:
@@ -23,7 +25,6 @@ def write_manifest(plan: Plan, files: dict[str, dict[str, Any]], egs_dir: Path) 
         for archive in plan.archives
     ]
     manifest = {
-        "format_version": FORMAT_VERSION,
         "settings": asdict(plan.settings),
         "egs_dir": plan.egs_dir,
         "inputs": {
@@ -34,16 +35,26 @@ def write_manifest(plan: Plan, files: dict[str, dict[str, Any]], egs_dir: Path) 
         "archives": archives,
         "files": files,
     }
-    write_json(egs_dir / layout.MANIFEST, manifest)
+    write_record(egs_dir / layout.MANIFEST, manifest)
 
 
 def read_manifest(egs_dir: Path) -> dict[str, Any]:
     path = egs_dir / layout.MANIFEST
-    manifest = read_versioned(path)
-    files = manifest.get("files")
-    is_sound = isinstance(files, dict) and all(
-        isinstance(entry, dict) and entry.keys() >= {"size", "checksum"} for entry in files.values()
-    )
-    if not is_sound or not manifest.keys() >= {"egs_dir", "archives", "settings"}:
-        raise EgsflowError(f"{path} is damaged; delete it and run the workflow again")
+    try:
+        return read_record(path)
+    except EgsflowError:
+        manifest = read_record(path, _RELEASED_KEYS)
+    # Release 0.1's has no checksum, but the plan beside it has one, and says much the same.
+    plan = record_or_nothing(egs_dir / PLAN)
+    try:
+        listed = [(a["set"], a["frames_per_chunk"], a["count"]) for a in manifest["archives"]]
+        planned = [(a["set_name"], a["length"], a["count"]) for a in plan.get("archives", [])]
+        is_sound = all(each.keys() == {"size", "checksum"} for each in manifest["files"].values())
+    except (KeyError, TypeError, AttributeError):
+        raise damaged(path) from None
+    shared = ("settings", "egs_dir")
+    if not is_sound or (
+        plan and (listed != planned or any(manifest[key] != plan[key] for key in shared))
+    ):
+        raise damaged(path)
     return manifest

@@ -7,9 +7,9 @@ from egsflow.corpus.pipes import PipeCache, cache_pipes
 from egsflow.corpus.utterances import Utterances
 from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
-from egsflow.files import write_json
 from egsflow.plan.split_corpus import load_corpus
-from egsflow.plan.store import FORMAT_VERSION, Plan
+from egsflow.plan.store import Plan
+from egsflow.records import record_or_nothing, write_record
 
 
 def keep_only_outputs_of(utterances: Utterances, cache: PipeCache) -> None:
@@ -22,8 +22,23 @@ def keep_only_outputs_of(utterances: Utterances, cache: PipeCache) -> None:
             shutil.move(path, cache.stored / path.name)
 
 
+def _checksums(egs_dir: Path) -> dict[str, str]:
+    return dict(record_or_nothing(egs_dir / layout.PIPE_INDEX).get("files", {}))
+
+
+def damaged_outputs(egs_dir: Path) -> list[Path]:
+    """Those that the index lists, and that are missing or altered."""
+    paths = {egs_dir / layout.PIPE_CACHE / name: each for name, each in _checksums(egs_dir).items()}
+    return [path for path in paths if not path.exists() or file_checksum(path) != paths[path]]
+
+
+def remove_damaged_outputs(cache: PipeCache) -> None:
+    for path in cache.damaged:
+        path.unlink(missing_ok=True)
+
+
 def fill_pipe_cache(plan: Plan, egs_dir: Path, threads: int) -> None:
     pipes = list(load_corpus(egs_dir).utterances.pipes(PipeCache(egs_dir / layout.PIPE_CACHE)))
     cache_pipes(pipes, plan.launch_dir, threads)
     checksums = {path.name: file_checksum(path) for *_, path in pipes}
-    write_json(egs_dir / layout.PIPE_INDEX, {"format_version": FORMAT_VERSION, "files": checksums})
+    write_record(egs_dir / layout.PIPE_INDEX, {"files": checksums})

@@ -1,6 +1,7 @@
 """Checking an egs directory against its manifest."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,18 @@ from typing import Any
 from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.manifest import read_manifest
+from egsflow.egs_dir.pipe_cache import damaged_outputs
+from egsflow.egs_dir.sealed_page import is_unaltered
 from egsflow.egs_dir.verify_kaldi import KaldiDirectory
 from egsflow.errors import EgsflowError, describe
 from egsflow.files import size_of
 from egsflow.plan.split_corpus import require_unchanged_features
+from egsflow.records import record_or_nothing
 from egsflow.wording import counted
 
 _READERS = 4
 _ALTERED = "has a wrong checksum"
+_HAS_HEADER = re.compile(rb'"format_version"|"checksum": "\w{32}",')
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,10 @@ def _verify_manifest(egs_dir: Path) -> Verdict:
     with ThreadPoolExecutor(_READERS) as pool:
         findings = pool.map(_check_file, (egs_dir / name for name in files), files.values())
         problems = [finding for finding in findings if finding]
+    problems += [f"{path} is missing or {_ALTERED}" for path in damaged_outputs(egs_dir)]
+    if (report := egs_dir / layout.REPORT).exists() and not is_unaltered(report):
+        problems.append(f"{report} {_ALTERED}")
+    problems += [f"{path} {_ALTERED}" for path in _damaged_records(egs_dir)]
     written_in = manifest["egs_dir"]
     if manifest["settings"].get("virtual"):
         try:
@@ -66,6 +75,15 @@ def _verify_manifest(egs_dir: Path) -> Verdict:
             fix = f"delete each file that {_ALTERED}, then {fix}"
         return Verdict(problems, f"{counted(len(problems), 'problem')}; {fix}")
     return Verdict([], f"all {counted(len(files), 'file')} match the manifest")
+
+
+def _damaged_records(egs_dir: Path) -> list[Path]:
+    """Release 0.1 gave them neither a version nor a checksum."""
+    return [
+        path
+        for path in sorted((egs_dir / layout.STATE).rglob("*.json"))
+        if _HAS_HEADER.search(path.read_bytes()[:99]) and not record_or_nothing(path)
+    ]
 
 
 def _check_file(path: Path, expected: dict[str, Any]) -> str | None:

@@ -2,23 +2,21 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from egsflow.errors import EgsflowError
 from egsflow.minibatch.batch import Batch
+from egsflow.minibatch.read_ahead import read_ahead
 from egsflow.minibatch.source import Source
 from egsflow.minibatch.timeline import Step, Timeline
 
-T = TypeVar("T")
 logger = logging.getLogger("egsflow")
 STATE_VERSION = 1
 
@@ -146,6 +144,9 @@ class Minibatches:
         """The batches that iterating gives. They are counted one by one, but not read."""
         return sum(1 for _ in self._steps(Timeline(self._source, self._origin.seed), self._origin))
 
+    def __bool__(self) -> bool:
+        return any(self._steps(Timeline(self._source, self._origin.seed), self._origin))
+
     def __iter__(self) -> Iterator[Batch[np.ndarray]]:
         self._state = self._origin
         for batch in every_nth_batch(self, 0, 1):
@@ -209,35 +210,4 @@ class Minibatches:
 
 def every_nth_batch(batches: Minibatches, first: int, stride: int) -> Iterator[Batch[np.ndarray]]:
     """A DataLoader worker's batches. The others are counted off, not read."""
-    readings = islice(batches._readings(), first, None, stride)
-    return (
-        _ahead(readings, batches._read_ahead)
-        if batches._read_ahead
-        else (read() for read in readings)
-    )
-
-
-def _ahead(readings: Iterable[Callable[[], T]], depth: int) -> Iterator[T]:
-    """An error is raised in the caller, where its result was due."""
-    pending: deque[Future[T]] = deque()
-    thread = ThreadPoolExecutor(1, "egsflow-read-ahead")
-    try:
-        for future in _submitted(readings, thread):
-            pending.append(future)
-            if len(pending) > depth:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        thread.shutdown(wait=False, cancel_futures=True)
-
-
-def _submitted(
-    readings: Iterable[Callable[[], T]], thread: ThreadPoolExecutor
-) -> Iterator[Future[T]]:
-    try:
-        yield from map(thread.submit, readings)
-    except Exception as error:  # Of laying out a later sweep; the batches before it still count.
-        failure: Future[T] = Future()
-        failure.set_exception(error)
-        yield failure
+    return read_ahead(islice(batches._readings(), first, None, stride), batches._read_ahead)

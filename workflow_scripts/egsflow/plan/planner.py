@@ -1,14 +1,18 @@
 """Making the plan, or finding that the stored one still holds."""
 
+import logging
+import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
-from egsflow.corpus.arrays import load_arrays, unpack_paths
+from egsflow.corpus.arrays import arrays_digest, load_arrays, unpack_paths
+from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
-from egsflow.corpus.pipes import PipeCache
+from egsflow.corpus.pipes import PipeCache, has_changed_output
 from egsflow.corpus.probe import probe_features
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.digests import digest_of, file_checksum
@@ -22,10 +26,13 @@ from egsflow.plan.sets import SETS, TRAIN, VALID, ArchiveSet
 from egsflow.plan.settings import MAX_ARCHIVES, Settings
 from egsflow.plan.split import diagnostic_lengths, split_utterances
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus
-from egsflow.plan.store import FORMAT_VERSION, Archive, NewerFormatError, Plan, load_plan
+from egsflow.plan.store import Archive, Plan, load_plan
 from egsflow.randomness import Purpose, SeededRandom
+from egsflow.records import FORMAT_VERSION, NewerFormatError
 from egsflow.wording import counted, first_few
 
+logger = logging.getLogger("egsflow")
+_LITTLE_USE = 0.2
 MAX_DECK_SIZE = 50_000_000
 
 
@@ -56,13 +63,35 @@ class Request:
 
 def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpus | None]:
     """The corpus is None when the stored plan holds, and the stored corpus with it."""
-    stored = _stored_plan(request.egs_dir, request.key)
-    return (stored, None) if stored else plan_afresh(request, pipe_cache)
+    arrays = {}
+    with suppress(EgsflowError):
+        arrays = load_arrays(request.egs_dir / CORPUS)
+    sources = unpack_paths(arrays["sources"]) if arrays else []
+    stamps = arrays.get("stamps", np.empty((0, 2), np.int64))
+    refreshes = next((int(stamps[n, 1]) for n, source in enumerate(sources) if is_pipe(source)), 0)
+    plan, corpus = _stored_plan(request, arrays, refreshes), None
+    del arrays
+    if plan is None:
+        plan, corpus = plan_afresh(request, pipe_cache, refreshes)
+        sources, stamps = corpus.utterances.sources, corpus.utterances.stamps
+    # No reading of a command can tell all that its output depends on.
+    pipes = [
+        (source, pipe_cache.path(source, stamps[n]))
+        for n, source in enumerate(sources)
+        if is_pipe(source)
+    ]
+    cached = [pipe for pipe in pipes if pipe_cache.holds(pipe[1])]
+    if has_changed_output(cached, plan.launch_dir, request.settings.nj):
+        logger.warning("the output of a pipe has changed, so all pipes run again")
+        return plan_afresh(request, pipe_cache, refreshes + 1)
+    return plan, corpus
 
 
-def plan_afresh(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpus]:
+def plan_afresh(
+    request: Request, pipe_cache: PipeCache, refreshes: int
+) -> tuple[Plan, SplitCorpus]:
     settings, launch_dir = request.settings, str(request.launch_dir)
-    data = read_data_dir(request.data_dir, launch_dir)
+    data = read_data_dir(request.data_dir, launch_dir, refreshes)
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
     notes: list[str] = _sampling_notes(settings)
     warnings: list[str] = []
@@ -76,7 +105,10 @@ def plan_afresh(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCor
         lengths = (
             _training_lengths(settings, train_frames) if is_train else diagnostic_lengths(settings)
         )
-        archives += _plan_set(request, corpus, archive_set, lengths, feat_dim, warnings)
+        if len(corpus.rows[archive_set.name]):
+            archives += _plan_set(request, corpus, archive_set, lengths, feat_dim, warnings)
+    training = [archive for archive, _ in archives if archive.archive_set is TRAIN]
+    warnings += _little_use(settings, training, train_frames, utterances.labels)
     if too_short := int((utterances.frames < settings.min_frames_per_chunk).sum()):
         warnings.append(
             f"{counted(too_short, 'utterance')} below min_frames_per_chunk will never be used"
@@ -91,7 +123,7 @@ def plan_afresh(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCor
         features_digest=_features_digest(
             utterances.sources, utterances.stamps, corpus.unused_sources, launch_dir
         ),
-        corpus_digest=corpus.digest(),
+        corpus_digest=arrays_digest(corpus.to_arrays()),
         feat_dim=feat_dim,
         num_labels=len(corpus.speakers),
         num_speakers=int(np.count_nonzero(np.bincount(utterances.labels))),
@@ -106,6 +138,23 @@ def plan_afresh(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCor
         warnings=warnings,
     )
     return plan, corpus
+
+
+def _little_use(
+    settings: Settings, archives: list[Archive], frames: int, labels: np.ndarray
+) -> list[str]:
+    share = sum(archive.count * archive.length for archive in archives) / frames
+    if share >= _LITTLE_USE:
+        return []
+    speakers = np.count_nonzero(np.bincount(labels))
+    length = (settings.min_frames_per_chunk + settings.max_frames_per_chunk) / 2
+    rounds = frames / (speakers * length)
+    # Ten archives or more give a spread of chunk lengths. Kaldi's recipes stop at 50 repeats.
+    repeats = min(math.ceil(rounds / 10), 50)
+    advice = f"num_repeats {repeats} and num_archives {math.ceil(rounds / repeats)}"
+    if (full := speakers * repeats * settings.max_frames_per_chunk) > settings.frames_per_iter:
+        advice = f"frames_per_iter {full}, {advice}"
+    return [f"the examples use only {share:.1%} of the training frames; {advice} would use all"]
 
 
 def _sampling_notes(settings: Settings) -> list[str]:
@@ -126,13 +175,17 @@ def _sampling_notes(settings: Settings) -> list[str]:
 def _make_corpus(
     data: DataDir, settings: Settings, notes: list[str], warnings: list[str]
 ) -> SplitCorpus:
+    source = "utt2uniq"
+    if data.recordings is None and settings.group_copies:
+        source, data.recordings = "group_copies", originals_by_name(data.utterances.ids.tolist())
     chosen = Selector(data, settings, notes, warnings).select()
     rows = split_utterances(chosen.utterances, chosen.recordings, settings, warnings)
     if chosen.recordings:
         valid = rows[VALID.name].tolist()
+        how = "" if source == "utt2uniq" else ", by their names"
         recordings = counted(len({chosen.recordings[row] for row in valid}), "recording")
         notes.append(
-            f"utt2uniq keeps copies together: {len(valid):,} held-out utterances of {recordings}"
+            f"{source} keeps copies together{how}: {len(valid):,} held-out utterances of {recordings}"
         )
     unused = sorted(set(data.utterances.sources) - set(chosen.utterances.sources))
     return SplitCorpus(
@@ -140,21 +193,20 @@ def _make_corpus(
     )
 
 
-def _stored_plan(egs_dir: Path, key: str) -> Plan | None:
+def _stored_plan(request: Request, corpus: dict[str, np.ndarray], refreshes: int) -> Plan | None:
+    key = request.key
     try:
-        plan = load_plan(egs_dir)
-        if plan.key != key:
-            return None
-        arrays = load_arrays(egs_dir / CORPUS)
+        plan = load_plan(request.egs_dir)
     except NewerFormatError:
         raise
     except (EgsflowError, FileNotFoundError, NotADirectoryError):
         return None
-    sources, unused = unpack_paths(arrays["sources"]), unpack_paths(arrays["unused_sources"])
-    digest = _features_digest(
-        sources, stamp_sources(sources, plan.launch_dir), unused, plan.launch_dir
-    )
-    return plan if digest == plan.features_digest else None
+    if plan.key != key or arrays_digest(corpus) != plan.corpus_digest:
+        return None
+    sources, unused = unpack_paths(corpus["sources"]), unpack_paths(corpus["unused_sources"])
+    stamps = stamp_sources(sources, plan.launch_dir, refreshes)
+    is_same = _features_digest(sources, stamps, unused, plan.launch_dir) == plan.features_digest
+    return plan if is_same else None
 
 
 def _features_digest(
@@ -202,7 +254,7 @@ def _plan_set(
         )
     is_train = archive_set is TRAIN
     target_frames = settings.frames_per_iter if is_train else settings.frames_per_iter_diagnostic
-    pool_digest = corpus.utterances.take(corpus.rows[archive_set.name]).digest()
+    pool_digest = arrays_digest(corpus.utterances.take(corpus.rows[archive_set.name]).to_arrays())
 
     @cache
     def count_and_size(length: int) -> tuple[int, estimate.RecordSize]:

@@ -28,13 +28,14 @@ class Settings:
     max_frames_per_chunk: int = _setting(300, "Longest chunk.", ge=2, le=MAX_CHUNK_FRAMES)
     frames_per_iter: int = _setting(10_000_000, "Target frames per training archive.", ge=1)
     num_repeats: int = _setting(1, "Examples per speaker in a full archive.", ge=1)
-    num_heldout_utts: int = _setting(100, "Utterances held out for validation.", ge=1)
+    num_heldout_utts: int = _setting(100, "Utterances held out for validation.", ge=0)
     num_diagnostic_archives: int = _setting(3, "Archives per diagnostic set.", ge=1, le=1000)
     frames_per_iter_diagnostic: int = _setting(100_000, "Target frames in each of those.", ge=1)
     num_archives: int | None = _setting(
         None, "Training archives, in place of the formula.", ge=1, le=MAX_ARCHIVES
     )
     num_heldout_speakers: int = _setting(0, "Speakers kept out of training, in heldout/.", ge=0)
+    group_copies: bool = _setting(True, "Without utt2uniq, tell augmented copies by their names.")
     min_frames_per_utt: int = _setting(0, "Remove shorter utterances.", ge=0, lt=2**31)
     min_utts_per_speaker: int = _setting(0, "Then remove speakers with fewer.", ge=0, lt=2**31)
     label_map: str | None = _setting(None, "A spk2int file to take the labels from.")
@@ -104,12 +105,15 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
         if is_whole and isinstance(value, str) and "e" in value.lower():
             with suppress(ValueError):
                 value = float(value)
+        if is_whole and isinstance(value, float) and abs(value) >= 2**63:
+            raise EgsflowError(f"{name} is {value:g}, which is far too large")
         given[name] = value
     try:
         settings = TypeAdapter(Settings).validate_python(given)
     except ValidationError as error:
         problem = error.errors()[0]
-        rule = problem["msg"].removeprefix("Input ")
+        rule = problem["msg"].replace("Input ", "it ", 1).partition(", unable to")[0]
+        rule = "it is far too large" if problem["type"] == "int_parsing_size" else rule
         raise EgsflowError(f"{problem['loc'][0]} is {problem['input']!r}, but {rule}") from None
     if settings.min_frames_per_chunk > settings.max_frames_per_chunk:
         raise EgsflowError(

@@ -45,7 +45,7 @@ def split_utterances(
     if wanted >= len(utterances):
         raise EgsflowError(
             f"num_heldout_utts ({wanted}) leaves nothing to train on: "
-            f"there are {counted(len(utterances), 'utterance')}; lower it"
+            f"the corpus has {counted(len(utterances), 'utterance')}; lower it"
         )
     ids = utterances.ids.tolist()
     ranks = hash_ranks(recordings or ids, settings.seed, Purpose.HELD_OUT)
@@ -61,16 +61,23 @@ def split_utterances(
             _group_maximum(lengths_covered, groups),
         )
     spare = np.flatnonzero(~is_kept)
-    _require_long_spare(frames, spare, settings)
-    valid = _pick(spare, best_covered, ranks, wanted)
-    if len(valid) < wanted:
+    is_validated = bool(wanted and len(spare))
+    _require_long_enough(frames, frames[spare] if is_validated else frames, settings)
+    valid = _pick(spare, best_covered, ranks, wanted) if is_validated else spare[:0]
+    if not is_validated:
+        cause = "no speaker has a second recording" if wanted else "num_heldout_utts is 0"
         warnings.append(
-            f"only {len(valid):,} utterances are held out, not num_heldout_utts ({wanted:,}): "
+            f"{cause}, so nothing is held out: valid_diagnostic.scp is empty, and Kaldi's trainer "
+            "will train and combine models, but report no validation loss or accuracy"
+        )
+    elif len(valid) < wanted:
+        warnings.append(
+            f"num_heldout_utts is {wanted:,}, but only {len(valid):,} can be held out: "
             "each speaker keeps one to train on"
         )
     train = np.delete(np.arange(len(utterances)), valid)
     subset_ranks = hash_ranks(ids, settings.seed, Purpose.TRAIN_SUBSET)
-    subset = _pick(train, lengths_covered, subset_ranks, wanted)
+    subset = _pick(train, lengths_covered, subset_ranks, wanted or Settings().num_heldout_utts)
     return {TRAIN.name: train, TRAIN_SUBSET.name: subset, VALID.name: valid}
 
 
@@ -94,13 +101,10 @@ def _speakers_best(
     return np.asarray(is_candidate & (ranks == _group_maximum(ranks * is_candidate, labels)))
 
 
-def _require_long_spare(frames: NDArray[np.int32], spare: Rows, settings: Settings) -> None:
-    if not len(spare):
-        raise EgsflowError(
-            "num_heldout_utts: nothing can be held out, because no speaker has a second "
-            "recording to train on"
-        )
-    usable = int(frames[spare].max())
+def _require_long_enough(
+    frames: NDArray[np.int32], spare: NDArray[np.int32], settings: Settings
+) -> None:
+    usable = int(spare.max())
     if usable < settings.max_frames_per_chunk:
         reason = f"the longest utterance has {frames.max()} frames"
         if usable < frames.max():

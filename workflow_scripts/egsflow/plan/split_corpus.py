@@ -16,7 +16,6 @@ from egsflow.corpus.arrays import (
 )
 from egsflow.corpus.stamps import require_unchanged
 from egsflow.corpus.utterances import Utterances
-from egsflow.digests import digest_of
 from egsflow.plan.heldout import HeldOut
 from egsflow.plan.sets import SETS
 
@@ -47,9 +46,6 @@ class SplitCorpus:
             **self.rows,
             **{_HELD_OUT + name: array for name, array in held_out.items()},
         }
-
-    def digest(self) -> str:
-        return digest_of(*(array.tobytes() for array in self.to_arrays().values()))
 
 
 def save_corpus(corpus: SplitCorpus, egs_dir: Path) -> None:

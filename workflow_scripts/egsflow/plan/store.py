@@ -2,15 +2,11 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from egsflow.digests import digest_of
-from egsflow.errors import EgsflowError
-from egsflow.files import read_json, write_json
 from egsflow.plan.sets import SETS, ArchiveSet
 from egsflow.plan.settings import Settings
+from egsflow.records import read_record, write_record
 
-FORMAT_VERSION = 1
 PLAN = "plan/plan.json"
 
 
@@ -94,34 +90,12 @@ class Plan:
         return [archive for archive in self.archives if archive.set_name == archive_set.name]
 
 
-def read_versioned(path: Path) -> dict[str, Any]:
-    content = read_json(path)
-    version = content.pop("format_version", None) if isinstance(content, dict) else None
-    if not isinstance(version, int):
-        raise EgsflowError(f"{path} is damaged, or not egsflow's: it has no format_version")
-    if version > FORMAT_VERSION:
-        raise NewerFormatError(
-            f"{path} has format version {version}, and this egsflow knows {FORMAT_VERSION}; "
-            "upgrade egsflow"
-        )
-    return dict(content)
-
-
-class NewerFormatError(EgsflowError):
-    """Unlike damage, this is no reason to rebuild."""
-
-
 def save_plan(plan: Plan, egs_dir: Path) -> None:
-    content = asdict(plan)
-    header = {"format_version": FORMAT_VERSION, "checksum": digest_of(content)}
-    write_json(egs_dir / PLAN, header | content)
+    write_record(egs_dir / PLAN, asdict(plan))
 
 
 def load_plan(egs_dir: Path) -> Plan:
-    path = egs_dir / PLAN
-    content = read_versioned(path)
-    if content.pop("checksum", None) != digest_of(content):
-        raise EgsflowError(f"{path} is damaged; run the workflow again")
+    content = read_record(egs_dir / PLAN)
     content["settings"] = Settings(**content["settings"])
     content["archives"] = [Archive(**archive) for archive in content["archives"]]
     return Plan(**content)

@@ -9,11 +9,11 @@ import numpy as np
 
 from egsflow.corpus.arrays import load_arrays, unpack_strings
 from egsflow.egs_dir import layout
-from egsflow.files import write_json
 from egsflow.plan.heldout import HELD_OUT
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.split_corpus import CORPUS
 from egsflow.plan.store import Plan
+from egsflow.records import write_record
 from egsflow.report import plots
 from egsflow.report.coverage import coverage_curve
 from egsflow.report.page import MOST_ROWS
@@ -56,7 +56,7 @@ def draw_report(plan: Plan, egs_dir: Path) -> None:
         "left_out": [row for rows in reasons for row in rows[: MOST_ROWS // 2]],
         "num_left_out": sum(map(len, reasons)),
     }
-    write_json(egs_dir / layout.REPORT_PARTS, parts)
+    write_record(egs_dir / layout.REPORT_PARTS, parts)
 
 
 def _rows(path: Path) -> Iterator[list[str]]:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from egsflow.egs_dir import layout
-from egsflow.files import read_json, write_bytes
+from egsflow.egs_dir.sealed_page import write_sealed
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
 from egsflow.plan.store import Plan
+from egsflow.records import read_record
 from egsflow.wording import size_text
 
 # These two keep the page small with any corpus.
@@ -43,6 +44,6 @@ def write_report(
         jobs=list(receipts.items())[:MOST_ROWS],
         num_jobs=len(receipts),
         most_rows=MOST_ROWS,
-        **read_json(egs_dir / layout.REPORT_PARTS),
+        **read_record(egs_dir / layout.REPORT_PARTS),
     )
-    write_bytes(egs_dir / layout.REPORT, page.encode("utf-8", "backslashreplace"))
+    write_sealed(egs_dir / layout.REPORT, page.encode("utf-8", "backslashreplace"))

@@ -8,8 +8,7 @@ import numpy as np
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
-from egsflow.kaldi.egs.records import RecordRun, read_runs
-from egsflow.kaldi.io.specifiers import parse_rspecifier
+from egsflow.kaldi.egs.records import RecordRun, count_records, read_runs
 from egsflow.kaldi.io.table_writer import TableWriter, open_tables
 from egsflow.randomness import Purpose, SeededRandom
 from egsflow.tools.counts import Counts
@@ -31,8 +30,7 @@ class CopyOptions:
 def copy_egs(rspecifier: str, wspecifiers: Sequence[str], options: CopyOptions) -> Counts:
     if not 0 <= options.keep_proportion <= MAX_KEEP_PROPORTION:
         raise EgsflowError(f"--keep-proportion must be from 0 to {MAX_KEEP_PROPORTION:,}")
-    specifier = parse_rspecifier(rspecifier)
-    with open_tables(wspecifiers, [rspecifier], may_rewrite=True) as tables:
+    with open_tables(wspecifiers, [rspecifier], count_records) as (tables, (specifier,)):
         copier = _Copier(tables, options)
         for run in read_runs(specifier, copier.counts.skip_one):
             copier.copy(run)

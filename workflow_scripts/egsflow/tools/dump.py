@@ -31,8 +31,8 @@ def dump_ranges(
     """Returns the numbers of utterances read and of examples written."""
     pending = read_ranges(ranges_name, len(wspecifiers), num_labels)
     num_utterances, written, moved, dim = len(pending), 0, 0, 0
-    with open_tables(wspecifiers, [f"ark:{ranges_name}", rspecifier]) as tables:
-        for utterance, matrix in read_feature_table(rspecifier, pending.__contains__):
+    with open_tables(wspecifiers, [f"ark:{ranges_name}", rspecifier]) as (tables, (_, features)):
+        for utterance, matrix in read_feature_table(features, pending.__contains__):
             with naming_utterance(utterance, rspecifier):
                 dim = dim or matrix.shape[1]
                 if matrix.shape[1] != dim:

@@ -16,6 +16,7 @@ from egsflow.kaldi.egs.records import read_runs
 from egsflow.kaldi.io.specifiers import parse_rspecifier
 from egsflow.kaldi.matrix.formats import SparseMatrix
 from egsflow.plan.sets import SETS, ArchiveSet
+from egsflow.tools.inspect_data import describe_data_dir, inspect_data_dir
 from egsflow.wording import counted
 
 _SHAPES_SHOWN = 6
@@ -28,6 +29,8 @@ def inspect(target: str) -> Facts:
     """A directory is described by its training set, with the other sets under their names."""
     if not Path(target).is_dir():
         return _inspect_table(target)
+    if Path(target, "feats.scp").exists() and not Path(target, "info").exists():
+        return inspect_data_dir(Path(target))
     train, *others = (_inspect_set(Path(target), each) for each in SETS.values())
     return train | dict(zip(list(SETS)[1:], others, strict=True))
 
@@ -113,13 +116,15 @@ def _plain(total: float) -> float:
 
 
 def describe_facts(facts: Facts) -> str:
+    if "utterances" in facts:
+        return describe_data_dir(facts)
     if "archives" not in facts:
         return "\n".join(_lines(facts))
     lines = []
     for name in SETS:
         part = facts.get(name, facts)
         lines.append(f"{name}: {counted(part['archives'], 'archive')}")
-        lines += [f"  {line}" for line in _lines(part)]
+        lines += [f"  {line}" for line in _lines(part) if part["archives"]]
     return "\n".join(lines)
 
 

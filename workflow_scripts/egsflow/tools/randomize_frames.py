@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
+from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_rspecifier
 from egsflow.kaldi.io.table_reader import iterate_table
 from egsflow.kaldi.io.table_writer import open_tables
 from egsflow.kaldi.io.token_readers import Reader
@@ -21,11 +22,11 @@ T = TypeVar("T")
 logger = logging.getLogger("egsflow")
 
 
-def _by_key(rspecifier: str, parse: Callable[[Reader], T]) -> dict[bytes, T]:
+def _by_key(rspecifier: str | ReadSpecifier, parse: Callable[[Reader], T]) -> dict[bytes, T]:
     table: dict[bytes, T] = {}
     for key, value in iterate_table(rspecifier, parse):
         if table.setdefault(key, value) is not value:
-            raise EgsflowError(f"{rspecifier} has {as_text(key)} twice")
+            raise EgsflowError(f"{parse_rspecifier(rspecifier).name} has {as_text(key)} twice")
     return table
 
 
@@ -60,12 +61,12 @@ def randomize_frames(
 ) -> str:
     """Returns the counts, in words."""
     inputs = [feats, posteriors_rspecifier, *filter(None, (spk_vecs, utt2spk))]
-    with open_tables([wspecifier], inputs) as (table,):
+    with open_tables([wspecifier], inputs) as ((table,), (features, labels, *_)):
         vector_of = _speaker_vectors(spk_vecs, utt2spk)
-        posteriors = _by_key(posteriors_rspecifier, read_posteriors)
+        posteriors = _by_key(labels, read_posteriors)
         added: set[bytes] = set()
         unlabelled = []
-        for utterance, matrix in read_feature_table(feats):
+        for utterance, matrix in read_feature_table(features):
             if utterance in added:
                 raise EgsflowError(f"{feats} has {as_text(utterance)} twice")
             if utterance in posteriors:

@@ -11,9 +11,9 @@ import numpy as np
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
-from egsflow.kaldi.egs.records import RecordRun, read_runs, script_runs
+from egsflow.kaldi.egs.records import RecordRun, count_records, read_runs, script_runs
 from egsflow.kaldi.io.filenames import is_file_output, is_regular_file, open_for_reading
-from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_rspecifier, parse_wspecifier
+from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_wspecifier
 from egsflow.kaldi.io.table_reader import script_entries
 from egsflow.kaldi.io.table_writer import open_tables
 from egsflow.randomness import Purpose, SeededRandom
@@ -24,7 +24,7 @@ _BATCH_BYTES = 1 << 20
 
 def shuffle_egs(rspecifier: str, wspecifier: str, seed: int, buffer_size: int) -> Counts:
     """A `buffer_size` of 0 shuffles fully."""
-    specifier, counts = parse_rspecifier(rspecifier), Counts()
+    counts = Counts()
     random = SeededRandom(seed, Purpose.TOOL, 3)
     modes_read: set[bool] = set()
 
@@ -36,7 +36,7 @@ def shuffle_egs(rspecifier: str, wspecifier: str, seed: int, buffer_size: int) -
             modes_read.add(run.is_text)
             yield run
 
-    with open_tables([wspecifier], [rspecifier], may_rewrite=True) as (table,):
+    with open_tables([wspecifier], [rspecifier], count_records) as ((table,), (specifier,)):
         runs = noting(read_runs(specifier, counts.skip_one))
         if buffer_size:
             batches = _through_buffer(runs, buffer_size, random)

@@ -4,28 +4,30 @@ import os
 import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
+from egsflow.digests import file_checksum
 from egsflow.egs_dir.layout import MANIFEST, REPORT, STATE
 from egsflow.errors import EgsflowError
 from egsflow.files import (
     PARTIAL_SUFFIX,
     describe_file,
-    read_json,
     size_of,
     sync_directory,
     write_bytes,
-    write_json,
 )
 from egsflow.plan.split_corpus import CORPUS
-from egsflow.plan.store import PLAN, NewerFormatError
+from egsflow.plan.store import PLAN
+from egsflow.records import NewerFormatError, record_or_nothing, write_record
 from egsflow.wording import first_few
-from egsflow.workflow.receipts import RECEIPTS, read_receipt, vouches, write_receipt
+from egsflow.workflow.receipts import RECEIPTS, read_receipt, receipt_path, vouches
 from egsflow.workflow.stage import Receipt, Stage, Task
 
 # Every file that a run has set out to write. Only these are ever removed.
 LEDGER = f"{STATE}/owned.json"
+# A larger file is read only if it is newer than its receipt.
+_ALWAYS_READ_BYTES = 1 << 16
 
 
 class DirectoryState:
@@ -37,16 +39,14 @@ class DirectoryState:
         self.planned = {name for task in stage.tasks.values() for name in task.files}
         self._to_renew: dict[str, Receipt] = {}
         self.stale = {name for name, task in stage.tasks.items() if not self._is_fresh(task)}
-        if self.stale:
+        if self.stale or self._to_renew or not self._has_ledger:
             self.stale.add(stage.last_task.name)
 
     def _read_ledger(self) -> tuple[Path, set[str]]:
         """Where the files were written, and their names. The manifest stands in for a lost one."""
-        try:
-            ledger = read_json(self._directory / LEDGER)
-            home, names = Path(ledger["egs_dir"]), set(ledger["files"])
-        except (EgsflowError, FileNotFoundError, KeyError, TypeError):
-            home, names = self._manifest[0], set(self._manifest[1])
+        ledger = record_or_nothing(self._directory / LEDGER, ("egs_dir", "files"))
+        self._has_ledger = bool(ledger)
+        home, names = (Path(ledger["egs_dir"]), ledger["files"]) if ledger else self._manifest
         inside = {name for name in names if not os.path.isabs(name) and ".." not in name.split("/")}
         return home, inside and inside | {MANIFEST, REPORT, PLAN, CORPUS}
 
@@ -74,19 +74,44 @@ class DirectoryState:
 
     def _is_fresh(self, task: Task) -> bool:
         directory, stored = self._directory, read_receipt(task.name, self._directory)
-        receipt, checksummed = stored, task.checksummed
-        if not vouches(stored, task, directory):
-            receipt = dict(stored or self._recovered_receipts.get(task.name, {}))
-            if not vouches(receipt, task, directory, self.home):
-                return False
-            # These are about to get new checksums, which must not cover up damage.
-            checksummed = checksummed + task.path_files
-        is_fresh = task.is_intact() and all(
-            describe_file(directory / name) == receipt["files"][name] for name in checksummed
+        receipt = stored or self._recovered_receipts.get(task.name, {})
+        is_here = vouches(receipt, task, directory)
+        if not is_here and not vouches(receipt, task, directory, self.home):
+            return False
+        vouched_at = (
+            (receipt_path(task.name, directory) if stored else directory / MANIFEST)
+            .stat()
+            .st_mtime_ns
         )
-        if is_fresh and receipt is not stored:
+        # After a move, those with the path get new checksums, which must not cover up damage.
+        always, is_touched = {*task.checksummed, *([] if is_here else task.path_files)}, False
+        for name in task.files:
+            path, listed = f"{directory}/{name}", receipt["files"][name]
+            is_newer = os.stat(path).st_mtime_ns > vouched_at
+            is_touched |= is_newer and listed["size"] > _ALWAYS_READ_BYTES
+            is_read = is_newer or name in always or listed["size"] <= _ALWAYS_READ_BYTES
+            if is_read and file_checksum(Path(path)) != listed["checksum"]:
+                return False
+        if not task.is_intact():
+            return False
+        if is_touched or not (stored and is_here):
             self._to_renew[task.name] = receipt
-        return is_fresh
+        return True
+
+    def refuse_own_input(self) -> None:
+        real_folder = cache(os.path.realpath)
+        for path in self.stage.input_files():
+            folder, name = os.path.split(path)
+            own = (
+                os.path.relpath(f"{real_folder(folder)}/{name}", self._directory)
+                if real_folder(folder).startswith(str(self._directory))
+                else ""
+            )
+            if own in self.owned or (own and os.path.dirname(own) in self.stage.caches):
+                raise EgsflowError(
+                    f"{path} is an input, but a run in {self._directory} replaces or removes it; "
+                    "copy it elsewhere, or choose another directory"
+                )
 
     def refuse_foreign_files(self) -> None:
         self._refuse_shared_storage()
@@ -154,7 +179,9 @@ class DirectoryState:
         # These may rest on the manifest, which is a ready file.
         self._write_ledger(self.home, self.owned)
         for name, receipt in self._to_renew.items():
-            write_receipt(name, directory, self._moved_here(self.stage.tasks[name], receipt))
+            write_record(
+                receipt_path(name, directory), self._moved_here(self.stage.tasks[name], receipt)
+            )
         for name in reversed(self.stage.ready_files):
             if name in self.owned and os.path.lexists(directory / name):
                 (directory / name).unlink()
@@ -162,6 +189,8 @@ class DirectoryState:
         for path in (directory / RECEIPTS).glob("*.json"):
             if path.stem in stale or not (is_partial or path.stem in self.stage.tasks):
                 path.unlink()
+        for name in stale:
+            self.stage.tasks[name].prepare()
         for name in self.removals(stale, is_partial):
             (directory / name).unlink()
         shutil.rmtree(directory / STATE / "tickets", ignore_errors=True)  # Release 0.1 has them.
@@ -174,7 +203,7 @@ class DirectoryState:
         self._write_ledger(directory, self.planned | self.owned if is_partial else self.planned)
 
     def _write_ledger(self, home: Path, names: set[str]) -> None:
-        write_json(self._directory / LEDGER, {"egs_dir": str(home), "files": sorted(names)})
+        write_record(self._directory / LEDGER, {"egs_dir": str(home), "files": sorted(names)})
 
     def _moved_here(self, task: Task, receipt: Receipt) -> Receipt:
         old, new = (os.fsencode(f"{each}/") for each in (self.home, self._directory))

@@ -1,14 +1,19 @@
 """Running Snakemake for `egsflow get-egs`, without its own output."""
 
+import atexit
 import gc
 import io
 import logging
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping
 from contextlib import redirect_stderr
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
+from egsflow.files import nearest_existing
+from egsflow.kaldi.io.text_tables import require_text
 from egsflow.workflow.messages import say
 from egsflow.workflow.packing import pack_config
 
@@ -25,6 +30,8 @@ def workflow_root() -> Path:
 def _profile_path(profile: str) -> str:
     for path in (Path(profile), workflow_root() / "profiles" / profile, workflow_root() / profile):
         if path.is_dir() and any(path.glob("*.yaml")):
+            for file in path.glob("*.yaml"):
+                require_text(file)
             return str(path.absolute())
     if os.sep in profile:
         raise EgsflowError(f"the profile {profile} is not a directory with a YAML file")
@@ -37,10 +44,19 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
     arguments = ["--snakefile", str(root / "Snakefile"), "--nocolor"]
     arguments += ["--workflow-profile", str(root / "profiles" / "default")]
     arguments += ["--profile", _profile_path(profile)] if profile else ["--cores", "all"]
-    arguments += ["--dry-run", "--quiet", "rules", "progress"] if dry_run else []
+    if dry_run:  # The plan lists the jobs, and Snakemake would take 3 ms to work out each one.
+        from egsflow.workflow.egs.request import plan_egs
+        from egsflow.workflow.run import Run
+
+        Run(plan_egs(values, {}, is_dry=True), started=0).announce(is_dry=True)
+        return 0
     arguments += ["--config", pack_config(values)]
     os.environ.pop("SNAKEMAKE_PROFILE", None)
-    logging.getLogger().handlers.clear()
+    # Snakemake insists on a cache, which a container's home may not allow.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "snakemake")
+    if not os.access(f"{nearest_existing(cache)}/", os.W_OK):
+        os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
+        atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
     # Collecting garbage while Snakemake is imported, and again at exit, costs half a second.
     gc.disable()
     from snakemake.cli import args_to_api, parse_args
@@ -69,7 +85,7 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
     except SystemExit as stop:
         if stop.code != _USAGE_ERROR:
             return 1  # The workflow has given the cause.
-        errors.append(parser_output.getvalue().splitlines()[-1])
+        errors.append(parser_output.getvalue().splitlines()[-1].partition("error: ")[2])
     except Exception as error:  # A profile or a plugin can raise anything.
         errors.append(str(error))
     last_lines = "\n".join(errors).splitlines()[-_LINES_OF_LAST_RESORT:]

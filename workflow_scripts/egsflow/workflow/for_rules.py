@@ -16,16 +16,17 @@ from snakemake.shell import shell
 
 from egsflow.egs_dir.layout import REPORT
 from egsflow.errors import EgsflowError, describe
+from egsflow.kaldi.io.text_tables import require_text
 from egsflow.wording import as_bytes, first_few
 from egsflow.workflow.egs.request import plan_egs
 from egsflow.workflow.egs.steps import EgsStage
-from egsflow.workflow.messages import ERROR_PREFIX, exit_on_error, say
+from egsflow.workflow.messages import ERROR_PREFIX, exit_on_error, say, show_warnings
 from egsflow.workflow.packing import pack_config, unpack_config
 from egsflow.workflow.progress import Progress
-from egsflow.workflow.publishing import RUN_VARIABLE, settings_of_run
-from egsflow.workflow.receipts import perform
+from egsflow.workflow.publishing import PARENT_VARIABLE, RUN_VARIABLE, settings_of_run
+from egsflow.workflow.receipts import LATENCY_SECONDS, perform
 from egsflow.workflow.run import Run
-from egsflow.workflow.snakemake_internals import Internals
+from egsflow.workflow.snakemake_internals import Internals, keep_track_of_slurm_jobs
 from egsflow.workflow.stage import Needs, Stage, job_needs
 from egsflow.workflow.wrapper import LAUNCHER
 
@@ -35,9 +36,16 @@ _WRAPPER_RETRIES = 2
 _UNSAFE_FOR_EXECUTORS = re.compile(r"""['"$`\\{}%]""")
 
 
+def readable(config_file: Path) -> str:
+    with exit_on_error():
+        require_text(config_file)
+    return str(config_file)
+
+
 class RunForRules:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._snakemake = snakemake = Internals(workflow)
+        show_warnings()
         with exit_on_error():
             if snakemake.is_module:
                 raise EgsflowError(
@@ -59,7 +67,7 @@ class RunForRules:
                 self._attach()
         self._job_of = {name: job for job in self.stage.jobs for name in self._files(*job)}
         snakemake.leave_alone(self._job_of)
-        os.environ[RUN_VARIABLE] = run_id
+        os.environ.update({RUN_VARIABLE: run_id, PARENT_VARIABLE: str(os.getpid())})
         # Jobs run this very copy of egsflow, whether it is installed or not.
         python = "python" if snakemake.uses_conda else sys.executable
         function = f'egsflow() {{ {shlex.join([python, "-P", LAUNCHER])} "$@"; }}'
@@ -143,6 +151,9 @@ class RunForRules:
         self._check_targets()
         if not is_local:
             self._check_cluster_use()
+            keep_track_of_slurm_jobs()
+        elif self.stage.settings.wrapper():
+            self._snakemake.wait_for_outputs(LATENCY_SECONDS)
         self._run.announce(is_dry=False, is_forced=self._snakemake.is_forced())
         if not self._run.state.stale and not self._snakemake.is_forced():
             yield False

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from egsflow.errors import EgsflowError
 from egsflow.files import drafted_in
+from egsflow.processes import end_with
 from egsflow.workflow import publishing
 from egsflow.workflow.egs.steps import EgsStage
 from egsflow.workflow.messages import exit_on_error, say
@@ -25,6 +26,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--here", action="store_true", help="Do not submit through `cmd`.")
     options, directory = parser.parse_args(arguments), Path.cwd()
     job = (options.rule.replace("-", "_"), *options.wildcards)
+    if not options.here and (parent := os.environ.get(publishing.PARENT_VARIABLE)):
+        end_with(int(parent))
     with exit_on_error():
         if not (run_id := os.environ.get(publishing.RUN_VARIABLE)):
             stage = EgsStage.load(directory)

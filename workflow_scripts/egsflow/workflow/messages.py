@@ -1,5 +1,6 @@
 """egsflow's own lines among Snakemake's. `egsflow get-egs` shows these and logs the rest."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,17 @@ ERROR_PREFIX = f"{PREFIX}error: "
 def say(text: str) -> None:
     sys.stderr.write("".join(f"{PREFIX}{line}\n" for line in text.splitlines()))
     sys.stderr.flush()
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"warning: {record.getMessage()}")
+
+
+def show_warnings() -> None:
+    logger = logging.getLogger("egsflow")
+    if not any(isinstance(handler, _Warnings) for handler in logger.handlers):
+        logger.addHandler(_Warnings(logging.WARNING))
 
 
 @contextmanager

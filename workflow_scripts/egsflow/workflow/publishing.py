@@ -14,10 +14,12 @@ from typing import Any, BinaryIO
 
 from egsflow.egs_dir.layout import STATE
 from egsflow.errors import EgsflowError
-from egsflow.files import read_json, write_json
+from egsflow.records import record_or_nothing, write_record
 from egsflow.workflow.messages import say
 
 RUN_VARIABLE = "EGSFLOW_RUN"
+PARENT_VARIABLE = "EGSFLOW_PARENT"
+"""The id of the process on the same machine with which a job ends."""
 _RECORD = f"{STATE}/run.json"
 _DRAFTS = ".egsflow-run-"
 
@@ -49,7 +51,7 @@ def draft_files(directory: Path, folders: Iterable[str]) -> list[Path]:
 def admit_jobs(directory: Path, folders: Iterable[str], run_id: str, settings: Any) -> None:
     for folder in folders:
         (directory / folder / draft_folder(run_id)).mkdir(parents=True)
-    write_json(directory / _RECORD, {"run_id": run_id, "settings": settings})
+    write_record(directory / _RECORD, {"run_id": run_id, "settings": settings})
 
 
 def dismiss_jobs(directory: Path, folders: Iterable[str]) -> None:
@@ -63,7 +65,6 @@ def dismiss_jobs(directory: Path, folders: Iterable[str]) -> None:
 
 
 def settings_of_run(directory: Path, run_id: str) -> dict[str, Any]:
-    with suppress(FileNotFoundError):
-        if (record := read_json(directory / _RECORD))["run_id"] == run_id:
-            return dict(record["settings"])
+    if (record := record_or_nothing(directory / _RECORD)).get("run_id") == run_id:
+        return dict(record["settings"])
     raise EgsflowError(f"this job belongs to an earlier run in {directory}, so it stops")

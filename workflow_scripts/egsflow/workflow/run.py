@@ -25,6 +25,7 @@ class Run:
         self.stage, self.id, self._started = stage, os.urandom(4).hex(), started
         self.state = DirectoryState(stage)
         self.state.refuse_foreign_files()
+        self.state.refuse_own_input()
         self.folders = self.state.folders() | {SCRIPTS}
         self.chosen: dict[Job, list[Task]] = {}
 

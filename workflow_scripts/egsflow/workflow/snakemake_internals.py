@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -42,6 +43,10 @@ class Internals:
         """Unless `--resources` gives one."""
         if resource not in self._workflow.global_resources.keys():  # noqa: SIM118
             self._workflow.register_resource(resource, amount)
+
+    def wait_for_outputs(self, seconds: int) -> None:
+        settings = self._workflow.execution_settings
+        settings.latency_wait = max(settings.latency_wait, seconds)
 
     def pass_to_nodes(self, config_argument: str) -> None:
         self._workflow.config_settings.config_args = [config_argument]
@@ -178,6 +183,29 @@ class Internals:
     def is_silent(self) -> bool:
         quiet = {str(each).lower() for each in self._workflow.output_settings.quiet or ()}
         return "all" in quiet or not any(map(_is_terminal_handler, logger.handlers))
+
+
+def keep_track_of_slurm_jobs() -> None:
+    """Count a job that has left the queue as done, so that its outputs decide.
+
+    The plugin would take it for running, for ever, or turn to sacct, which many sites lack.
+    """
+    if plugin := sys.modules.get("snakemake_executor_plugin_slurm"):
+        query = plugin.query_job_status
+
+        class States(dict[str, str]):
+            def __contains__(self, job: object) -> bool:
+                return True
+
+            def __missing__(self, job: str) -> str:
+                return "COMPLETED"
+
+        async def query_all(command: str, log: Any) -> Any:
+            states, seconds = await query(command, log)
+            is_queue = command.startswith("squeue") and states is not None
+            return States(states) if is_queue else states, seconds
+
+        vars(plugin).update(query_job_status=query_all, get_min_job_age=lambda: sys.maxsize)
 
 
 def _is_terminal_handler(handler: logging.Handler) -> bool:

@@ -56,6 +56,8 @@ class Task:
     """Those of its files that every run reads, to check more than their size."""
     is_intact: Callable[[], bool] = lambda: True
     """A further condition for keeping what it made."""
+    prepare: Callable[[], None] = lambda: None
+    """A run calls this before it removes the task's outdated files."""
 
     def digest(self, directory: Path) -> str:
         return digest_of(*self.made_from, *[str(directory)] * bool(self.path_files))
@@ -68,6 +70,8 @@ class Stage(ABC):
     """Files so named would be taken for part of the output."""
     ready_files: ClassVar[list[str]]
     """Those that declare the directory complete, in the order of writing."""
+    caches: ClassVar[list[str]]
+    """Folders whose files are ours, though the ledger does not list them."""
 
     directory: Path
     launch_dir: str
@@ -97,6 +101,9 @@ class Stage(ABC):
 
     @abstractmethod
     def describe_result(self, done: set[str], seconds: float) -> str: ...
+
+    @abstractmethod
+    def input_files(self) -> Iterable[str]: ...
 
     @classmethod
     def step(cls, tasks: Callable[..., Iterable[Task]]) -> None:

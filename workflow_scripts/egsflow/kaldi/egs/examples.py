@@ -24,7 +24,7 @@ def write_egs(wspecifier: str, examples: Iterable[tuple[str, Example]]) -> int:
     Files appear only when they are complete.
     """
     count, kinds = 0, set()
-    with open_tables([wspecifier]) as (table,):
+    with open_tables([wspecifier]) as ((table,), _):
         for key, example in examples:
             kinds.add(type(example))
             if len(kinds) > 1:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from egsflow.kaldi.egs.kinds import Kind, skip_example
 from egsflow.kaldi.egs.shapes import Shapes
+from egsflow.kaldi.io.filenames import open_for_reading
 from egsflow.kaldi.io.open_files import OpenFiles
 from egsflow.kaldi.io.scanner import ArchiveScanner
 from egsflow.kaldi.io.specifiers import ReadSpecifier
@@ -98,3 +99,11 @@ def read_runs(
     else:
         with open_archive(specifier) as scanner:
             yield from archive_runs(scanner)
+
+
+def count_records(path: str) -> int:
+    """Of an archive, or of a file that is one example without a key."""
+    with open_for_reading(path) as file:
+        if file.read(len(BINARY_MARK)) == BINARY_MARK:
+            return 1
+    return sum(len(run.records) for run in read_runs(ReadSpecifier(path, False, False)))

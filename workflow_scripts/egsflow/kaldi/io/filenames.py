@@ -1,9 +1,13 @@
 """Kaldi's extended file names: a path, `-`, `command |` and `| command`."""
 
 import os
+import re
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -67,6 +71,16 @@ def is_regular_file(name: str) -> bool:
     return name not in STANDARD_IO and os.path.isfile(name)
 
 
+def files_named_in(command: str) -> set[str]:
+    """The real paths of the existing files among a command's words, and within its specifiers."""
+    words = shlex.shlex(command, posix=True, punctuation_chars=True)
+    words.whitespace_split, words.commenters = True, ""
+    names = re.split(r"[\s|;&<>()'\"=,:]+", command)
+    with suppress(ValueError):  # The shell will complain of the open quote.
+        names += [name for word in words for name in (word, word.partition(":")[2])]
+    return {os.path.realpath(name) for name in names if os.path.isfile(name)}
+
+
 def is_file_output(name: str) -> bool:
     """Whether the name is a regular file's, present or future, and not a pipe's or a device's."""
     if name in STANDARD_IO or name.startswith(("|", "/dev/stdout", "/dev/stderr", "/dev/fd/")):
@@ -94,9 +108,29 @@ def open_output(name: str) -> Iterator[BinaryIO]:
             process.wait()
         check_status(name[1:], process.returncode)
     elif not is_file_output(name):
-        with open(name, "ab") as file:
-            yield file
+        try:
+            with open(name, "ab") as file:
+                yield file
+        except OSError as error:
+            raise EgsflowError(f"cannot write {name}: {error.strerror}") from None
     else:
         # Through a link, as into storage/, the target is what gets written.
         with atomic_write(Path(os.path.realpath(name))) as file:
             yield file
+
+
+@contextmanager
+def open_late_command(name: str) -> Iterator[BinaryIO]:
+    """The command starts only when the block has ended well. Until then, TMPDIR has its input."""
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        try:
+            with open_output(name) as command:
+                shutil.copyfileobj(spool, command)
+        except EgsflowError as error:
+            # By now the command may have emptied the only other copy.
+            with tempfile.NamedTemporaryFile(prefix="egsflow-", delete=False) as kept:
+                spool.seek(0)
+                shutil.copyfileobj(spool, kept)
+            raise EgsflowError(f"{error}; what it should have got is in {kept.name}") from None

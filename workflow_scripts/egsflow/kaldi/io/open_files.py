@@ -55,7 +55,7 @@ class OpenFiles:
     """Keeps the last few files open. Threads may share it, and a copy starts empty."""
 
     def __init__(self) -> None:
-        self.descriptor = lru_cache(_MAX_OPEN_FILES)(_open)
+        self.descriptor = lru_cache(min(_MAX_OPEN_FILES, os.sysconf("SC_OPEN_MAX") // 8))(_open)
         self._usual_size = 4096
 
     def __reduce__(self) -> tuple[type, tuple[()]]:

@@ -1,8 +1,13 @@
 """Kaldi's rspecifiers and wspecifiers."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.locations import Location
+
+logger = logging.getLogger("egsflow")
 
 # Sorted, called-sorted, once and background are promises or hints that change no result here.
 _READ_OPTIONS = {"b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
@@ -14,6 +19,20 @@ class ReadSpecifier:
     name: str
     is_script: bool
     permissive: bool
+    is_in_place: bool = False
+    """Whether an output will replace the table."""
+    visit: Callable[[Location], None] = lambda location: None
+    """Hears of each scp entry that is read."""
+
+    def tolerate(self, problem: object, action: str) -> None:
+        """Raises, unless the option `p` says to go on."""
+        if not self.permissive:
+            raise EgsflowError(problem) from None
+        if self.is_in_place:
+            raise EgsflowError(
+                f"{problem}; to drop it with the option p, name another output"
+            ) from None
+        logger.warning("%s; %s, as the option p asks", problem, action)
 
 
 @dataclass(frozen=True)
@@ -52,7 +71,9 @@ def _is_set(options: list[str], on: str, off: str) -> bool:
     return [off, *(option for option in options if option in (on, off))][-1] == on
 
 
-def parse_rspecifier(specifier: str) -> ReadSpecifier:
+def parse_rspecifier(specifier: str | ReadSpecifier) -> ReadSpecifier:
+    if isinstance(specifier, ReadSpecifier):
+        return specifier
     kinds, options, name = _split(specifier, "read specifier", _READ_OPTIONS)
     if len(kinds) > 1:
         raise EgsflowError(f"{specifier!r}: read from either ark or scp, not both")

@@ -1,6 +1,5 @@
 """Reading a table, given its rspecifier, from first entry to last."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -16,7 +15,6 @@ from egsflow.kaldi.io.token_readers import Reader
 from egsflow.wording import as_text
 
 T = TypeVar("T")
-logger = logging.getLogger("egsflow")
 
 
 @contextmanager
@@ -30,7 +28,7 @@ def open_archive(specifier: ReadSpecifier) -> Iterator[ArchiveScanner]:
     except EgsflowError as error:
         if scanner is None or not specifier.permissive:
             raise
-        logger.warning("%s; stopping there, as the option p asks", error)
+        specifier.tolerate(error, "stopping there")
 
 
 def script_entries(specifier: ReadSpecifier) -> Iterator[tuple[bytes, bytes]]:
@@ -48,15 +46,15 @@ def follow_entries(
     last_key = b"none"
     for key, entry in entries:
         try:
-            value = read(parse_location(entry))
+            location = parse_location(entry)
+            specifier.visit(location)
+            value = read(location)
         except EgsflowError as error:
             message = (
                 f"{specifier.name}: {as_text(key)} at {as_text(entry)}: {error} "
                 f"(last good key: {as_text(last_key)})"
             )
-            if not specifier.permissive:
-                raise EgsflowError(message) from None
-            logger.warning("%s; skipping it, as the option p asks", message)
+            specifier.tolerate(message, "skipping it")
             on_skip()
         else:
             last_key = key
@@ -69,7 +67,9 @@ def without_range(location: Location) -> Location:
     return location
 
 
-def iterate_table(rspecifier: str, parse: Callable[[Reader], T]) -> Iterator[tuple[bytes, T]]:
+def iterate_table(
+    rspecifier: str | ReadSpecifier, parse: Callable[[Reader], T]
+) -> Iterator[tuple[bytes, T]]:
     specifier = parse_rspecifier(rspecifier)
     if specifier.is_script:
         files = OpenFiles()

@@ -5,14 +5,16 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import accumulate, repeat
 from typing import BinaryIO
 
 from egsflow.errors import EgsflowError
 from egsflow.files import WriteBehind
-from egsflow.kaldi.io.filenames import is_file_output, open_input, open_output
-from egsflow.kaldi.io.overwriting import check_outputs
+from egsflow.kaldi.io.filenames import is_file_output, open_input, open_late_command, open_output
+from egsflow.kaldi.io.overwriting import OverwriteGuard
 from egsflow.kaldi.io.scanner import KEY_PATTERN
-from egsflow.kaldi.io.specifiers import WriteSpecifier, parse_wspecifier
+from egsflow.kaldi.io.specifiers import ReadSpecifier, WriteSpecifier, parse_wspecifier
 from egsflow.kaldi.io.text_tables import table_entries
 from egsflow.wording import as_text, excerpt
 
@@ -42,44 +44,46 @@ class TableWriter:
         self._specifier = specifier
         self._offset = 0
         self._write_behind = WriteBehind()
-        self._archive: BinaryIO | None = None
-        self._script: BinaryIO | None = None
+        self._open_file = cache(open_file)
         self._destinations: dict[bytes, bytes] = {}
         if specifier.archive is None:
             with open_input(specifier.script or "") as file:
                 self._destinations = dict(table_entries(file, specifier.script or ""))
-            return
+        self.open(commands=False)
+
+    def open(self, commands: bool) -> None:
+        """A command waits for its first record: by then, a shuffle has read all of its input."""
+        specifier = self._specifier
         # Outputs close in reverse, so the script appears after the archive it points into.
-        if specifier.script is not None:
-            self._script = open_file(specifier.script)
-        self._archive = open_file(specifier.archive)
+        for name in (specifier.script, specifier.archive) if specifier.archive is not None else ():
+            if name is not None and (commands or not name.startswith("|")):
+                self._open_file(name)
 
     def write(self, records: Sequence[bytes]) -> None:
-        if self._archive is None:
+        archive, script = self._specifier.archive, self._specifier.script
+        if archive is None:
             for record in records:
                 self._write_own_file(record)
-            return
-        try:
-            self._append(self._archive, records)
-        except BrokenPipeError:
-            raise EgsflowError(
-                f"the reader of {self._specifier.archive!r} stopped reading"
-            ) from None
-        except OSError as error:
-            raise EgsflowError(
-                f"cannot write {self._specifier.archive}: {error.strerror}"
-            ) from None
+        elif records:
+            self._append(archive, b"".join(records))
+            self._write_behind.note(self._open_file(archive), sum(map(len, records)))
+            if script is not None:
+                offsets = list(accumulate(map(len, records), initial=self._offset))
+                self._offset, names = offsets[-1], repeat(os.fsencode(archive))
+                self._append(
+                    script, b"".join(map(script_line, map(record_key, records), names, offsets))
+                )
 
-    def _append(self, archive: BinaryIO, records: Sequence[bytes]) -> None:
-        archive.write(b"".join(records))
-        self._write_behind.note(archive, sum(map(len, records)))
-        if self._specifier.flush:
-            archive.flush()
-        if self._script is not None:
-            name = os.fsencode(self._specifier.archive or "")
-            for record in records:
-                self._script.write(script_line(record_key(record), name, self._offset))
-                self._offset += len(record)
+    def _append(self, name: str, content: bytes) -> None:
+        file = self._open_file(name)
+        try:
+            file.write(content)
+            if self._specifier.flush:
+                file.flush()
+        except BrokenPipeError:
+            raise EgsflowError(f"the reader of {name!r} stopped reading") from None
+        except OSError as error:
+            raise EgsflowError(f"cannot write {name}: {error.strerror}") from None
 
     def _write_own_file(self, record: bytes) -> None:
         key, _, body = record.partition(b" ")
@@ -95,15 +99,26 @@ class TableWriter:
 
 @contextmanager
 def open_tables(
-    wspecifiers: Sequence[str], inputs: Sequence[str] = (), may_rewrite: bool = False
-) -> Iterator[list[TableWriter]]:
-    """Files appear when the block ends, and not at all if it fails. `inputs` are rspecifiers."""
+    wspecifiers: Sequence[str],
+    inputs: Sequence[str] = (),
+    count_records: Callable[[str], int] | None = None,
+) -> Iterator[tuple[list[TableWriter], list[ReadSpecifier]]]:
+    """Files appear when the block ends, and not at all if it fails.
+
+    `inputs` are rspecifiers. They come back guarded, and must be read in that form.
+    """
     specifiers = [parse_wspecifier(wspecifier) for wspecifier in wspecifiers]
-    check_outputs(specifiers, inputs, may_rewrite)
+    guard = OverwriteGuard(specifiers, inputs, count_records)
     # Commands end first: if one fails, no file appears.
     with ExitStack() as files, ExitStack() as others:
 
         def open_file(name: str) -> BinaryIO:
-            return (files if is_file_output(name) else others).enter_context(open_output(name))
+            is_late = name.startswith("|") and guard.must_wait(name)
+            stack = files if is_file_output(name) else others
+            return stack.enter_context(open_late_command(name) if is_late else open_output(name))
 
-        yield [TableWriter(specifier, open_file) for specifier in specifiers]
+        tables = [TableWriter(specifier, open_file) for specifier in specifiers]
+        yield tables, list(map(guard.watching, inputs))
+        guard.require_nothing_dropped()
+        for table in tables:
+            table.open(commands=True)

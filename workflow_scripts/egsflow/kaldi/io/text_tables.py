@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import Path
 from typing import BinaryIO
 
 from egsflow.errors import EgsflowError
@@ -22,6 +23,12 @@ def _blocks(file: BinaryIO, name: str) -> Iterator[bytes]:
                 f"{name} holds NUL bytes, so it is binary or UTF-16; it must be UTF-8 text"
             )
         yield block if block.isascii() else block.replace(codecs.BOM_UTF8, b"")
+
+
+def require_text(path: Path) -> None:
+    """For a file that another library reads, and would fail on with less to say."""
+    with open(path, "rb") as file:
+        list(_blocks(file, str(path)))
 
 
 def numbered_lines(file: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:

@@ -1,11 +1,14 @@
 """Feature matrices in every form that Kaldi reads, kept in their stored form."""
 
+import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import WHOLE, Location, bounded_ranges, is_pipe
 from egsflow.kaldi.io.open_files import OpenFiles
-from egsflow.kaldi.io.specifiers import parse_rspecifier
+from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_rspecifier
 from egsflow.kaldi.io.table_reader import (
     follow_entries,
     iterate_table,
@@ -14,6 +17,7 @@ from egsflow.kaldi.io.table_reader import (
 )
 from egsflow.kaldi.io.token_readers import (
     BINARY_MARK,
+    MAX_TOKEN_BYTES,
     BinaryReader,
     FormatError,
     Reader,
@@ -32,6 +36,9 @@ from egsflow.kaldi.matrix.formats import (
 
 # Of a larger matrix, such as a whole meeting's, only the rows that are asked for are read.
 MAX_WHOLE_READ = 1 << 20
+_OBJECT = re.compile(rb"\0B|\s*\[\s*[-+\d.\]IiNn]|NPY|PKL|\x93NUMPY")
+_KEY_AND_OBJECT = re.compile(rb"\S+ (?=%b)" % _OBJECT.pattern)
+_AUDIO = re.compile(rb"RIFF|RF64|fLaC|OggS|NIST_1A|ID3|\xff[\xe0-\xff]|....ftyp", re.DOTALL)
 
 
 def read_features(reader: Reader) -> Matrix:
@@ -43,9 +50,9 @@ def read_features(reader: Reader) -> Matrix:
                 "the entry is a Python pickle, which can run code and is never loaded; "
                 "store the features as Kaldi matrices"
             )
-        if start == numpy_entries.MARK:
+        if start in numpy_entries.READERS:
             binary = BinaryReader(reader.buffer, reader.position)
-            matrix = numpy_entries.read_numpy_entry(binary)
+            matrix = numpy_entries.READERS[start](binary)
             reader.position = binary.position
             return matrix
     return read_matrix(reader)
@@ -88,6 +95,36 @@ class FeatureFiles(OpenFiles):
         self, location: Location, max_read: int = MAX_WHOLE_READ
     ) -> Matrix | PagedMatrix:
         """The matrix at a location, checked for NaN; on disk still if above `max_read` bytes."""
+        try:
+            return self._open_matrix(location, max_read)
+        except EgsflowError as error:
+            raise FormatError(self._likely_cause(location) or error) from None
+
+    def _likely_cause(self, location: Location) -> str | None:
+        """If the entry does not lead to the start of any object."""
+        path, offset, _ = location
+        if not os.path.isfile(path):
+            path, offset = path.rpartition(":")[0], 0  # An HDF5 entry is `file:key`.
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):
+            return None
+        opening, here = self.read_up_to(path, 0, MAX_TOKEN_BYTES), self.read_up_to(path, offset, 99)
+        if opening.startswith(b"\x89HDF"):
+            return "the file is HDF5, which is not supported; store the features as Kaldi matrices"
+        if _AUDIO.match(opening):
+            return "the file is audio, not features; compute the features first"
+        if path != location.source or not opening or _OBJECT.match(here):
+            return None
+        if not offset and (key := _KEY_AND_OBJECT.match(opening)):
+            entry = f"{os.path.basename(path)}:{key.end()}"
+            return f"the file is an archive, so the entry needs an offset, as in {entry}"
+        if offset:
+            where = (
+                "no matrix starts at that offset" if here else "the file ends before that offset"
+            )
+            return f"{where}; the scp may be of another version of the file"
+        return None
+
+    def _open_matrix(self, location: Location, max_read: int) -> Matrix | PagedMatrix:
         path, offset, bounds = location
         start = b""
         if not is_pipe(path):
@@ -113,13 +150,22 @@ class FeatureFiles(OpenFiles):
         matrix = self.open_matrix(location)
         return matrix.load(0, matrix.shape[0]) if isinstance(matrix, PagedMatrix) else matrix
 
+    def stored_form(self, location: Location) -> str:
+        start = self.read_up_to(
+            location.source, location.offset, len(BINARY_MARK) + MAX_HEADER_BYTES
+        )
+        if start.startswith(BINARY_MARK):
+            form = read_header(BinaryReader(start, len(BINARY_MARK))).form
+            return {"FM": "float", "DM": "double"}.get(form, form)
+        return "NumPy" if start[:3] in numpy_entries.READERS else "text"
+
     def read_shape(self, location: Location) -> tuple[int, int]:
         rows, columns = self.open_matrix(location, max_read=0).shape
         return rows, columns
 
 
 def read_feature_table(
-    rspecifier: str, wanted: Callable[[bytes], bool] = lambda key: True
+    rspecifier: str | ReadSpecifier, wanted: Callable[[bytes], bool] = lambda key: True
 ) -> Iterator[tuple[bytes, Matrix]]:
     """The wanted matrices in their stored form, each checked for NaN."""
     specifier = parse_rspecifier(rspecifier)

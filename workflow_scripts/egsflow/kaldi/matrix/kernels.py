@@ -6,6 +6,9 @@ stays off. Reach this module through `compression.load_kernels`.
 `data` is always a CM matrix after its header. A scale is a header's minimum and range.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import float32, float64, int32, njit, uint8, uint64
 from numpy.typing import NDArray
@@ -15,7 +18,14 @@ Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 Knots = tuple[float, float, float, float]
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # No folder for the cache is writable, so each process compiles.
+        return njit(function, nogil=True, error_model="numpy")
+
+
 # Allocates nothing, so the arrays that it is passed need no atomic reference counts.
 helper = njit(nogil=True, error_model="numpy", _nrt=False)
 

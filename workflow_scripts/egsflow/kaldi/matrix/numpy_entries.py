@@ -1,28 +1,51 @@
-"""NumPy entries in feature archives, as ESPnet writes them.
+"""NumPy matrices, as ESPnet writes them: entries of an archive, and whole .npy files.
 
 This is the only module that imports kaldiio, whose licence allows evaluation use only.
 """
 
 import io
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.kaldi.io.token_readers import BinaryReader, FormatError, as_float32
 
-MARK = b"NPY"
 
-
-def read_numpy_entry(reader: BinaryReader) -> NDArray[np.float32]:
-    from kaldiio.matio import read_kaldi
-
-    start = reader.position
-    reader.take(len(MARK))
-    reader.take(int.from_bytes(reader.take(reader.take(1)[0]), "little"))
+def _loaded(load: Callable[[io.BytesIO], Any], content: bytes) -> Any:
     try:
-        array = read_kaldi(io.BytesIO(reader.buffer[start : reader.position]))
+        return load(io.BytesIO(content))
     except Exception as error:  # kaldiio and NumPy's header parser raise many kinds.
         raise FormatError(f"a NumPy entry cannot be read ({str(error)[:80]})") from None
+
+
+def _as_matrix(array: object) -> NDArray[np.float32]:
     if not isinstance(array, np.ndarray) or array.ndim != 2 or array.dtype.kind not in "fiu":
         raise FormatError("a NumPy entry is not a matrix of real numbers")
     return as_float32(array)
+
+
+def _read_entry(reader: BinaryReader) -> NDArray[np.float32]:
+    from kaldiio.matio import read_kaldi
+
+    start = reader.position
+    reader.take(len(b"NPY"))
+    reader.take(int.from_bytes(reader.take(reader.take(1)[0]), "little"))
+    return _as_matrix(_loaded(read_kaldi, reader.buffer[start : reader.position]))
+
+
+def _read_file(reader: BinaryReader) -> NDArray[np.float32]:
+    start, npy = reader.position, np.lib.format
+    is_first_version = reader.take(npy.MAGIC_LEN)[-2] == 1
+    size = reader.take(2 if is_first_version else 4)
+    header = size + reader.take(int.from_bytes(size, "little"))
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = _loaded(read_header, header)
+    reader.take(0 if dtype.hasobject else abs(math.prod(shape)) * dtype.itemsize)
+    return _as_matrix(_loaded(np.load, reader.buffer[start : reader.position]))
+
+
+READERS = {b"NPY": _read_entry, b"\x93NU": _read_file}
+"""By their first three bytes."""

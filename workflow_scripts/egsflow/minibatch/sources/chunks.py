@@ -69,6 +69,8 @@ class ChunkSource:
             raise EgsflowError(f"subset is one of {', '.join(SETS)}, not {subset!r}")
         self._egs_dir, self._set = Path(egs_dir).absolute(), SETS[subset]
         self._view = view = ArchiveSetView(self._egs_dir, self._set)
+        if not view.counts:
+            raise EgsflowError(f"{egs_dir} has no {subset} archives")
         self._features, self._labels = open_streams(features, labels)
         if {FIRST_FEATURES, FIRST_LABELS} & {*self._features, *self._labels}:
             raise EgsflowError(
@@ -77,6 +79,7 @@ class ChunkSource:
         self._frames: dict[bytes, int] = {}
         if self._features or self._labels:
             table = read_text_table(self._egs_dir / "temp/utt2num_frames")
+            view.require_listed("temp/utt2num_frames")
             self._frames = dict(zip(table.keys, whole_numbers(table).tolist(), strict=True))
         self._plan = self._resampling = None
         if resample and view.manifest is None:
@@ -98,6 +101,7 @@ class ChunkSource:
         added = label_stream({FIRST_LABELS: None, **self._labels}, stream)
         if added is None:
             return self._view.label_counts()
+        self._view.require_same_run()
         counts = np.zeros(0, np.int64)
         for archive in range(len(self._view.counts)):
             keys = self._planned(archive).keys() if self._plan else self._view.index(archive).keys

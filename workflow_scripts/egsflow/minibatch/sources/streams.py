@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.corpus.stamps import file_stamp
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import Location
@@ -25,15 +26,27 @@ logger = logging.getLogger("egsflow")
 
 
 class UtteranceTable(TableIndex):
-    def location_of(self, utterance: bytes) -> Location:
+    def __init__(self, rspecifier: str, skip: Callable[[Reader], object]) -> None:
+        super().__init__(rspecifier, skip)
+        sources = {location.source for location in self.locations.values()}
+        self._stamps = {source: file_stamp(source) for source in sources}
+
+    def _read(self, utterance: bytes, read: Callable[[Location], T]) -> T:
         if utterance not in self.locations:
             raise EgsflowError(f"{self.name} lacks the utterance {as_text(utterance)}")
-        return self.locations[utterance]
+        location = self.locations[utterance]
+        try:
+            with naming_utterance(utterance, self.name):
+                return read(location)
+        finally:
+            # After the read, so that a change during it counts too, and explains its error.
+            if file_stamp(location.source) != self._stamps[location.source]:
+                raise EgsflowError(
+                    f"{location.source} has changed or gone since the source was made"
+                )
 
     def parse(self, utterance: bytes, files: FeatureFiles, parse: Callable[[Reader], T]) -> T:
-        location = self.location_of(utterance)
-        with naming_utterance(utterance, self.name):
-            return files.parse(location, parse)
+        return self._read(utterance, lambda location: files.parse(location, parse))
 
     def require_frames(self, utterance: bytes, found: int, expected: int) -> None:
         if found != expected:
@@ -47,23 +60,19 @@ class FeatureStream(UtteranceTable):
         self.dim = 0
 
     def frames_of(self, utterance: bytes, files: FeatureFiles) -> int:
-        location = self.location_of(utterance)
-        with naming_utterance(utterance, self.name):
-            return self._checked_rows(files.read_shape(location))
+        return self._checked_rows(utterance, self._read(utterance, files.read_shape))
 
-    def read(self, utterance: bytes, files: FeatureFiles, frames: int | None = None) -> Matrix:
-        location = self.location_of(utterance)
-        with naming_utterance(utterance, self.name):
-            matrix = files.read_matrix(location)
-            rows = self._checked_rows(matrix.shape)
-        self.require_frames(utterance, rows, rows if frames is None else frames)
+    def read(self, utterance: bytes, files: FeatureFiles, frames: int) -> Matrix:
+        matrix = self._read(utterance, files.read_matrix)
+        self.require_frames(utterance, self._checked_rows(utterance, matrix.shape), frames)
         return matrix
 
-    def _checked_rows(self, shape: tuple[int, ...]) -> int:
+    def _checked_rows(self, utterance: bytes, shape: tuple[int, ...]) -> int:
         rows, columns = shape
         self.dim = self.dim or columns
         if rows and columns != self.dim:
-            raise EgsflowError(f"the matrix has {columns} columns, and others {self.dim}")
+            with naming_utterance(utterance, self.name):
+                raise EgsflowError(f"the matrix has {columns} columns, and others {self.dim}")
         return rows
 
 

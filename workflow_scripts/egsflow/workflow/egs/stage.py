@@ -1,7 +1,7 @@
 """An egs directory and its plan, as a run sees them. `steps` declares the steps."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -11,9 +11,8 @@ from egsflow.egs_dir.manifest import read_manifest
 from egsflow.egs_dir.pipe_cache import keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
 from egsflow.errors import EgsflowError
-from egsflow.plan.planner import Request, plan_afresh
 from egsflow.plan.settings import Settings
-from egsflow.plan.split_corpus import SplitCorpus, save_corpus
+from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_corpus
 from egsflow.plan.store import Plan, load_plan
 from egsflow.workflow.egs import summary
 from egsflow.workflow.stage import Job, Stage, Task
@@ -23,6 +22,7 @@ class EgsStage(Stage):
     steps: ClassVar = {}
     reserved_names = layout.ARCHIVE_NAME
     ready_files = layout.READY_FILES
+    caches: ClassVar = [layout.PIPE_CACHE]
 
     def __init__(self, plan: Plan, settings: Settings, directory: Path) -> None:
         self.plan, self.settings, self.directory = plan, settings, directory
@@ -43,13 +43,20 @@ class EgsStage(Stage):
         manifest = read_manifest(directory)
         return Path(manifest["egs_dir"]), manifest["files"]
 
+    def input_files(self) -> Iterator[str]:
+        tables = self.plan.table_checksums.keys() - {"label_map"}
+        yield from (os.path.realpath(f"{self.plan.data_dir}/{name}") for name in sorted(tables))
+        if self.new_corpus:  # The features of a stored plan have been checked.
+            yield from self.new_corpus.utterances.sources + self.new_corpus.unused_sources
+
+    def keep_corpus(self) -> None:
+        """If the stored one holds and is to be written again, it has to be read first."""
+        self.new_corpus = self.new_corpus or load_corpus(self.directory)
+
     def store_corpus(self, _threads: int) -> None:
-        plan, corpus, self.new_corpus = self.plan, self.new_corpus, None
-        if corpus is None:  # The stored plan held, and the step is forced.
-            paths = Path(plan.data_dir), self.directory, Path(plan.launch_dir)
-            corpus = plan_afresh(Request(*paths, self.settings), self.pipe_cache)[1]
-            if corpus.digest() != plan.corpus_digest:
-                raise EgsflowError(f"{plan.data_dir} has changed; run the workflow again")
+        corpus, self.new_corpus = self.new_corpus, None
+        if corpus is None:
+            raise EgsflowError(f"only a run of the workflow can store {CORPUS}")
         keep_only_outputs_of(corpus.utterances, self.pipe_cache)
         save_corpus(corpus, self.directory)
 

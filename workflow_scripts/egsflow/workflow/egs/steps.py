@@ -44,7 +44,14 @@ def _threads(stage: EgsStage) -> int:
 @EgsStage.step
 def store_corpus(stage: EgsStage) -> Iterator[Task]:
     made_from = [stage.plan.corpus_digest]
-    yield Task("store_corpus", stage.store_corpus, [CORPUS], made_from, checksummed=[CORPUS])
+    yield Task(
+        "store_corpus",
+        stage.store_corpus,
+        [CORPUS],
+        made_from,
+        checksummed=[CORPUS],
+        prepare=stage.keep_corpus,
+    )
 
 
 @EgsStage.step
@@ -99,7 +106,8 @@ def draw_report(stage: EgsStage) -> Iterator[Task]:
 
     # No thread of its own: it is light, and must not keep a dump waiting for a core.
     needs = Needs(_corpus_mb(plan) / 2 + min(examples, 5e6) * 60 / 1e6, examples / 20e6, threads=0)
-    yield Task("draw_report", work, [layout.REPORT_PARTS], [plan.key, plan.corpus_digest], needs)
+    files, made_from = [layout.REPORT_PARTS], [plan.key, plan.corpus_digest]
+    yield Task("draw_report", work, files, made_from, needs, checksummed=files)
 
 
 @EgsStage.step
@@ -112,8 +120,10 @@ def cache_pipes(stage: EgsStage) -> Iterator[Task]:
             partial(pipe_cache.fill_pipe_cache, plan, stage.directory),
             [layout.PIPE_INDEX],
             made_from=[plan.features_digest],
+            checksummed=[layout.PIPE_INDEX],
             needs=Needs(megabytes, pipes / workers / 60, workers, is_tiny=pipes < 1000),
-            is_intact=lambda: len(stage.pipe_cache.outputs()) == pipes,
+            is_intact=lambda: not stage.pipe_cache.damaged,
+            prepare=partial(pipe_cache.remove_damaged_outputs, stage.pipe_cache),
         )
 
 
@@ -162,4 +172,4 @@ def merge_scp(stage: EgsStage) -> Iterator[Task]:
         merge.merge_scp(plan, {PLAN: files[PLAN]} | files, egs_dir)
 
     files = [layout.REPORT, *([layout.MANIFEST] if plan.settings.virtual else layout.READY_FILES)]
-    yield Task("merge_scp", work, files, [plan.key, plan.features_digest])
+    yield Task("merge_scp", work, files, [plan.key, plan.features_digest], checksummed=files)

@@ -15,6 +15,8 @@ def _set_lines(plan: Plan) -> list[str]:
     lines = []
     for archive_set in SETS.values():
         archives = plan.archives_of(archive_set)
+        if not archives:
+            continue
         lengths = [archive.length for archive in archives]
         span = " to ".join(map(str, sorted({min(lengths), max(lengths)})))
         lines.append(
