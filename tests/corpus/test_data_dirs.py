@@ -80,15 +80,19 @@ def test_npy_files_give_the_same_archives(features):
         ("data/feats.ark:99", "no matrix starts at that offset; the scp may be of another version"),
         ("data/feats.ark:99999", "the file ends before that offset"),
         ("data/feats.ark", "the entry needs an offset, as in feats.ark:6"),
-        ("a.wav", "the file is audio"),
-        ("a.h5", "the file is HDF5"),
-        ("a.h5:s0-u0", "the file is HDF5"),
+        ("a.wav", "the data is audio"),
+        ("a.h5", "the data is HDF5"),
+        ("a.h5:s0-u0", "the data is HDF5"),
+        ("cat a.wav |", "the data is audio"),
+        ("wav.ark:2", "the data is audio"),
+        ("cat data/feats.ark |", "starts with a key"),
         ("objects.npy", "a NumPy entry cannot be read"),
         ("cut.npy", "the data ends inside"),
     ],
 )
 def test_an_entry_that_is_no_matrix_is_told_for_what_it_is(data, entry, message):
     Path("a.wav").write_bytes(b"RIFF\x24\x9e\0\0WAVEfmt " + bytes(99))
+    Path("wav.ark").write_bytes(b"k " + Path("a.wav").read_bytes())
     Path("a.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
     np.save("objects.npy", np.array([[Touches()]]))
     np.save("cut.npy", np.zeros((50, 4)))
@@ -342,7 +346,10 @@ def test_a_change_that_no_command_names_refreshes_all_pipes(data, features, has_
     ("later", "warning"),
     [
         ("exit 3", "could not be checked"),
-        ("echo [ $RANDOM $RANDOM $RANDOM 1 ]", "other values each"),
+        (
+            "echo [ $RANDOM $RANDOM $RANDOM 1 ]",
+            "1 cached pipe could not be checked: `fetch |` gives other",
+        ),
     ],
 )
 def test_a_pipe_that_cannot_be_compared_keeps_its_output(data, later, warning, caplog):

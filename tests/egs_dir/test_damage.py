@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from egsflow import ChunkSource, EgsflowError
+from egsflow import ChunkSource, EgsflowError, Minibatches
 from support import corpora
 from support.damage import check_flip, flip_bit, stored_files
 from support.running import ark_digests, ark_identities, build, rebuilt_since
@@ -54,3 +54,10 @@ def test_a_large_file_is_read_only_if_it_was_touched(data):
     before = ark_identities("egs")
     assert rebuilt_since(before, build(**settings)) == {"egs.1.ark"}
     assert ark_digests("egs") == digests
+
+
+def test_the_reader_refuses_a_damaged_pipe_output(data):
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    flip_bit(next(build(virtual=True, num_heldout_utts=0).glob("plan/pipes/*")), 999)
+    with pytest.raises(EgsflowError, match=r"\.mat is damaged"):
+        list(Minibatches(ChunkSource("egs"), 8))

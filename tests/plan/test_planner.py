@@ -197,7 +197,7 @@ def test_the_disk_estimate_is_within_two_percent(settings):
 def test_everything_can_train(each, wanted, cause):
     write_tables_only("data", lengths_for(9, each))
     plan, _ = plan_for(num_heldout_utts=wanted)
-    assert re.match(f"{cause}.* no validation loss", plan.warnings[0])
+    assert re.match(f"{cause}.* a validation loss", plan.warnings[0])
     egs = build(num_heldout_utts=wanted)
     assert len(read_lines(egs / "temp/utt2int.train")) == 9 * each
     assert (egs / "valid_diagnostic.scp").read_text() == ""

@@ -3,19 +3,22 @@
 import gzip
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from support.corpora import read_lines
-from support.running import egsflow, tool
+from support.running import EGSFLOW, egsflow, run, tool
 from support.samples import records_in, write_numbered
 
 both_tools = pytest.mark.parametrize("command", ["copy-egs", "shuffle-egs"])
 
 
 @pytest.fixture(autouse=True)
-def records(in_own_directory):
+def records(in_own_directory, monkeypatch):
+    monkeypatch.setenv("HOME", os.getcwd())
+    Path("unpack").write_text(f'exec {shlex.join(EGSFLOW)} copy-egs "$@"')
     write_numbered("plain", 20)
     tool("copy-egs", "ark:plain", "ark,scp:a.ark,a.scp")
     Path("sub.scp").write_text("\n".join(read_lines("a.scp")[:3]) + "\n")
@@ -36,6 +39,9 @@ def contents():
         ("scp:sub.scp", "ark,scp:a.ark,sub.scp", "holds 20 examples and the scp lists 3"),
         ("scp:twice.scp", "ark,scp:./a.ark,twice.scp", "the scp lists 3"),
         ("scp:head -3 a.scp |", "ark:a.ark", "the scp lists 3"),
+        ("ark:sh unpack scp:sub.scp ark:- |", "ark,scp:a.ark,sub.scp", "the scp lists 3"),
+        ("scp:sub.scp", "ark:| cat >~/a.ark", "the scp lists 3"),
+        ("ark:cat a.ark |", "ark,scp:new.ark,a.ark", "would be lost"),
         ("ark,p:cut.ark", "ark:cut.ark", "name another output"),
         ("ark,p:cat cut.ark |", "ark:cut.ark", "name another output"),
         ("ark,p:cut.ark", "ark:| cat >cut.ark", "name another output"),
@@ -82,13 +88,15 @@ def test_a_whole_rewrite_works(records, command, source, target):
 def test_a_file_behind_two_commands_survives(command):
     write_numbered("many", 20_000)
     Path("my b.gz").write_bytes(gzip.compress(Path("many").read_bytes(), 0))
-    tool(command, "ark:gunzip -c 'my b.gz' |", "ark:| gzip -1 >'my b.gz'")
+    tool(command, "ark:gunzip -c my*.gz |", "ark:| gzip -1 >'my b.gz'")
+    ours = shlex.join([*EGSFLOW, command, "ark:-", "ark:| gzip -1 >'my b.gz'"])
+    run("bash", "-c", f"gunzip -c 'my b.gz' | {ours}")
     assert sorted(records_in("ark:gunzip -c 'my b.gz' |")) == sorted(records_in("ark:many"))
 
 
-def test_a_shuffle_reads_all_before_a_script_that_hides_its_file_starts(records, monkeypatch):
-    monkeypatch.setenv("TARGET", "a.ark")
-    tool("shuffle-egs", "ark:a.ark", "ark:| cat >$TARGET")
+def test_a_shuffle_reads_all_before_a_script_that_hides_its_file_starts(records):
+    Path("save").write_text("cat >a.ark")
+    tool("shuffle-egs", "ark:a.ark", "ark:| sh save")
     assert sorted(records_in("ark:a.ark")) == records
 
 
@@ -97,3 +105,14 @@ def test_what_a_failing_command_emptied_can_be_recovered(records):
     kept = re.search(r"is in (\S+)", said)[1]
     assert sorted(records_in(f"ark:{kept}")) == records
     os.unlink(kept)
+
+
+@pytest.mark.parametrize("other", ["ark:| gzip >./o", "ark:o"])
+def test_two_outputs_cannot_share_a_file(other):
+    assert "as an output twice" in tool("copy-egs", "ark:a.ark", "ark:| cat >o", other, fails=True)
+
+
+def test_a_command_that_only_reads_a_model_starts_before_the_input_ends():
+    source = "scp:cat a.scp twice.scp; yes | head -c 99999 | tr y ' '; "
+    source += "timeout 60 sh -c 'until [ -e begun ]; do sleep 0.02; done' |"
+    assert "wrote 41" in tool("copy-egs", source, "ark:| touch begun; cat cut.ark - >/dev/null")

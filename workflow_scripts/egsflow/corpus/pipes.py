@@ -3,8 +3,8 @@
 import logging
 import subprocess
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,10 @@ from egsflow.files import write_bytes
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.token_readers import object_reader
-from egsflow.kaldi.matrix.features import read_features
+from egsflow.kaldi.matrix.features import foreign_content, read_features
 from egsflow.kaldi.matrix.formats import check_finite
-from egsflow.wording import as_text
+from egsflow.read_ahead import read_ahead
+from egsflow.wording import as_text, counted
 
 logger = logging.getLogger("egsflow")
 _RUN_AGAIN = 50
@@ -29,6 +30,8 @@ class PipeCache:
     scratch: Path | None = None
     """Takes new output while planning, which must not write into the egs directory."""
     damaged: Collection[Path] = ()
+    is_unchecked: bool = False
+    """Release 0.1 stored no checksums, so only the pipes can tell if the files are sound."""
 
     def path(self, command: str, stamp: Iterable[int]) -> Path:
         path = self.stored / f"{digest_of(command, list(map(int, stamp)))}.mat"
@@ -47,37 +50,42 @@ def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, worke
     def run(pipe: tuple[bytes, str, Path]) -> None:
         utterance, command, path = pipe
         with naming_utterance(utterance, "feats.scp"):
-            write_bytes(path, _pipe_output(command[:-1], launch_dir))
+            write_bytes(path, pipe_output(command[:-1], launch_dir))
 
-    missing = [pipe for pipe in pipes if not pipe[2].exists()]
-    with ThreadPoolExecutor(workers) as pool:
-        # In slices, because the pool holds a future for every item that it is given.
-        for first in range(0, len(missing), 1000):
-            list(pool.map(run, missing[first : first + 1000]))
+    missing = (partial(run, pipe) for pipe in pipes if not pipe[2].exists())
+    list(read_ahead(missing, 16 * workers, workers))
 
 
-def has_changed_output(pipes: list[tuple[str, Path]], launch_dir: str, workers: int) -> bool:
-    """Run an even spread of these commands again, and compare with their cache files."""
+def has_changed_output(
+    pipes: list[tuple[str, Path]], launch_dir: str, workers: int, checks_all: bool
+) -> bool:
+    """Run these commands again, or an even spread of them, and compare with their cache files."""
+    doubts: list[str] = []
 
     def differs(pipe: tuple[str, Path]) -> bool:
         command, path = pipe
         try:
-            output = _pipe_output(command[:-1], launch_dir)
+            output = pipe_output(command[:-1], launch_dir)
             if output == path.read_bytes():
                 return False
-            if output == _pipe_output(command[:-1], launch_dir):
+            if output == pipe_output(command[:-1], launch_dir):
                 return True
-            logger.warning("`%s` gives other values each time; its cached output stays", command)
+            doubts.append(f"`{command}` gives other values each time")
         except EgsflowError as error:
-            logger.warning("a cached pipe could not be checked: %s", error)
+            doubts.append(str(error))
         return False
 
-    spread = np.unique(np.linspace(0, len(pipes) - 1, min(len(pipes), _RUN_AGAIN)).round())
-    with ThreadPoolExecutor(workers) as pool:
-        return any(pool.map(differs, (pipes[int(index)] for index in spread)))
+    count = len(pipes) if checks_all else min(len(pipes), _RUN_AGAIN)
+    spread = [pipes[round(index)] for index in np.linspace(0, len(pipes) - 1, count)]
+    is_changed = any(read_ahead((partial(differs, pipe) for pipe in spread), workers, workers))
+    if doubts and not is_changed:
+        logger.warning(
+            "%s could not be checked: %s", counted(len(doubts), "cached pipe"), doubts[0]
+        )
+    return is_changed
 
 
-def _pipe_output(command: str, launch_dir: str) -> bytes:
+def pipe_output(command: str, launch_dir: str) -> bytes:
     result = subprocess.run(
         shell_arguments(UNDER_PATH_SH + command),
         cwd=launch_dir,
@@ -90,5 +98,6 @@ def _pipe_output(command: str, launch_dir: str) -> bytes:
     try:
         check_finite(read_features(object_reader(result.stdout, 0, is_whole=True)))
     except EgsflowError as error:
-        raise EgsflowError(f"the output of `{command.strip()}`: {error}") from None
+        cause = foreign_content(result.stdout) or error
+        raise EgsflowError(f"the output of `{command.strip()}`: {cause}") from None
     return result.stdout

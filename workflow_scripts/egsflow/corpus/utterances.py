@@ -114,7 +114,7 @@ class UtteranceReader:
         if is_pipe(source):
             with suppress(OSError):
                 os.unlink(location.source)
-        elif not os.path.exists(source):
+        elif not os.path.exists(source) and "No such file" in str(error):
             error = EgsflowError(f"{error}; relative paths start where the workflow is started")
         where = f"the output of `{source}`" if is_pipe(source) else location
         return utterance_error(self.utterances.ids[row], where, error)

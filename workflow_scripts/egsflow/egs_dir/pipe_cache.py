@@ -1,6 +1,8 @@
 """plan/pipes/: the output of each pipe in feats.scp."""
 
+import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from egsflow.corpus.pipes import PipeCache, cache_pipes
@@ -9,7 +11,7 @@ from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Plan
-from egsflow.records import record_or_nothing, write_record
+from egsflow.records import damaged, record_or_nothing, write_record
 
 
 def keep_only_outputs_of(utterances: Utterances, cache: PipeCache) -> None:
@@ -30,6 +32,27 @@ def damaged_outputs(egs_dir: Path) -> list[Path]:
     """Those that the index lists, and that are missing or altered."""
     paths = {egs_dir / layout.PIPE_CACHE / name: each for name, each in _checksums(egs_dir).items()}
     return [path for path in paths if not path.exists() or file_checksum(path) != paths[path]]
+
+
+def checked_cache(egs_dir: Path, scratch: Path) -> PipeCache:
+    is_unchecked = (egs_dir / layout.MANIFEST).exists() and not _checksums(egs_dir)
+    altered = set(damaged_outputs(egs_dir))
+    return PipeCache(egs_dir / layout.PIPE_CACHE, scratch, altered, is_unchecked)
+
+
+class OutputChecker:
+    """For a reader: checks each cached output the first time that it is used."""
+
+    def __init__(self, egs_dir: Path) -> None:
+        folder = egs_dir / layout.PIPE_CACHE
+        self._unchecked = {str(folder / name): each for name, each in _checksums(egs_dir).items()}
+
+    def require_sound(self, paths: Iterable[str]) -> None:
+        for path in paths if self._unchecked else ():
+            if expected := self._unchecked.get(path):
+                if not os.path.exists(path) or file_checksum(Path(path)) != expected:
+                    raise damaged(Path(path))
+                self._unchecked.pop(path, None)
 
 
 def remove_damaged_outputs(cache: PipeCache) -> None:

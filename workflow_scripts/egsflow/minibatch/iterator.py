@@ -13,9 +13,9 @@ import numpy as np
 
 from egsflow.errors import EgsflowError
 from egsflow.minibatch.batch import Batch
-from egsflow.minibatch.read_ahead import read_ahead
 from egsflow.minibatch.source import Source
 from egsflow.minibatch.timeline import Step, Timeline
+from egsflow.read_ahead import read_ahead
 
 logger = logging.getLogger("egsflow")
 STATE_VERSION = 1

@@ -3,7 +3,7 @@
 import logging
 import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -81,7 +81,7 @@ def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpu
         if is_pipe(source)
     ]
     cached = [pipe for pipe in pipes if pipe_cache.holds(pipe[1])]
-    if has_changed_output(cached, plan.launch_dir, request.settings.nj):
+    if has_changed_output(cached, plan.launch_dir, request.settings.nj, pipe_cache.is_unchecked):
         logger.warning("the output of a pipe has changed, so all pipes run again")
         return plan_afresh(request, pipe_cache, refreshes + 1)
     return plan, corpus
@@ -151,10 +151,13 @@ def _little_use(
     rounds = frames / (speakers * length)
     # Ten archives or more give a spread of chunk lengths. Kaldi's recipes stop at 50 repeats.
     repeats = min(math.ceil(rounds / 10), 50)
-    advice = f"num_repeats {repeats} and num_archives {math.ceil(rounds / repeats)}"
+    enough = min(3 * math.ceil(rounds / repeats), MAX_ARCHIVES)
+    drawn = np.cumsum(_training_lengths(replace(settings, num_archives=enough), frames))
+    count = min(np.searchsorted(drawn * speakers * repeats, frames) + 1, enough)
+    advice = f"num_repeats {repeats} and num_archives {count}"
     if (full := speakers * repeats * settings.max_frames_per_chunk) > settings.frames_per_iter:
         advice = f"frames_per_iter {full}, {advice}"
-    return [f"the examples use only {share:.1%} of the training frames; {advice} would use all"]
+    return [f"the examples use only {share:.1%} of the training frames; {advice} would cover them"]
 
 
 def _sampling_notes(settings: Settings) -> list[str]:
@@ -185,7 +188,8 @@ def _make_corpus(
         how = "" if source == "utt2uniq" else ", by their names"
         recordings = counted(len({chosen.recordings[row] for row in valid}), "recording")
         notes.append(
-            f"{source} keeps copies together{how}: {len(valid):,} held-out utterances of {recordings}"
+            f"{source} keeps copies together{how}: {len(valid):,} held-out utterances "
+            f"of {recordings}"
         )
     unused = sorted(set(data.utterances.sources) - set(chosen.utterances.sources))
     return SplitCorpus(

@@ -68,7 +68,7 @@ def split_utterances(
         cause = "no speaker has a second recording" if wanted else "num_heldout_utts is 0"
         warnings.append(
             f"{cause}, so nothing is held out: valid_diagnostic.scp is empty, and Kaldi's trainer "
-            "will train and combine models, but report no validation loss or accuracy"
+            "will train and combine models, but its jobs fail to report a validation loss"
         )
     elif len(valid) < wanted:
         warnings.append(

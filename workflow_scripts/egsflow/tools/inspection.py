@@ -29,7 +29,7 @@ def inspect(target: str) -> Facts:
     """A directory is described by its training set, with the other sets under their names."""
     if not Path(target).is_dir():
         return _inspect_table(target)
-    if Path(target, "feats.scp").exists() and not Path(target, "info").exists():
+    if Path(target, "utt2spk").exists() and not Path(target, "info").exists():
         return inspect_data_dir(Path(target))
     train, *others = (_inspect_set(Path(target), each) for each in SETS.values())
     return train | dict(zip(list(SETS)[1:], others, strict=True))

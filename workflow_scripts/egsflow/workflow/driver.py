@@ -44,7 +44,9 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
     arguments = ["--snakefile", str(root / "Snakefile"), "--nocolor"]
     arguments += ["--workflow-profile", str(root / "profiles" / "default")]
     arguments += ["--profile", _profile_path(profile)] if profile else ["--cores", "all"]
-    if dry_run:  # The plan lists the jobs, and Snakemake would take 3 ms to work out each one.
+    arguments += ["--dry-run", "--quiet", "rules", "progress"] if dry_run else []
+    # The plan lists the jobs, and Snakemake would take 3 ms to work out each one.
+    if dry_run and not profile:
         from egsflow.workflow.egs.request import plan_egs
         from egsflow.workflow.run import Run
 

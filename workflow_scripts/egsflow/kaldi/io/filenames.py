@@ -1,8 +1,6 @@
 """Kaldi's extended file names: a path, `-`, `command |` and `| command`."""
 
 import os
-import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -69,16 +67,6 @@ def open_for_reading(path: str | Path) -> BinaryIO:
 
 def is_regular_file(name: str) -> bool:
     return name not in STANDARD_IO and os.path.isfile(name)
-
-
-def files_named_in(command: str) -> set[str]:
-    """The real paths of the existing files among a command's words, and within its specifiers."""
-    words = shlex.shlex(command, posix=True, punctuation_chars=True)
-    words.whitespace_split, words.commenters = True, ""
-    names = re.split(r"[\s|;&<>()'\"=,:]+", command)
-    with suppress(ValueError):  # The shell will complain of the open quote.
-        names += [name for word in words for name in (word, word.partition(":")[2])]
-    return {os.path.realpath(name) for name in names if os.path.isfile(name)}
 
 
 def is_file_output(name: str) -> bool:

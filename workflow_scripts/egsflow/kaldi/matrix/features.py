@@ -41,6 +41,18 @@ _KEY_AND_OBJECT = re.compile(rb"\S+ (?=%b)" % _OBJECT.pattern)
 _AUDIO = re.compile(rb"RIFF|RF64|fLaC|OggS|NIST_1A|ID3|\xff[\xe0-\xff]|....ftyp", re.DOTALL)
 
 
+def foreign_content(start: bytes) -> str | None:
+    """What to say of bytes that are no matrix, if they are something known."""
+    for magic, form in ((b"\x89HDF", "HDF5"), (b"PK\3\4", "a zip or npz archive")):
+        if start.startswith(magic):
+            return f"the data is {form}; store the features as Kaldi matrices or .npy files"
+    if _AUDIO.match(start):
+        return "the data is audio, not features; compute the features first"
+    if not _OBJECT.match(start) and _KEY_AND_OBJECT.match(start):
+        return "the data starts with a key, as an archive does; it must be one bare matrix"
+    return None
+
+
 def read_features(reader: Reader) -> Matrix:
     """Parse one entry of a feature table."""
     if not isinstance(reader, BinaryReader):
@@ -107,22 +119,17 @@ class FeatureFiles(OpenFiles):
             path, offset = path.rpartition(":")[0], 0  # An HDF5 entry is `file:key`.
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return None
-        opening, here = self.read_up_to(path, 0, MAX_TOKEN_BYTES), self.read_up_to(path, offset, 99)
-        if opening.startswith(b"\x89HDF"):
-            return "the file is HDF5, which is not supported; store the features as Kaldi matrices"
-        if _AUDIO.match(opening):
-            return "the file is audio, not features; compute the features first"
-        if path != location.source or not opening or _OBJECT.match(here):
+        opening, here = (self.read_up_to(path, at, MAX_TOKEN_BYTES) for at in (0, offset))
+        if _OBJECT.match(here) or not opening:
             return None
         if not offset and (key := _KEY_AND_OBJECT.match(opening)):
             entry = f"{os.path.basename(path)}:{key.end()}"
             return f"the file is an archive, so the entry needs an offset, as in {entry}"
-        if offset:
-            where = (
-                "no matrix starts at that offset" if here else "the file ends before that offset"
-            )
-            return f"{where}; the scp may be of another version of the file"
-        return None
+        cause = foreign_content(here if here.startswith(b"RIFF") or not offset else opening[:4])
+        if cause or not offset:
+            return cause
+        where = "no matrix starts at that offset" if here else "the file ends before that offset"
+        return f"{where}; the scp may be of another version of the file"
 
     def _open_matrix(self, location: Location, max_read: int) -> Matrix | PagedMatrix:
         path, offset, bounds = location

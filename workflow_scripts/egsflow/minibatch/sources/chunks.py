@@ -15,6 +15,7 @@ from egsflow.corpus.utterances import UtteranceReader
 from egsflow.digests import digest_of
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.archive_set import ArchiveSetView
+from egsflow.egs_dir.pipe_cache import OutputChecker
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import ChunkCoding, split_key
 from egsflow.kaldi.matrix.features import FeatureFiles
@@ -87,6 +88,7 @@ class ChunkSource:
         if resample or view.is_virtual:
             self._plan = load_plan(self._egs_dir)
             require_unchanged_features(self._egs_dir)
+            self._pipe_outputs = OutputChecker(self._egs_dir)
             if resample:
                 corpus = load_corpus(self._egs_dir)
                 self._resampling = corpus.utterances, Pool(corpus, self._set, self._plan.settings)
@@ -140,6 +142,7 @@ class ChunkSource:
         utterance_reader = UtteranceReader(
             chunks.utterances, PipeCache(self._egs_dir / layout.PIPE_CACHE), files
         )
+        self._pipe_outputs.require_sound(utterance_reader.paths)
         coding = ChunkCoding(self._plan.settings.compress, self._plan.settings.requantize)
         return partial(
             _read_planned, ChunkReader(utterance_reader, view.dim, coding), chunks

@@ -11,10 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from egsflow.corpus.pipes import PipeCache
 from egsflow.digests import digest_of
-from egsflow.egs_dir import layout
-from egsflow.egs_dir.pipe_cache import damaged_outputs
+from egsflow.egs_dir.pipe_cache import checked_cache
 from egsflow.errors import EgsflowError
 from egsflow.files import nearest_existing
 from egsflow.plan.planner import Request, make_plan
@@ -29,9 +27,7 @@ def plan_egs(config: Mapping[str, Any], overrides: Mapping[str, Any], is_dry: bo
     request = make_request(config, overrides)
     scratch = _pipe_scratch(request, is_dry)
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    pipe_cache = PipeCache(
-        request.egs_dir / layout.PIPE_CACHE, scratch, set(damaged_outputs(request.egs_dir))
-    )
+    pipe_cache = checked_cache(request.egs_dir, scratch)
     plan, corpus = make_plan(request, pipe_cache)
     stage = EgsStage(plan, request.settings, request.egs_dir)
     stage.new_corpus, stage.pipe_cache = corpus, pipe_cache
