@@ -6,7 +6,9 @@ export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
 .PHONY: run test test-long test-cluster lint kaldi torch benchmark
 
 run: .venv/has-run
-	.venv/bin/snakemake --cores 2 --quiet all
+	.venv/bin/python example/make_audio.py example/audio
+	.venv/bin/snakemake --cores 2 --quiet all \
+	  --config audio=example/audio data=example/feats egs_dir=example/egs
 
 # The tests start hundreds of processes, which should not each compile the package.
 test: .venv/has-test
@@ -31,13 +33,14 @@ lint: .venv/has-test .venv/has-lint
 # Needs micromamba.
 kaldi: .kaldi/bin/copy-feats
 
-# Without it, the tests of egsflow.torch skip.
+# Without these, the tests of egsflow.torch and of Lhotse's manifests skip.
 torch: .venv/has-test
 	.venv/bin/pip install --quiet torch==2.13.0
+	.venv/bin/pip install --quiet --editable ".[test-torch]"
 
 # Needs GNU time, 40 GB of disk and half an hour.
-benchmark: .venv/has-benchmark kaldi
-	for name in get_egs tools minibatches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
+benchmark: .venv/has-benchmark kaldi torch
+	for name in features get_egs tools minibatches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
 
 .kaldi/bin/copy-feats:
 	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml

@@ -1,9 +1,11 @@
-# A Kaldi data directory in, a training-ready egs directory out:
+# Audio in, a Kaldi data directory out; a data directory in, a training-ready egs directory out:
 #
+#   store_shards -> compute_shard -> write_tables
 #   store_corpus, store_plan -> split_lists, allocate_ranges, shuffle -> dump_archive -> merge_scp
 #
-# The diagnostic archives and the report have a job each, beside the dumps. Paths in the rules,
-# and targets, are relative to the egs directory; docs/egs-directory.md lists them.
+# The egs can be planned only when the features' lengths are known. So if both are to be made,
+# Snakemake starts a second time by itself. Paths in the rules, and targets, are relative to the
+# directory that is being made; docs/audio.md and docs/egs-directory.md list them.
 import sys
 from pathlib import Path
 
@@ -20,12 +22,17 @@ configfile: readable(ROOT / "config.yaml")
 RUN = RunForRules(workflow, config)
 
 
-include: "rules/plan.smk"
-include: "rules/dump.smk"
-include: "rules/finish.smk"
-
-
 rule all:
-    default_target: True
     input:
-        rules.merge_scp.output,
+        RUN.last_files,
+
+
+if "compute_shard" in RUN.stage.steps:
+
+    include: "rules/features.smk"
+
+else:
+
+    include: "rules/plan.smk"
+    include: "rules/dump.smk"
+    include: "rules/finish.smk"

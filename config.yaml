@@ -1,9 +1,11 @@
 # Settings for `snakemake`. Override them with `--config name=value` or `--configfile`.
-# The defaults are those of Kaldi's get_egs.sh; docs/settings.md says more.
+# The defaults are those of Kaldi's scripts; docs/settings.md and docs/audio.md say more.
 
 # The Kaldi data directory to read and the egs directory to write. Give both or neither.
 data: example/data
 egs_dir: example/egs
+# With a folder of audio, a wav.scp or a manifest here, `data` is made from it first.
+audio: null
 
 # Each training archive has one chunk length, drawn from this range. The longest chunk must fit
 # in most speakers' utterances. VoxCeleb recipes use 200 to 400.
@@ -50,7 +52,7 @@ speaker_balance: 1.0
 # Change it for another draw. The same seed gives the same bytes on any machine.
 seed: 123
 
-# false stores floats, at four times the size.
+# false stores floats, at four times the size, in the features too.
 compress: true
 # false keeps the values of compressed features exactly, and is faster.
 # true compresses each chunk a second time, as Kaldi does, for Kaldi's exact bytes.
@@ -59,9 +61,26 @@ requantize: false
 # directly; Kaldi's trainer cannot use such a directory.
 virtual: false
 
+# The features, if `audio` is given.
+
+# Kaldi's conf files. Without the first two: 80 mel bins. Without the third: the recipes' VAD.
+mfcc_config: null
+fbank_config: null
+vad_config: null
+# false keeps all frames, and writes vad.scp.
+remove_silence: true
+# Frames of sliding mean normalization; 0 for none.
+cmn_window: 300
+norm_vars: false
+center: true
+# true leaves out what cannot be read, instead of failing at the end.
+skip_bad_audio: false
+# Audio for each job, on average. It decides which ark holds an utterance, and not its values.
+shard_mb: 600
+
 # The rest never changes the output.
 
-# Most archives dumped at once. Raise it as far as your disks keep up.
+# Most archives or shards written at once. Raise it as far as your disks keep up.
 nj: 6
 # Memory for a dump job's output. More means fewer passes over the feature files.
 buffer_mb: 256

@@ -9,6 +9,10 @@ dependencies:
   - matplotlib-base>=3.8
   - jinja2>=3.1
   - psutil>=5.9
+  - scipy>=1.12
   - pip
   - pip:
       - kaldiio==2.18.1
+      - soundfile>=0.13
+      - soxr>=0.5
+      - av>=13

@@ -1,18 +1,13 @@
 PLAN = RUN.stage.plan
 ARCHIVES = [archive.name for archive in PLAN.archives]
 SETS = ["", "train_subset_", "valid_"]
-# Snakemake would take braces in the path for wildcards.
-TABLES = [
-    f"{PLAN.data_dir}/{table}"
-    for table in PLAN.table_checksums
-    if table != "label_map" and not {"{", "}"} & set(PLAN.data_dir)
-]
+TABLES = [f"{PLAN.data_dir}/{name}" for name in PLAN.table_checksums if name != "label_map"]
 
 
 rule store_corpus:
     """Store feats.scp, utt2spk and the other tables, as planning has checked and split them."""
     input:
-        TABLES,
+        RUN.real_inputs(TABLES),
     output:
         "plan/corpus.npz",
     log:

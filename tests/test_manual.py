@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
+import make_audio
 from egsflow.plan.settings import Settings
+from support.audio import make_feats
 from support.running import ROOT, build, run
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -26,13 +28,15 @@ def blocks(page, language):
 @pytest.fixture
 def clone():
     """What `make run` leaves."""
+    make_audio.main("example/audio")
+    make_feats("example/audio", "example/feats")
     shutil.copytree(ROOT / "example/data", "example/data")
     shutil.copytree(ROOT / "tests/samples", "tests/samples")
     Path("exp").mkdir()
-    build("example/data", "example/egs", **vars(Settings()))
+    build("example/feats", "example/egs", **vars(Settings()))
 
 
-@pytest.mark.parametrize("page", ["tools.md", "egs-directory.md", "sampling.md"])
+@pytest.mark.parametrize("page", ["tools.md", "egs-directory.md", "sampling.md", "audio.md"])
 def test_the_commands_work(clone, page):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     assert "egsflow: " in run(

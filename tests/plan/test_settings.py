@@ -1,3 +1,4 @@
+import re
 from dataclasses import asdict
 from pathlib import Path
 
@@ -6,7 +7,8 @@ import yaml
 
 from egsflow import EgsflowError
 from egsflow.cli.config_file import read_config_file
-from egsflow.plan.settings import Settings, make_settings, setting_fields
+from egsflow.features.settings import FeatureSettings
+from egsflow.plan.settings import Settings
 from support.running import ROOT
 
 KALDI_DEFAULTS = {
@@ -30,9 +32,11 @@ def test_defaults_are_kaldis():
 
 def test_config_yaml_and_the_manual_have_every_setting():
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
-    assert config == {"data": "example/data", "egs_dir": "example/egs"} | asdict(Settings())
-    manual = (ROOT / "docs/settings.md").read_text()
-    assert [name for name in setting_fields() if f"| `{name}` |" not in manual] == []
+    paths = {"data": "example/data", "egs_dir": "example/egs", "audio": None}
+    assert config == paths | asdict(FeatureSettings()) | asdict(Settings())
+    for model, pages in ((Settings, "settings.md"), (FeatureSettings, "au*.md")):
+        manual = "".join(page.read_text() for page in (ROOT / "docs").glob(pages))
+        assert [name for name in model.known() if not re.search(f"[|,] `{name}`", manual)] == []
 
 
 def test_values_arrive_as_snakemake_and_shells_deliver_them():
@@ -42,7 +46,7 @@ def test_values_arrive_as_snakemake_and_shells_deliver_them():
         "num-repeats": "5e1",
         "max_frames_per_eg": "99",
     }
-    assert make_settings(values) == Settings(
+    assert Settings.make(values) == Settings(
         compress=False, num_repeats=50, max_frames_per_chunk=99
     )
 
@@ -64,12 +68,12 @@ def test_values_arrive_as_snakemake_and_shells_deliver_them():
 )
 def test_bad_values_name_the_setting(values, message):
     with pytest.raises(EgsflowError, match=message):
-        make_settings(values)
+        Settings.make(values)
 
 
 @pytest.mark.parametrize("cmd", ["run.pl", "utils/run.pl --mem 4G"])
 def test_run_pl_means_local(cmd):
-    assert make_settings({"cmd": cmd}).wrapper() == []
+    assert Settings.make({"cmd": cmd}).wrapper() == []
 
 
 def test_a_config_file_as_users_write_it(monkeypatch):

@@ -9,8 +9,8 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from egsflow.cli.main import main
-from egsflow.workflow.egs.request import plan_egs
 from egsflow.workflow.job import do_job
+from egsflow.workflow.request import plan_run
 from egsflow.workflow.run import Run
 from support.corpora import SMALL
 
@@ -55,7 +55,8 @@ FRONT_ENDS = {"get-egs": get_egs_command, "snakemake": snakemake_command}
 
 
 def stage_for(data="data", egs="egs", **settings):
-    return plan_egs({"data": str(data), "egs_dir": str(egs)} | SMALL | settings, {}, is_dry=False)
+    values = {"data": str(data), "egs_dir": str(egs)} | SMALL | settings
+    return plan_run(values, is_dry=False).stage
 
 
 def plan_for(data="data", egs="egs", **settings):

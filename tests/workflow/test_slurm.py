@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from support.audio import make_feats, shard_bytes, write_folder
 from support.corpora import read_lines, write_data_dir
 from support.running import (
+    EGSFLOW,
     ROOT,
     ark_digests,
     build,
@@ -74,3 +76,9 @@ def test_a_job_that_has_left_the_queue_unseen_is_not_waited_for(data, monkeypatc
     on_slurm(["bash", "-c", f"echo $$ >pid; exec {command}"], pause)
     assert read_lines("submitted") == []
     assert ark_digests("egs") == ark_digests(build(egs="local", num_archives=1))
+
+
+def test_shards_are_submitted_and_their_bytes_are_local_ones():
+    on_slurm([*EGSFLOW, "make-feats", "--profile", "slurm", write_folder(), "my data"])
+    assert [line.split()[0] for line in read_lines("submitted")] == ["COMPLETED"]
+    assert shard_bytes("my data") == shard_bytes(make_feats())

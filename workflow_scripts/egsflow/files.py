@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from egsflow.digests import file_checksum
+from egsflow.digests import file_checksum, new_checksum
 from egsflow.errors import EgsflowError
 
 PARTIAL_SUFFIX = ".egsflow-partial"
@@ -114,6 +114,10 @@ def size_of(path: Path | str) -> int | None:
 
 def describe_file(path: Path, checksum: str | None = None) -> dict[str, Any]:
     return {"size": size_of(path), "checksum": checksum or file_checksum(path)}
+
+
+def describe_content(content: bytes) -> dict[str, Any]:
+    return {"size": len(content), "checksum": new_checksum(content).hexdigest()}
 
 
 def nearest_existing(path: Path) -> Path:

@@ -7,6 +7,7 @@ reader states depend on these draws, so everything here is raw output and stable
 from enum import IntEnum
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 
@@ -23,6 +24,7 @@ class Purpose(IntEnum):
     HELD_OUT_SPEAKERS = 8
     TRIALS = 9
     RESAMPLING = 10
+    DITHER = 11
 
 
 class SeededRandom:
@@ -30,6 +32,10 @@ class SeededRandom:
         # SeedSequence ignores trailing zeros, so the key states its own length.
         key = (int(purpose), len(numbers), *numbers)
         self._bits = np.random.PCG64(np.random.SeedSequence(seed % 2**64, spawn_key=key))
+
+    @staticmethod
+    def for_id(seed: int, purpose: Purpose, name: bytes) -> "SeededRandom":
+        return SeededRandom(seed, purpose, xxhash.xxh3_64_intdigest(name))
 
     def raw(self, count: int) -> NDArray[np.uint64]:
         return self._bits.random_raw(count)

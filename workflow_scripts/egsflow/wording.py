@@ -35,3 +35,10 @@ def size_text(num_bytes: float) -> str:
         if num_bytes >= scale:
             return f"{num_bytes / scale:,.2f} {unit}"
     return f"{num_bytes:.0f} B"
+
+
+def duration_text(seconds: float) -> str:
+    for unit, scale in (("hours", 3600), ("minutes", 60)):
+        if seconds >= scale:
+            return f"{seconds / scale:,.1f} {unit}"
+    return f"{seconds:.1f} seconds"

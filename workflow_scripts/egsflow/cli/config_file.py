@@ -6,7 +6,8 @@ import re
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_for_reading
 from egsflow.kaldi.io.text_tables import numbered_lines
-from egsflow.plan.settings import canonical_name, setting_fields, unknown_setting
+from egsflow.plan.settings import Settings
+from egsflow.settings import StageSettings
 
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^\s;'"]+""")
 _WORD = re.compile(rf"#.*|(?:{_PIECE.pattern})+|['\"]")
@@ -14,19 +15,19 @@ _ASSIGNMENT = re.compile(r"(?:--)?([A-Za-z_][\w-]*)=(.*)")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}$]*))?\}|[$`\\]")
 
 
-def read_config_file(path: str) -> dict[str, str]:
+def read_config_file(path: str, model: type[StageSettings] = Settings) -> dict[str, str]:
     """Kaldi runs the file as a script. Here it is only read, with `$name` filled in."""
     values: dict[str, str] = {}
     with open_for_reading(path) as file:
         for number, line in numbered_lines(file, path):
             try:
-                _read_line(os.fsdecode(line), values)
+                _read_line(os.fsdecode(line), values, model)
             except EgsflowError as error:
                 raise EgsflowError(f"{path}, line {number}: {error}") from None
     return values
 
 
-def _read_line(line: str, values: dict[str, str]) -> None:
+def _read_line(line: str, values: dict[str, str], model: type[StageSettings]) -> None:
     for word in _WORD.findall(line):
         if word == "export" or word.startswith("#"):
             continue
@@ -35,9 +36,7 @@ def _read_line(line: str, values: dict[str, str]) -> None:
         assignment = _ASSIGNMENT.fullmatch(word)
         if not assignment:
             raise EgsflowError(f"expected name=value, with no space around =: {line.strip()!r}")
-        name = canonical_name(assignment[1])
-        if name not in setting_fields():
-            raise unknown_setting(name)
+        name = model.canonical_name(assignment[1])
         variables = os.environ | values
         values[name] = "".join(_expand(piece, variables) for piece in _PIECE.findall(assignment[2]))
 

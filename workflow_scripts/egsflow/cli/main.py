@@ -8,6 +8,8 @@ import click
 from egsflow.workflow.messages import exit_on_error, show_warnings
 
 _COMMANDS = (
+    "make-feats",
+    "prepare-feats",
     "get-egs",
     "verify",
     "inspect",
@@ -48,5 +50,5 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(package_name="egsflow")
 def main() -> None:
-    """Make, check and rearrange Kaldi training examples (egs)."""
+    """Turn audio into features and Kaldi training examples (egs); check and rearrange those."""
     show_warnings()

@@ -10,9 +10,9 @@ from egsflow.workflow.messages import say
 
 
 @click.command("verify")
-@click.argument("egs_dir", type=click.Path(path_type=Path))
+@click.argument("egs_dir", metavar="DIRECTORY", type=click.Path(path_type=Path))
 def command(egs_dir: Path) -> None:
-    """Check that an egs directory, ours or Kaldi's, is complete and undamaged."""
+    """Check that an egs directory, ours or Kaldi's, or our data directory is undamaged."""
     verdict = verify(egs_dir)
     say("\n".join(verdict.problems))
     if verdict.problems:

@@ -4,7 +4,9 @@ import io
 import os
 import zipfile
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,9 @@ from numpy.typing import NDArray
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.files import atomic_write
+from egsflow.records import FORMAT_VERSION
 
+Row = TypeVar("Row", bound=NamedTuple)
 Rows = NDArray[np.int64]
 """Rows of an utterance table."""
 Strings = NDArray[np.object_]
@@ -55,6 +59,16 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     path.parent.mkdir(exist_ok=True)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
+
+
+def save_rows(path: Path, **tables: Iterable[tuple[bytes, ...]]) -> None:
+    packed = {name: pack_strings(chain.from_iterable(rows)) for name, rows in tables.items()}
+    save_arrays(path, {"format_version": np.array(FORMAT_VERSION), **packed})
+
+
+def load_rows(path: Path, name: str, kind: type[Row]) -> list[Row]:
+    strings = iter(unpack_strings(load_arrays(path, [name])[name]))
+    return list(map(kind, *[strings] * len(kind._fields)))
 
 
 def load_arrays(path: Path, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:

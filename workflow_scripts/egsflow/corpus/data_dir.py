@@ -90,7 +90,7 @@ def read_data_dir(data_dir: Path, launch_dir: str, refreshes: int = 0) -> DataDi
 
 def _read_feats_scp(path: Path, launch_dir: str, refreshes: int) -> Utterances:
     table = read_text_table(path)
-    _check_ids(table)
+    check_ids(table)
     spellings: dict[bytes, int] = {}
     numbers, offsets = [], []
     ranged: dict[int, Bounds] = {}
@@ -124,7 +124,7 @@ def _read_feats_scp(path: Path, launch_dir: str, refreshes: int) -> Utterances:
     )
 
 
-def _check_ids(table: TextTable) -> None:
+def check_ids(table: TextTable) -> None:
     """Kaldi cannot read a key with a control character."""
     joined = b"".join(table.keys)
     is_printable = len(joined.translate(None, _CONTROL_CHARACTERS)) == len(joined)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -85,19 +86,27 @@ def has_changed_output(
     return is_changed
 
 
-def pipe_output(command: str, launch_dir: str) -> bytes:
+def run_pipe(command: str, launch_dir: str, output: IO[bytes] | int = subprocess.PIPE) -> bytes:
+    """Run a command of an scp file as Kaldi's scripts would: in the recipe, under its path.sh."""
     result = subprocess.run(
         shell_arguments(UNDER_PATH_SH + command),
         cwd=launch_dir,
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=output,
+        stderr=subprocess.PIPE,
         check=False,
     )
     said = "".join(f": {as_text(line)}" for line in result.stderr.strip().splitlines()[-1:])
     check_status(command, result.returncode, said)
-    try:
-        check_finite(read_features(object_reader(result.stdout, 0, is_whole=True)))
-    except EgsflowError as error:
-        cause = foreign_content(result.stdout) or error
-        raise EgsflowError(f"the output of `{command.strip()}`: {cause}") from None
     return result.stdout
+
+
+def pipe_output(command: str, launch_dir: str) -> bytes:
+    """Checked to be a finite matrix."""
+    output = run_pipe(command, launch_dir)
+    try:
+        check_finite(read_features(object_reader(output, 0, is_whole=True)))
+    except EgsflowError as error:
+        cause = foreign_content(output) or error
+        raise EgsflowError(f"the output of `{command.strip()}`: {cause}") from None
+    return output

@@ -24,7 +24,7 @@ _PATH_IN_WORD = re.compile(
 _FILE_IN_ENTRY = re.compile(rb"^\S+[ \t]+([^:\[\r\n\0]+)", re.MULTILINE)
 
 
-def file_stamp(path: str) -> Stamp:
+def file_stamp(path: str | bytes) -> Stamp:
     """Size and modification time: feature files are too large to checksum on every run."""
     try:
         status = os.stat(path)

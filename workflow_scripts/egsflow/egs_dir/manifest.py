@@ -39,6 +39,18 @@ def write_manifest(plan: Plan, files: dict[str, dict[str, Any]], egs_dir: Path) 
 
 
 def read_manifest(egs_dir: Path) -> dict[str, Any]:
+    manifest = read_any_manifest(egs_dir)
+    if "kind" in manifest:
+        raise EgsflowError(f"{egs_dir} is a {manifest['kind']}, not an egs directory")
+    return manifest
+
+
+def written_in(manifest: dict[str, Any]) -> Path:
+    return Path(manifest.get("directory") or manifest["egs_dir"])
+
+
+def read_any_manifest(egs_dir: Path) -> dict[str, Any]:
+    """Of an egs directory, or of another `kind`."""
     path = egs_dir / layout.MANIFEST
     try:
         return read_record(path)

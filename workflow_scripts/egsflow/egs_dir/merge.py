@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from egsflow.digests import new_checksum
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.manifest import write_manifest
-from egsflow.files import write_bytes, write_symlink
+from egsflow.files import describe_content, write_bytes, write_symlink
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.plan.store import Plan
 
@@ -25,7 +24,7 @@ def merge_scp(plan: Plan, files: dict[str, Any], egs_dir: Path) -> None:
     }
     contents[layout.COMBINE_SCP] = contents[TRAIN_SUBSET.merged_scp]
     contents[layout.NUM_ARCHIVES] = b"%d\n" % len(plan.archives_of(TRAIN))
-    files |= {name: _describe(content) for name, content in contents.items()}
+    files |= {name: describe_content(content) for name, content in contents.items()}
     for name in layout.READY_FILES:
         if name == layout.MANIFEST:
             write_manifest(plan, files, egs_dir)
@@ -33,7 +32,3 @@ def merge_scp(plan: Plan, files: dict[str, Any], egs_dir: Path) -> None:
             write_symlink(egs_dir / name, TRAIN_SUBSET.merged_scp)
         else:
             write_bytes(egs_dir / name, contents[name])
-
-
-def _describe(content: bytes) -> dict[str, Any]:
-    return {"size": len(content), "checksum": new_checksum(content).hexdigest()}

@@ -1,6 +1,5 @@
-"""Checking an egs directory against its manifest."""
+"""Checking an egs or data directory against its manifest."""
 
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
-from egsflow.egs_dir.manifest import read_manifest
+from egsflow.egs_dir.manifest import read_any_manifest, written_in
 from egsflow.egs_dir.pipe_cache import damaged_outputs
 from egsflow.egs_dir.sealed_page import is_unaltered
 from egsflow.egs_dir.verify_kaldi import KaldiDirectory
@@ -40,6 +39,8 @@ def verify(egs_dir: Path) -> Verdict:
             f"{egs_dir / layout.MANIFEST} is missing, so the directory is unfinished; "
             "run the workflow again"
         )
+    if (egs_dir / "utt2spk").exists() and not (egs_dir / "info").exists():
+        raise EgsflowError(f"{egs_dir} has no manifest; `egsflow inspect` spot-checks its features")
     directory = KaldiDirectory(egs_dir)
     problems = directory.problems()
     if problems:
@@ -52,7 +53,7 @@ def verify(egs_dir: Path) -> Verdict:
 
 
 def _verify_manifest(egs_dir: Path) -> Verdict:
-    manifest = read_manifest(egs_dir)
+    manifest = read_any_manifest(egs_dir)
     files = manifest["files"]
     with ThreadPoolExecutor(_READERS) as pool:
         findings = pool.map(_check_file, (egs_dir / name for name in files), files.values())
@@ -61,14 +62,14 @@ def _verify_manifest(egs_dir: Path) -> Verdict:
     if (report := egs_dir / layout.REPORT).exists() and not is_unaltered(report):
         problems.append(f"{report} {_ALTERED}")
     problems += [f"{path} {_ALTERED}" for path in _damaged_records(egs_dir)]
-    written_in = manifest["egs_dir"]
+    home = written_in(manifest)
     if manifest["settings"].get("virtual"):
         try:
             require_unchanged_features(egs_dir)
         except EgsflowError as error:
             problems.append(str(error))
-    elif not (os.path.exists(written_in) and egs_dir.samefile(written_in)):
-        problems.append(f"the scp files point into {written_in}, where the directory was written")
+    elif not (home.exists() and egs_dir.samefile(home)):
+        problems.append(f"the scp files point into {home}, where the directory was written")
     if problems:
         fix = "run the workflow again"
         if any(problem.endswith(_ALTERED) for problem in problems):

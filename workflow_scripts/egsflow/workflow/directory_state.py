@@ -9,6 +9,7 @@ from pathlib import Path
 
 from egsflow.digests import file_checksum
 from egsflow.egs_dir.layout import MANIFEST, REPORT, STATE
+from egsflow.egs_dir.manifest import read_any_manifest, written_in
 from egsflow.errors import EgsflowError
 from egsflow.files import (
     PARTIAL_SUFFIX,
@@ -28,6 +29,9 @@ from egsflow.workflow.stage import Receipt, Stage, Task
 LEDGER = f"{STATE}/owned.json"
 # A larger file is read only if it is newer than its receipt.
 _ALWAYS_READ_BYTES = 1 << 16
+_RELEASED_KIND = "egs directory"
+# Ours, though the manifest or the ledger of release 0.1 does not list them.
+_UNLISTED = {_RELEASED_KIND: (REPORT, PLAN, CORPUS)}
 
 
 class DirectoryState:
@@ -46,14 +50,18 @@ class DirectoryState:
         """Where the files were written, and their names. The manifest stands in for a lost one."""
         ledger = record_or_nothing(self._directory / LEDGER, ("egs_dir", "files"))
         self._has_ledger = bool(ledger)
+        if ledger and (kind := ledger.get("kind", _RELEASED_KIND)) != self.stage.kind:
+            raise EgsflowError(f"{self._directory} is an earlier run's {kind}; choose another")
         home, names = (Path(ledger["egs_dir"]), ledger["files"]) if ledger else self._manifest
         inside = {name for name in names if not os.path.isabs(name) and ".." not in name.split("/")}
-        return home, inside and inside | {MANIFEST, REPORT, PLAN, CORPUS}
+        return home, inside and inside | {MANIFEST, *_UNLISTED.get(self.stage.kind, ())}
 
     @cached_property
     def _manifest(self) -> tuple[Path, Receipt]:
         try:
-            return self.stage.listed_files(self._directory)
+            manifest = read_any_manifest(self._directory)
+            is_ours = manifest.get("kind", _RELEASED_KIND) == self.stage.kind
+            return (written_in(manifest), manifest["files"]) if is_ours else (self._directory, {})
         except NewerFormatError:
             raise
         except (EgsflowError, FileNotFoundError):
@@ -64,7 +72,8 @@ class DirectoryState:
         """The manifest lists the files, and the plan that it vouches for says what made them."""
         home, files = self._manifest
         with suppress(EgsflowError, FileNotFoundError):
-            if files.get(PLAN) == describe_file(self._directory / PLAN):
+            plan_file = self.stage.plan_file
+            if files.get(plan_file) == describe_file(self._directory / plan_file):
                 return {
                     name: {"digest": task.digest(home), "files": {n: files[n] for n in task.files}}
                     for name, task in self.stage.load(self._directory).tasks.items()
@@ -137,21 +146,24 @@ class DirectoryState:
 
     def _was_replaced(self, name: str) -> bool:
         """Whether an archive that is no longer planned is not the one of its task's receipt."""
-        written = read_receipt(name.removesuffix(".ark"), self._directory).get("files", {})
+        written = read_receipt(os.path.basename(name).removesuffix(".ark"), self._directory).get(
+            "files", {}
+        )
         return name in written and written[name]["size"] != size_of(self._directory / name)
 
     def _refuse_shared_storage(self) -> None:
         """In a copy of a directory, the links in storage/ lead to the original's archives."""
-        for folder in self.stage.storage:
+        for folder in sorted({*self.stage.storage, *map(os.path.dirname, self.planned)}):
             theirs, ours = self.home / folder, self._directory / folder
             if (
                 theirs.exists()
+                and ours.exists()
                 and theirs.samefile(ours)
                 and not self.home.samefile(self._directory)
             ):
                 raise EgsflowError(
                     f"{self._directory} is a copy of {self.home} and shares its {folder}; "
-                    "use a new directory with its own storage/"
+                    "use a new directory"
                 )
 
     def folders(self) -> set[str]:
@@ -203,7 +215,10 @@ class DirectoryState:
         self._write_ledger(directory, self.planned | self.owned if is_partial else self.planned)
 
     def _write_ledger(self, home: Path, names: set[str]) -> None:
-        write_record(self._directory / LEDGER, {"egs_dir": str(home), "files": sorted(names)})
+        write_record(
+            self._directory / LEDGER,
+            {"kind": self.stage.kind, "egs_dir": str(home), "files": sorted(names)},
+        )
 
     def _moved_here(self, task: Task, receipt: Receipt) -> Receipt:
         old, new = (os.fsencode(f"{each}/") for each in (self.home, self._directory))

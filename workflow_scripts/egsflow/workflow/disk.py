@@ -27,15 +27,17 @@ class DiskNeed:
             return None
         return (
             f"the disk of {self.path} has {size_text(self.free)} free, and the run needs "
-            f"{size_text(self.needed)}; free some space, lower num_repeats, or spread the "
-            "archives over other disks with storage/"
+            f"{size_text(self.needed)}; free some space or, for egs, lower num_repeats or "
+            "spread the archives over other disks with storage/"
         )
 
 
 def disk_needs(state: DirectoryState) -> list[DiskNeed]:
     """One for each file system that the run writes to."""
     stage = state.stage
-    paths = {each: nearest_existing(stage.directory / each) for each in (*stage.storage, "")}
+    folders = sorted({folder for task in stage.tasks.values() for folder in task.disk} - {""})
+    targets = {each: stage.linked_folders().get(each, each) for each in (*folders, "")}
+    paths = {each: nearest_existing(stage.directory / path) for each, path in targets.items()}
     devices = {folder: path.stat().st_dev for folder, path in paths.items()}
     needed, reclaimed = Counter({devices[""]: 0}), Counter[int]()
     for name in state.stale:

@@ -1,4 +1,4 @@
-"""Running Snakemake for `egsflow get-egs`, without its own output."""
+"""Running Snakemake for a command of egsflow, without its own output."""
 
 import atexit
 import gc
@@ -47,10 +47,9 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
     arguments += ["--dry-run", "--quiet", "rules", "progress"] if dry_run else []
     # The plan lists the jobs, and Snakemake would take 3 ms to work out each one.
     if dry_run and not profile:
-        from egsflow.workflow.egs.request import plan_egs
-        from egsflow.workflow.run import Run
+        from egsflow.workflow.request import plan_run
 
-        Run(plan_egs(values, {}, is_dry=True), started=0).announce(is_dry=True)
+        plan_run(values, is_dry=True).announce(is_dry=True)
         return 0
     arguments += ["--config", pack_config(values)]
     os.environ.pop("SNAKEMAKE_PROFILE", None)

@@ -1,39 +1,34 @@
 """What the rules know as RUN: a stage, planned while the Snakefile is parsed, tied to Snakemake."""
 
 import os
-import re
 import shlex
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
-from snakemake.shell import shell
 
-from egsflow.egs_dir.layout import REPORT
 from egsflow.errors import EgsflowError, describe
 from egsflow.kaldi.io.text_tables import require_text
-from egsflow.wording import as_bytes, first_few
-from egsflow.workflow.egs.request import plan_egs
-from egsflow.workflow.egs.steps import EgsStage
-from egsflow.workflow.messages import ERROR_PREFIX, exit_on_error, say, show_warnings
-from egsflow.workflow.packing import pack_config, unpack_config
-from egsflow.workflow.progress import Progress
+from egsflow.wording import as_bytes
+from egsflow.workflow.attached_run import AttachedRun
+from egsflow.workflow.job import stage_with_step
+from egsflow.workflow.messages import ERROR_PREFIX, exit_on_error, show_warnings
+from egsflow.workflow.packing import unpack_config
 from egsflow.workflow.publishing import PARENT_VARIABLE, RUN_VARIABLE, settings_of_run
-from egsflow.workflow.receipts import LATENCY_SECONDS, perform
-from egsflow.workflow.run import Run
-from egsflow.workflow.snakemake_internals import Internals, keep_track_of_slurm_jobs
+from egsflow.workflow.receipts import perform
+from egsflow.workflow.request import plan_run, with_overrides
+from egsflow.workflow.snakemake_internals import Internals
 from egsflow.workflow.stage import Needs, Stage, job_needs
 from egsflow.workflow.wrapper import LAUNCHER
 
 # On a cluster node, up to two Snakemake processes stand between the scheduler and the job.
 _SNAKEMAKE_MB = 400
 _WRAPPER_RETRIES = 2
-_UNSAFE_FOR_EXECUTORS = re.compile(r"""['"$`\\{}%]""")
+# One for the process, since the jobs of all its modules share an environment.
+_RUN_ID = os.urandom(4).hex()
 
 
 def readable(config_file: Path) -> str:
@@ -43,38 +38,61 @@ def readable(config_file: Path) -> str:
 
 
 class RunForRules:
+    """As the main workflow, it works inside the stage's directory. As a module, where it is."""
+
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._snakemake = snakemake = Internals(workflow)
+        is_module, run = snakemake.is_module, None
         show_warnings()
         with exit_on_error():
-            if snakemake.is_module:
-                raise EgsflowError(
-                    "the egs rules cannot be imported as a module, because they work inside the "
-                    "egs directory; call `egsflow get-egs <data> <egs-dir>` from a rule instead"
-                )
-            self.stage: Stage
-            if snakemake.is_on_node:
-                values = unpack_config(config) or {}
-                directory, run_id = Path(values["directory"]), values["run_id"]
-                self.stage = EgsStage.load(directory, settings_of_run(directory, run_id))
-                snakemake.work_in(directory)
-            else:
-                snakemake.drop_log_file()
-                started = time.monotonic()
-                self.stage = plan_egs(config, snakemake.overrides, snakemake.is_dry)
-                self._run = Run(self.stage, started)
-                run_id = self._run.id
-                self._attach()
-        self._job_of = {name: job for job in self.stage.jobs for name in self._files(*job)}
-        snakemake.leave_alone(self._job_of)
-        os.environ.update({RUN_VARIABLE: run_id, PARENT_VARIABLE: str(os.getpid())})
+            values = unpack_config(config) or with_overrides(
+                config, {} if is_module else snakemake.overrides
+            )
+            self.prefix = self._prefix_for(values) if is_module else ""
+            """Stands before each path in the rules."""
+            if not snakemake.is_on_node:
+                if not is_module:
+                    snakemake.drop_log_file()
+                run = plan_run(values, snakemake.is_dry, _RUN_ID, may_make_egs=not is_module)
+                os.environ[RUN_VARIABLE] = run.id
+            self.stage = run.stage if run else self._join(values)
+            job_of = {name: job for job in self.stage.jobs for name in self._files(*job)}
+            snakemake.leave_alone(job_of)
+            if run:
+                AttachedRun(run, snakemake, job_of)
+        os.environ[PARENT_VARIABLE] = str(os.getpid())
         # Jobs run this very copy of egsflow, whether it is installed or not.
         python = "python" if snakemake.uses_conda else sys.executable
-        function = f'egsflow() {{ {shlex.join([python, "-P", LAUNCHER])} "$@"; }}'
-        shell.prefix(f"set -euo pipefail; {function}; ".replace("{", "{{").replace("}", "}}"))
+        snakemake.define_in_shell(f'egsflow() {{ {shlex.join([python, "-P", LAUNCHER])} "$@"; }}')
+
+    def _prefix_for(self, values: Mapping[str, Any]) -> str:
+        prefix = f"{os.path.normpath(os.path.expanduser(str(values.get('data'))))}/"
+        if self._snakemake.path_prefix or not self.real_inputs([prefix]):
+            raise EgsflowError("as a module, the rules take no `prefix:`, and no braces in `data`")
+        return prefix
+
+    def _join(self, values: Mapping[str, Any]) -> Stage:
+        """On a cluster node the Snakefile is parsed again, and the plan is only read."""
+        if self._snakemake.is_module:
+            # The node may be running a rule of the importer's, before or after all of ours.
+            with suppress(EgsflowError, FileNotFoundError):
+                return stage_with_step("compute_shard").load(Path(self.prefix).resolve())
+            return plan_run(values, is_dry=True).stage
+        directory, os.environ[RUN_VARIABLE] = Path(values["directory"]), values["run_id"]
+        settings = settings_of_run(directory, values["run_id"])
+        self._snakemake.work_in(directory)
+        return stage_with_step(values["step"]).load(directory, settings)
 
     def _files(self, *job: str) -> list[str]:
-        return [name for task in self.stage.jobs.get(job, []) for name in task.files]
+        return [self.prefix + name for task in self.stage.jobs.get(job, []) for name in task.files]
+
+    @property
+    def last_files(self) -> list[str]:
+        return self._files(*next(reversed(self.stage.jobs)))
+
+    def real_inputs(self, paths: Iterable[str]) -> list[str]:
+        """Snakemake would take braces in a path for wildcards."""
+        return [path for path in paths if not {"{", "}"} & set(path)]
 
     def _needs(self, *job: str) -> Needs:
         return job_needs(self.stage.jobs[job]) if job in self.stage.jobs else Needs()
@@ -113,96 +131,3 @@ class RunForRules:
         except (EgsflowError, OSError) as error:
             Path(log).write_bytes(as_bytes(f"{ERROR_PREFIX}{describe(error)}\n"))
             raise WorkflowError(describe(error)) from None
-
-    def _attach(self) -> None:
-        snakemake, stage = self._snakemake, self.stage
-        # Until a real run has the lock, Snakemake's own files go here.
-        self._scratch = tempfile.TemporaryDirectory()
-        self._is_locked = False
-        snakemake.work_in(stage.directory if stage.directory.exists() else Path(self._scratch.name))
-        snakemake.limit("dumps", stage.settings.nj)
-        # Cluster jobs get their config through a shell; they need no more than to find the run.
-        snakemake.pass_to_nodes(
-            pack_config({"directory": str(stage.directory), "run_id": self._run.id})
-        )
-        stale = [name for job in self._run.stale_jobs() for name in self._files(*job)]
-        snakemake.around_dag(self._preparing, stale, stage.last_task.files)
-        snakemake.around_execution(self._executing, self._begin)
-        snakemake.around_deletion(self._deleting)
-        snakemake.redirect_report(self._report_path)
-
-    def _check_targets(self) -> None:
-        known = {"all", *self._job_of, *(rule for rule, *_ in self.stage.jobs)}
-        if unknown := [name for name in self._snakemake.named_targets() if name not in known]:
-            raise EgsflowError(
-                f"the plan has no {first_few(unknown)}; targets are named relative to "
-                f"{self.stage.directory}, and `snakemake --summary` lists them"
-            )
-
-    def _preparing(self) -> Any:
-        self._check_targets()
-        if self._snakemake.is_dry:
-            self._run.announce(is_dry=True, is_forced=self._snakemake.is_forced())
-        keeps_records = self._is_locked or self._snakemake.uses_conda
-        return nullcontext() if keeps_records else chdir(self._scratch.name)
-
-    @contextmanager
-    def _executing(self, is_local: bool) -> Iterator[bool]:
-        self._check_targets()
-        if not is_local:
-            self._check_cluster_use()
-            keep_track_of_slurm_jobs()
-        elif self.stage.settings.wrapper():
-            self._snakemake.wait_for_outputs(LATENCY_SECONDS)
-        self._run.announce(is_dry=False, is_forced=self._snakemake.is_forced())
-        if not self._run.state.stale and not self._snakemake.is_forced():
-            yield False
-            return
-        self._progress = Progress(self._run, self._job_of, self._snakemake.is_silent)
-        with self._run.locked(), chdir(self.stage.directory):
-            self._is_locked = True
-            try:
-                yield True
-            except WorkflowError:
-                if cause := self._progress.failure():
-                    raise EgsflowError(cause) from None
-                raise
-            finally:
-                self._progress.stop()
-        if self._run.chosen:
-            say(self._run.describe_result())
-
-    def _begin(self, outputs: list[list[str]]) -> None:
-        jobs = [self._job_of[files[0]] for files in outputs if files]
-        self._run.begin(jobs)
-        self._progress.start()
-
-    def _check_cluster_use(self) -> None:
-        if self.stage.settings.wrapper():
-            raise EgsflowError(
-                "both cmd and a cluster profile would submit the jobs; give only one"
-            )
-        for path in (self.stage.directory, self.stage.launch_dir):
-            if odd := _UNSAFE_FOR_EXECUTORS.search(str(path)):
-                raise EgsflowError(
-                    f"Snakemake's cluster executors cannot quote the {odd[0]} in {path}; "
-                    "use another directory, or submit through cmd (queue.pl, slurm.pl)"
-                )
-
-    @contextmanager
-    def _deleting(self) -> Iterator[None]:
-        if self._snakemake.has_targets():
-            raise EgsflowError(
-                "--delete-all-output takes no targets here; delete single files with rm"
-            )
-        with self._run.locked() if self.stage.directory.exists() else nullcontext():
-            yield
-            if self.stage.directory.exists():
-                self._run.remove_all()
-
-    def _report_path(self, path: Path) -> Path:
-        """Relative to where the user is, and not to the egs directory."""
-        path = Path(self.stage.launch_dir, path)
-        if path.resolve() == self.stage.directory / REPORT:
-            raise EgsflowError(f"{path} is egsflow's own report; give --report another name")
-        return path

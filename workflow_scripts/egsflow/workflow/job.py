@@ -1,9 +1,10 @@
-"""`egsflow step`: the program behind every rule, run in the directory that the rule writes.
+"""`egsflow step`: the program behind every rule.
 
 In a run, EGSFLOW_RUN holds the run's id. Pasted into a shell, a step takes the lock itself.
 """
 
 import argparse
+import importlib
 import os
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from egsflow.errors import EgsflowError
 from egsflow.files import drafted_in
 from egsflow.processes import end_with
 from egsflow.workflow import publishing
-from egsflow.workflow.egs.steps import EgsStage
 from egsflow.workflow.messages import exit_on_error, say
 from egsflow.workflow.receipts import perform, read_receipt, vouches
 from egsflow.workflow.stage import Job, Stage, job_needs
@@ -20,21 +20,23 @@ from egsflow.workflow.wrapper import submit
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("egsflow step")
-    parser.add_argument("rule", choices=[rule.replace("_", "-") for rule in EgsStage.steps])
+    parser.add_argument("rule")
+    parser.add_argument("--dir", default=".", help="The directory that the rule writes.")
     parser.add_argument("wildcards", nargs="*")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--here", action="store_true", help="Do not submit through `cmd`.")
-    options, directory = parser.parse_args(arguments), Path.cwd()
+    options = parser.parse_args(arguments)
     job = (options.rule.replace("-", "_"), *options.wildcards)
     if not options.here and (parent := os.environ.get(publishing.PARENT_VARIABLE)):
         end_with(int(parent))
     with exit_on_error():
+        directory, load = Path(options.dir).resolve(), stage_with_step(job[0]).load
         if not (run_id := os.environ.get(publishing.RUN_VARIABLE)):
-            stage = EgsStage.load(directory)
+            stage = load(directory)
             with publishing.lock_directory(directory):
                 _require_current(stage)
                 return do_job(stage, job, options.threads)
-        stage = EgsStage.load(directory, publishing.settings_of_run(directory, run_id))
+        stage = load(directory, publishing.settings_of_run(directory, run_id))
         try:
             with drafted_in(publishing.draft_folder(run_id)):
                 needs = job_needs(stage.tasks_of(job))
@@ -45,6 +47,16 @@ def main(arguments: list[str]) -> None:
         except Exception:
             publishing.settings_of_run(directory, run_id)  # If the run is over, that is the cause.
             raise
+
+
+def stage_with_step(rule: str) -> type[Stage]:
+    """A job imports no more stages than it has to."""
+    for package, name in (("egs", "EgsStage"), ("features", "FeatureStage")):
+        steps = importlib.import_module(f"egsflow.workflow.{package}.steps")
+        stage: type[Stage] = getattr(steps, name)
+        if rule in stage.steps:
+            return stage
+    raise EgsflowError(f"{rule} is not a step")
 
 
 def _require_current(stage: Stage) -> None:

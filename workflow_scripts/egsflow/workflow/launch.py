@@ -6,14 +6,17 @@ environment. PYTHONPATH would do that too, but would shadow the environment's ot
 
 import gc
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    # Jobs make next to no cycles, and collecting costs a tenth of a short one, mostly in imports.
-    gc.disable()
-    # Numba imports SciPy, if it is installed, only to look for a BLAS that the kernels never use.
-    sys.modules["scipy"] = None  # type: ignore[assignment]
+    # Collecting garbage as often as usual costs a tenth of a short job, mostly in imports.
+    gc.set_threshold(1_000_000)
+    # Numba would import this only to look for a BLAS that the kernels never use.
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+    # A job has threads of its own, as many as it has asked for.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     spec = importlib.util.spec_from_file_location(
         "egsflow", Path(__file__).parents[1] / "__init__.py"
     )
@@ -21,7 +24,7 @@ if __name__ == "__main__":
     sys.modules["egsflow"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["egsflow"])
 
-    from egsflow.workflow.job import main
-
-    main(sys.argv[2:])
+    if sys.argv[1:2] != ["step"]:  # The rules of a workflow that imports ours may call anything.
+        importlib.import_module("egsflow.cli.main").main(prog_name="egsflow")
+    importlib.import_module("egsflow.workflow.job").main(sys.argv[2:])
     gc.freeze()

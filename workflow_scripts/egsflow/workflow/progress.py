@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -97,9 +98,11 @@ class Progress(logging.Handler):
         logs = [Path(self._unfinished[number][1]).absolute() for number in numbers]
         texts = {log: as_text(log.read_bytes()).splitlines() for log in logs if log.exists()}
         for log, lines in texts.items():
-            for line in lines:
+            for number, line in enumerate(lines, 1):
                 if line.startswith(ERROR_PREFIX):
-                    return f"{line.removeprefix(ERROR_PREFIX)} (see {log})"
+                    details = takewhile(lambda each: each.startswith(f"{PREFIX}  "), lines[number:])
+                    first = f"{line.removeprefix(ERROR_PREFIX)} (see {log})"
+                    return "\n".join([first, *(each.removeprefix(PREFIX) for each in details)])
         for log, lines in texts.items():
             last = "".join(f"\n  {line}" for line in lines[-5:])
             return f"a job was killed or failed without giving a cause (see {log}); {_AGAIN}{last}"

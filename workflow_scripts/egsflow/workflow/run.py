@@ -6,9 +6,11 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 from egsflow.egs_dir.layout import STATE
 from egsflow.errors import EgsflowError
+from egsflow.files import write_symlink
 from egsflow.workflow import publishing
 from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.disk import disk_needs
@@ -21,8 +23,10 @@ from egsflow.workflow.wrapper import SCRIPTS, remove_alias, require_wrapper
 class Run:
     """Nothing is written before `locked`, and nothing that anyone reads changes before `begin`."""
 
-    def __init__(self, stage: Stage, started: float) -> None:
-        self.stage, self.id, self._started = stage, os.urandom(4).hex(), started
+    def __init__(self, stage: Stage, started: float, run_id: str = "") -> None:
+        self.stage, self.id, self._started = stage, run_id or os.urandom(4).hex(), started
+        self.goes_on = False
+        """Whether the same command has another stage to run after this one."""
         self.state = DirectoryState(stage)
         self.state.refuse_foreign_files()
         self.state.refuse_own_input()
@@ -68,11 +72,18 @@ class Run:
         self.chosen = {job: stale_jobs.get(job, stage.jobs[job]) for job in jobs}
         names, last = self._chosen_names(), stage.last_task.name
         state.clear(names | {last}, is_partial=last not in names)
+        self._link_folders()
         written = {os.path.dirname(name) for name in self.state.planned}
         unused = {os.path.dirname(name) for name in self.state.owned} - written - {STATE}
         publishing.admit_jobs(
             stage.directory, self.folders - unused, self.id, asdict(stage.settings)
         )
+
+    def _link_folders(self) -> None:
+        for folder, target in self.stage.linked_folders().items():
+            Path(target).mkdir(parents=True, exist_ok=True)
+            if (link := self.stage.directory / folder).resolve() != Path(target):
+                write_symlink(link, target)
 
     def _chosen_names(self) -> set[str]:
         return {task.name for tasks in self.chosen.values() for task in tasks}
@@ -82,8 +93,12 @@ class Run:
             shutil.rmtree(self.stage.directory / folder, ignore_errors=True)
         DirectoryState(self.stage).clear(self.stage.tasks)
 
+    def is_complete(self) -> bool:
+        last, directory = self.stage.last_task, self.stage.directory
+        return vouches(read_receipt(last.name, directory), last, directory)
+
     def describe_result(self) -> str:
-        stage, last = self.stage, self.stage.last_task
-        if not vouches(read_receipt(last.name, stage.directory), last, stage.directory):
+        stage = self.stage
+        if not self.is_complete():
             return f"the chosen jobs are done, but {stage.directory} is not complete yet"
         return stage.describe_result(self._chosen_names(), time.monotonic() - self._started)

@@ -12,10 +12,15 @@ from typing import Any
 
 from snakemake.dag import DAG
 from snakemake.io import _IOFile
+from snakemake.jobs import Job
 from snakemake.logging import logger
+from snakemake.shell import shell
 
 from egsflow.errors import EgsflowError
 from egsflow.workflow.messages import exit_on_error
+
+# Receipts and our own lock replace these, and survive a kill.
+_WITHOUT_RECORDS = {"ignore_incomplete": True, "nolock": True}
 
 
 def wrap(owner: Any, method: str, around: Callable[..., Any]) -> None:
@@ -27,6 +32,9 @@ class Internals:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         self.is_module = not workflow.modifier.is_main_snakefile()
+        self.path_prefix = workflow.modifier.path_modifier.prefix
+        self.first_dir = workflow.rundir
+        """Where the command was typed, whatever `--directory` says."""
         self.is_on_node = bool(workflow.remote_exec or workflow.subprocess_exec)
         self.is_dry = bool(workflow.output_settings.dryrun)
         self.overrides = workflow.config_settings.overwrite_config
@@ -51,6 +59,21 @@ class Internals:
     def pass_to_nodes(self, config_argument: str) -> None:
         self._workflow.config_settings.config_args = [config_argument]
 
+    def pass_variable(self, name: str) -> None:
+        self._workflow.register_envvars(name)
+
+    def remove_source_cache(self) -> None:
+        shutil.rmtree(self._workflow.sourcecache.runtime_cache_path, ignore_errors=True)
+
+    def define_in_shell(self, function: str) -> None:
+        """When jobs start, since a workflow that imports ours may set a prefix of its own."""
+
+        def execute(original: Callable[..., None], **options: Any) -> None:
+            shell._process_prefix = f"{function}\n{shell._get_process_prefix()}"
+            original(**options)
+
+        wrap(self._workflow, "execute", execute)
+
     def leave_alone(self, outputs: Collection[str]) -> None:
         """Keep Snakemake from removing or touching these, which appear whole or not at all.
 
@@ -68,6 +91,12 @@ class Internals:
 
         _IOFile.remove, DAG.check_output_mtime = remove_others, check_others
         _IOFile.touch = lambda file, *args: file in outputs or touch(file, *args)
+        # A `run:` rule of ours stays in this process, which has the plan.
+        is_run = Job.is_run.fget
+        Job.is_run = property(lambda job: is_run(job) and not self._is_ours(job))
+
+    def _is_ours(self, job: Any) -> bool:
+        return any(file in self._outputs for file in job.output)
 
     def named_targets(self) -> list[str]:
         """Rules and files."""
@@ -91,22 +120,24 @@ class Internals:
 
         def prepare(original: Callable[..., None], **options: Any) -> None:
             with context():
-                original(**options | {"ignore_incomplete": True, "nolock": True})
+                original(**options | ({} if self.is_module else _WITHOUT_RECORDS))
             dag = self._workflow.dag
-            dag.forcefiles.update(stale, last if dag.forcefiles or dag.forcerules else ())
-            dag.update_needrun = partial(self._update_needrun, dag, dag.update_needrun)
+            dag.forcefiles.update(stale)
+            dag.update_needrun = partial(self._update_needrun, dag, last, dag.update_needrun)
 
         wrap(self._workflow, "_prepare_dag", prepare)
 
-    async def _update_needrun(self, dag: Any, original: Any, **options: Any) -> None:
+    async def _update_needrun(
+        self, dag: Any, last: list[str], original: Any, **options: Any
+    ) -> None:
         """While Snakemake decides, a fresh job has no upstream job and no newer input."""
-        fresh = [
-            job
-            for job in dag.jobs
-            if any(file in self._outputs for file in job.output)
-            and job.rule not in dag.forcerules
-            and dag.forcefiles.isdisjoint(job.output)
-        ]
+
+        def is_forced(job: Any) -> bool:
+            return job.rule in dag.forcerules or not dag.forcefiles.isdisjoint(job.output)
+
+        ours = list(filter(self._is_ours, dag.jobs))
+        dag.forcefiles.update(last if any(map(is_forced, ours)) else ())
+        fresh = [job for job in ours if not is_forced(job)]
         edges = [
             (up, job, dag.depending[up].pop(job)) for job in fresh for up in dag._dependencies[job]
         ]
@@ -122,27 +153,29 @@ class Internals:
             dag.depending[up][job] = files
 
     def around_execution(
-        self, context: Callable[[bool], Any], begin: Callable[[list[list[str]]], None]
+        self,
+        context: Callable[[bool], Any],
+        begin: Callable[[list[str]], None],
+        has_work: Callable[[], bool],
     ) -> None:
-        """Not for dry runs. `context` learns whether jobs are local, `begin` each one's outputs."""
+        """Not for dry runs. `context` learns whether jobs are local, `begin` an output of each."""
         workflow = self._workflow
 
         def start(original: Callable[[Any], None], log: Any) -> None:
-            begin([list(job.output) for job in workflow.dag.needrun_jobs()])
+            if jobs := list(filter(self._is_ours, workflow.dag.needrun_jobs())):
+                begin([job.output[0] for job in jobs])
             original(log)
 
         def execute(original: Callable[..., None], executor_plugin: Any, **options: Any) -> None:
             kind = executor_plugin.common_settings
             if kind.dryrun_exec:
                 return original(executor_plugin=executor_plugin, **options)
-            if kind.touch_exec or workflow.execution_settings.no_hooks:
+            if has_work() and (kind.touch_exec or workflow.execution_settings.no_hooks):
                 flag = "--touch" if kind.touch_exec else "--no-hooks"
                 raise EgsflowError(f"{flag} cannot make outdated files right; run without it")
-            # The rules that store the plan run in this process, which has it.
-            workflow.execution_settings.use_threads = True
             wrap(workflow, "_onstart", start)
             with context(kind.local_exec) as is_locked:
-                if is_locked:
+                if is_locked and not self.is_module:
                     workflow.logger_manager.setup_logfile()
                     # These would make an executor wait for a killed run's jobs, not submit its own.
                     shutil.rmtree(".snakemake/incomplete", ignore_errors=True)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
-from egsflow.plan.settings import Settings
+from egsflow.settings import StageSettings
 
 Receipt = dict[str, Any]
 Job = tuple[str, ...]
@@ -64,6 +64,9 @@ class Task:
 
 
 class Stage(ABC):
+    kind: ClassVar[str]
+    """What its directory is, in words."""
+    plan_file: ClassVar[str]
     steps: ClassVar[dict[str, Callable[..., Iterable[Task]]]]
     """By rule, in order. Each gives its tasks: all, or those for a wildcard's value."""
     reserved_names: ClassVar[re.Pattern[str]]
@@ -75,7 +78,7 @@ class Stage(ABC):
 
     directory: Path
     launch_dir: str
-    settings: Settings
+    settings: StageSettings
     storage: list[str]
     """Folders, often on other disks, with files that the directory links to."""
     folders: list[str]
@@ -88,11 +91,6 @@ class Stage(ABC):
     def load(cls, directory: Path, settings: Mapping[str, Any] | None = None) -> Self:
         """From the plan that a run has stored."""
 
-    @classmethod
-    @abstractmethod
-    def listed_files(cls, directory: Path) -> tuple[Path, dict[str, Any]]:
-        """By the manifest: where the directory was written, and its files' sizes and checksums."""
-
     @abstractmethod
     def describe_plan(self, disk: list[str]) -> str: ...
 
@@ -104,6 +102,10 @@ class Stage(ABC):
 
     @abstractmethod
     def input_files(self) -> Iterable[str]: ...
+
+    def linked_folders(self) -> dict[str, str]:
+        """Folders of the directory that are to be links, and where they lead."""
+        return {}
 
     @classmethod
     def step(cls, tasks: Callable[..., Iterable[Task]]) -> None:

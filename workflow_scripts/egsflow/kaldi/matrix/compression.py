@@ -5,7 +5,8 @@ byte for each value, column by column. CM2 has two bytes for each value and CM3 
 """
 
 import importlib
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -25,6 +26,7 @@ _CM_START = np.dtype([("token", "S3"), *_HEADER.descr])
 BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
 MAX_TWO_BYTE_ROWS = 8
 _PERCENTILE_BYTES = 8
+_PASS_VALUES = 1 << 23
 # Decoding multiplies the range by up to 128, in float32.
 LARGEST_VALUE = 1e36
 
@@ -137,6 +139,27 @@ def compress_each(matrices: Floats) -> Bytes:
     if not np.isfinite(scales).all():
         raise EgsflowError("cannot compress a matrix whose range of values overflows a float")
     return _with_headers(out, form, scales, (rows, columns))
+
+
+def compress_in_passes(
+    blocks: Callable[[], Iterable[Floats]], shape: tuple[int, int], write: Callable[[Bytes], None]
+) -> None:
+    """Write the binary form of `compress` of a long matrix, holding a few columns at a time."""
+    (rows, columns), kernels = shape, load_kernels()
+    extremes = compress([(block.min(), block.max()) for block in blocks()])
+    scale = np.float32(extremes.minimum), np.float32(extremes.range)
+    write(np.frombuffer(np.array(("CM ", *scale, rows, columns), _CM_START).tobytes(), np.uint8))
+    step = max(_PASS_VALUES // rows, 1)
+    with tempfile.TemporaryFile() as codes:
+        for first in range(0, columns, step):
+            values = np.concatenate([block[:, first : first + step].copy() for block in blocks()])
+            data = np.empty(data_size(BY_COLUMN, *values.shape), np.uint8)
+            kernels.compress_columns(values, *scale, data)
+            write(data[: _PERCENTILE_BYTES * values.shape[1]].copy())
+            codes.write(data[_PERCENTILE_BYTES * values.shape[1] :].data)
+        codes.seek(0)
+        while piece := codes.read(1 << 22):
+            write(np.frombuffer(piece, np.uint8))
 
 
 def _with_headers(out: Bytes, form: str, scales: Floats, shape: tuple[int, int]) -> Bytes:

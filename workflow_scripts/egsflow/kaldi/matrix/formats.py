@@ -115,15 +115,16 @@ def matrix_bytes(matrix: Matrix) -> bytes:
     """The binary form."""
     if isinstance(matrix, CompressedMatrix):
         return compression.binary_form(matrix)
-    return (
-        np.array((_FM_TOKEN, len(matrix), 4, matrix.shape[1]), FM_START).tobytes()
-        + np.asarray(matrix, "<f4").tobytes()
-    )
+    return fm_start(*matrix.shape) + np.asarray(matrix, "<f4").tobytes()
+
+
+def fm_start(rows: int, columns: int) -> bytes:
+    return np.array((_FM_TOKEN, rows, 4, columns), FM_START).tobytes()
 
 
 def fm_each(matrices: Floats) -> Bytes:
     """A row with the binary form of each of a stack of matrices."""
-    start = np.frombuffer(matrix_bytes(matrices[0]), np.uint8, FM_START.itemsize)
+    start = np.frombuffer(fm_start(*matrices.shape[1:]), np.uint8)
     values = matrices.reshape(len(matrices), -1).view(np.uint8)
     return np.hstack([np.broadcast_to(start, (len(values), len(start))), values])
 

@@ -6,28 +6,17 @@ stays off. Reach this module through `compression.load_kernels`.
 `data` is always a CM matrix after its header. A scale is a header's minimum and range.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import float32, float64, int32, njit, uint8, uint64
+from numba import float32, float64, int32, uint8, uint64
 from numpy.typing import NDArray
+
+from egsflow.compiled import helper, kernel
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 Knots = tuple[float, float, float, float]
 
-
-def kernel(function: Callable[..., Any]) -> Any:
-    try:
-        return njit(function, cache=True, nogil=True, error_model="numpy")
-    except RuntimeError:  # No folder for the cache is writable, so each process compiles.
-        return njit(function, nogil=True, error_model="numpy")
-
-
-# Allocates nothing, so the arrays that it is passed need no atomic reference counts.
-helper = njit(nogil=True, error_model="numpy", _nrt=False)
 
 _TOGETHER = 6
 
@@ -212,7 +201,6 @@ def _compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float
 
     Returns the header's minimum and range.
     """
-    rows, columns = values.shape
     flat = values.reshape(-1)
     minimum = maximum = flat[0]
     for value in flat:
@@ -224,8 +212,15 @@ def _compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float
     if two_bytes:
         for index in range(len(flat)):
             _put_uint16(out, 2 * index, _to_uint16(flat[index], minimum, span))
-        return minimum, span
+    else:
+        compress_columns(values, minimum, span, out)
+    return minimum, span
 
+
+@kernel
+def compress_columns(values: Floats, minimum: float, span: float, out: Bytes) -> None:
+    """The data of a CM matrix with that scale."""
+    rows, columns = values.shape
     column_values = np.empty(rows, np.float32)
     levels = np.empty(rows, np.int32)
     coarse, fine = np.empty(256, np.int32), np.empty(256, np.int32)
@@ -241,7 +236,6 @@ def _compress(values: Floats, two_bytes: bool, out: Bytes) -> tuple[float, float
         _put_percentiles(out, column, lowest, p25, p75, highest)
         start = 8 * columns + column * rows
         _encode(column_values, _knots(out, column, minimum, span), out[start : start + rows])
-    return minimum, span
 
 
 @kernel

@@ -7,19 +7,21 @@ from typing import Any, ClassVar, Self
 
 from egsflow.corpus.pipes import PipeCache
 from egsflow.egs_dir import layout
-from egsflow.egs_dir.manifest import read_manifest
 from egsflow.egs_dir.pipe_cache import keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
 from egsflow.errors import EgsflowError
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_corpus
-from egsflow.plan.store import Plan, load_plan
+from egsflow.plan.store import PLAN, Plan, load_plan
 from egsflow.workflow.egs import summary
 from egsflow.workflow.stage import Job, Stage, Task
 
 
 class EgsStage(Stage):
+    kind = "egs directory"
     steps: ClassVar = {}
+    plan_file = PLAN
+    settings: Settings
     reserved_names = layout.ARCHIVE_NAME
     ready_files = layout.READY_FILES
     caches: ClassVar = [layout.PIPE_CACHE]
@@ -37,11 +39,6 @@ class EgsStage(Stage):
     def load(cls, directory: Path, settings: Mapping[str, Any] | None = None) -> Self:
         plan = load_plan(directory)
         return cls(plan, Settings(**settings) if settings else plan.settings, directory)
-
-    @classmethod
-    def listed_files(cls, directory: Path) -> tuple[Path, dict[str, Any]]:
-        manifest = read_manifest(directory)
-        return Path(manifest["egs_dir"]), manifest["files"]
 
     def input_files(self) -> Iterator[str]:
         tables = self.plan.table_checksums.keys() - {"label_map"}

@@ -1,0 +1,98 @@
+"""`egsflow make-feats` against the VoxCeleb recipe's programs, and against Lhotse."""
+
+import argparse
+import sys
+from pathlib import Path
+from statistics import median
+
+import soundfile
+
+import audio
+import corpus
+import measure
+from measure import EGSFLOW, WORK, remove, report
+
+# Lhotse's own way to store features, from a manifest that is made beforehand.
+LHOTSE = """
+import sys, torch, lhotse
+torch.set_num_threads(1)
+cuts = lhotse.CutSet.from_file(sys.argv[1])
+fbank = lhotse.Fbank(lhotse.FbankConfig(num_mel_bins=80, dither=1 / 32768))
+cuts.compute_and_store_features(fbank, sys.argv[2], num_jobs=2, progress_bar=False)
+"""
+
+
+def lhotse_cuts(folder: Path) -> Path:
+    if not (path := folder / "cuts.jsonl").exists():
+        import lhotse
+
+        recordings = map(lhotse.Recording.from_file, sorted(folder.glob("*.wav")))
+        lhotse.CutSet.from_cuts(each.to_cut() for each in recordings).to_file(path)
+    return path
+
+
+def compare(hours: float, rounds: int) -> None:
+    folder, mfcc = audio.audio_dir(hours), audio.conf("mfcc.conf", audio.MFCC)
+    lines, cuts = (folder / "wav.scp").read_text().splitlines(), lhotse_cuts(folder)
+    kaldi, lhotse, ours, fbank = [], [], [], []
+    for _ in range(rounds):
+        measure.set_cache(folder, warm=True)
+        kaldi.append(audio.time_recipe(lines))
+        ours.append(audio.time_egsflow(folder, "--mfcc-config", mfcc))
+        lhotse.append(
+            measure.run([sys.executable, "-c", LHOTSE, cuts, remove(WORK / "lhotse")]).seconds
+        )
+        fbank.append(audio.time_egsflow(folder))
+    for kind, name, theirs, own in (
+        ("MFCC", "Kaldi", kaldi, ours),
+        ("fbank", "Lhotse", lhotse, fbank),
+    ):
+        seconds, memory = zip(*own, strict=True)
+        report(f"{kind}, {name}", measure.spread(theirs))
+        ratio = median(theirs) / median(seconds)
+        report(
+            f"{kind}, egsflow", f"{measure.spread(seconds)}, {ratio:.1f} x; job {max(memory)} MB"
+        )
+
+
+def one_long_recording() -> None:
+    remove(folder := WORK / "long").joinpath("speaker").mkdir(parents=True)
+    minute = audio.utterance(0, 0, 60)[: 60 * audio.RATE]
+    with soundfile.SoundFile(folder / "speaker/5h.wav", "w", audio.RATE, 1) as file:
+        for _ in range(300):
+            file.write(minute)
+    report("one recording of 5 hours", "{:.1f} s, {} MB".format(*audio.time_egsflow(folder)))
+    remove(folder)
+
+
+def planning(folder: Path, count: int = 1_300_000) -> None:
+    """Each recording has a path of its own: a hard link."""
+    files, listed = sorted(folder.glob("*.wav")), WORK / "many"
+    if not (listed / "wav.scp").exists():
+        remove(listed)
+        ids, paths = [f"spk{n // 180:04}-{n:07}" for n in range(count)], []
+        for number, key in enumerate(ids):
+            paths.append(path := listed / key[:7] / f"{key}.wav")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.hardlink_to(files[number % len(files)])
+        corpus.write_speakers(listed, ids, [key[:7] for key in ids])
+        corpus.write_table(listed / "wav.scp", map("{} {}".format, ids, paths))
+    usage = measure.run([*EGSFLOW, "make-feats", "--dry-run", listed, WORK / "unwritten"])
+    report(f"planning {count:,} recordings", f"{usage.seconds:.1f} s, {usage.peak_mb:.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=50)
+    parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
+    options = parser.parse_args()
+    measure.prepare("compute-mfcc-feats")
+    audio.time_egsflow(audio.audio_dir(0.1))  # Fills the cache of compiled kernels.
+    if options.rounds:
+        compare(options.hours, options.rounds)
+    one_long_recording()
+    planning(audio.audio_dir(options.hours))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+# Another workflow can import this file as a module, with `audio` and `data` in its config.
+import sys
+
+if "RUN" not in globals():
+    sys.path.insert(0, f"{workflow.current_basedir}/../workflow_scripts")
+
+    from egsflow.workflow.for_rules import RunForRules
+
+    RUN = RunForRules(workflow, config)
+
+DATA = RUN.prefix  # The data directory; empty if Snakemake works inside it.
+SHARDS = [shard.name for shard in RUN.stage.plan.shards]
+SHARD_FILES = ["ark", "index.npz"] + ([] if RUN.stage.settings.remove_silence else ["vad.ark"])
+
+
+rule store_shards:
+    """Store the recordings of each shard, as planning has listed and checked them."""
+    input:
+        RUN.real_inputs(RUN.stage.plan.input_files),
+    output:
+        f"{DATA}plan/shards.json",
+        [f"{DATA}plan/{shard}.npz" for shard in SHARDS],
+    log:
+        f"{DATA}log/store_shards.log",
+    localrule: True
+    run:
+        RUN.store("store_shards", log[0])
+
+
+rule compute_shard:
+    """Decode a shard's recordings once, and take them through features, VAD and CMN."""
+    input:
+        f"{DATA}plan/shards.json",
+        f"{DATA}plan/{{shard}}.npz",
+    output:
+        [f"{DATA}shards/{{shard}}.{suffix}" for suffix in SHARD_FILES],
+    log:
+        f"{DATA}log/{{shard}}.log",
+    wildcard_constraints:
+        shard="[0-9a-f]+",
+    retries: RUN.retries
+    conda:
+        "../envs/workflow.yaml"
+    threads: RUN.threads("compute_shard")
+    resources:
+        **RUN.resources("compute_shard"),
+        dumps=1,
+    params:
+        dir=DATA or ".",
+    shell:
+        "egsflow step compute-shard {wildcards.shard} --dir={params.dir:q} --threads {threads} "
+        ">{log:q} 2>&1"
+
+
+rule write_tables:
+    """Write utt2spk and the other tables, the manifest and, last, feats.scp."""
+    input:
+        [f"{DATA}plan/{shard}.npz" for shard in SHARDS],
+        [f"{DATA}shards/{shard}.{suffix}" for shard in SHARDS for suffix in SHARD_FILES],
+    output:
+        f"{DATA}manifest.json",
+        [DATA + table for table in RUN.stage.plan.tables],
+    log:
+        f"{DATA}log/write_tables.log",
+    localrule: True
+    conda:
+        "../envs/workflow.yaml"
+    resources:
+        **RUN.resources("write_tables"),
+    params:
+        dir=DATA or ".",
+    shell:
+        "egsflow step write-tables --dir={params.dir:q} >{log:q} 2>&1"

@@ -1,0 +1,106 @@
+"""The feature stage under the real Snakemake."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.audio import load, make_feats, shard_bytes, write_folder
+from support.corpora import SMALL
+from support.halting import halted
+from support.running import (
+    EGSFLOW,
+    ROOT,
+    SNAKEMAKE,
+    ark_digests,
+    ark_identities,
+    build,
+    egsflow,
+    rebuilt_since,
+    run,
+    tool,
+)
+
+COMMAND = [*EGSFLOW, "make-feats", "--shard-mb", "0.3", "wav", "data"]
+
+
+@pytest.fixture(autouse=True)
+def audio(in_own_directory):
+    write_folder(speakers=4, each=4)
+
+
+def assert_as_if_undisturbed():
+    assert shard_bytes("data") == shard_bytes(make_feats(data="clean", shard_mb=0.3))
+    tool("verify", "data")
+
+
+def test_a_dry_run_tells_hours_shards_disk_and_egs():
+    plan = run(*COMMAND, "--dry-run")
+    for fact in ("16 utterances, 4 speakers, about", "shards:", "disk:", "egs:", "compute_shard"):
+        assert fact in plan
+    assert os.listdir() == ["wav"]
+
+
+@pytest.mark.long
+def test_one_command_goes_from_audio_to_egs():
+    values = {"audio": "wav", "data": "data", "egs_dir": "egs", "num_heldout_utts": 4}
+    command = [*SNAKEMAKE, "--config", *(f"{k}={v}" for k, v in (SMALL | values).items())]
+    run(*command, env=os.environ | {"PATH": "/usr/bin:/bin"})
+    assert ark_digests("egs") == ark_digests(build(make_feats(data="d"), "e", num_heldout_utts=4))
+    assert "nothing to do" in run(*command)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("at", ["shards.json", "manifest.json", "feats.scp"])
+def test_a_killed_run_resumes(at):
+    with halted(COMMAND, at, "data") as (process, _):
+        os.killpg(process.pid, signal.SIGKILL)
+    assert not Path("data/feats.scp").exists()
+    before = ark_identities("data/shards")
+    run(*COMMAND)
+    assert not rebuilt_since(before, "data/shards") & set(before)
+    assert_as_if_undisturbed()
+
+
+@pytest.mark.long
+def test_bad_audio_is_listed_without_a_traceback():
+    Path("wav/s1/u1.wav").write_text("?")
+    assert "s1/u1.wav: it cannot be decoded" in run(*COMMAND, fails=True)
+    assert "1 utterance left out as bad audio" in run(*COMMAND, "--skip-bad-audio")
+
+
+@pytest.mark.long
+def test_shards_go_through_a_wrapper():
+    Path("queue.pl").write_text('#!/bin/bash\necho >>submitted; shift; exec bash -c "$*"\n')
+    Path("queue.pl").chmod(0o755)
+    run(*COMMAND, "--cmd", "./queue.pl")
+    assert Path("submitted").read_text().count("\n") == len(shard_bytes("data")) > 1
+    assert_as_if_undisturbed()
+
+
+@pytest.mark.long
+def test_prepare_feats_takes_the_recipes_command_line():
+    make_feats(data="raw", remove_silence=False, cmn_window=0, compress=False)
+    egsflow("prepare-feats", "--nj", "40", "--cmd", "run.pl", "raw", "data", "exp/no_sil")
+    assert shard_bytes("data") == shard_bytes(make_feats(data="fused"))
+
+
+@pytest.mark.long
+def test_another_workflow_imports_the_rules():
+    Path("Snakefile").write_text(f"""
+rule count:
+    input: "data/feats.scp"
+    output: "count"
+    shell: "wc -l <{{input}} >{{output}}"
+
+module features:
+    snakefile: "{ROOT}/rules/features.smk"
+    config: {{"audio": "wav", "data": "data", "shard_mb": 0.3}}
+
+use rule * from features as features_*
+""")
+    run(sys.executable, "-m", "snakemake", "--cores", "2", "count")
+    assert int(Path("count").read_text()) == len(load("data/feats.scp")) == 16
+    assert_as_if_undisturbed()

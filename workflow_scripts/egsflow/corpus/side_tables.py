@@ -1,0 +1,42 @@
+"""The tables of a data directory that describe it, and that a derived directory carries on."""
+
+import re
+from pathlib import Path
+
+from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.text_tables import numbered_lines
+
+Lines = dict[bytes, bytes]
+"""Values by key."""
+
+_NAME = re.compile(r"text|segments|(wav|vad)\.scp|(utt|spk|reco)2[a-z_]+")
+_ALWAYS_MADE = ("utt2spk", "spk2utt", "utt2num_frames")
+
+
+def side_table_names(data_dir: Path) -> list[str]:
+    names = (path.name for path in data_dir.iterdir() if path.is_file())
+    return sorted(name for name in names if _NAME.fullmatch(name) and name not in _ALWAYS_MADE)
+
+
+def _read(path: Path, keys: Lines) -> Lines:
+    """A value may be empty, as in `text`."""
+    wanted, table = set(keys.values()), {}
+    with open_for_reading(path) as file:
+        for _, line in numbered_lines(file, str(path)):
+            key, *value = line.strip().split(None, 1) or [b""]
+            if key in wanted:
+                table[key] = b"".join(value)
+    return {new: table[old] for new, old in keys.items() if old in table}
+
+
+def carried_table(data_dir: Path, name: str, utterances: Lines, speakers: Lines) -> Lines:
+    """The lines for these ids. Each maps to the id in `data_dir` whose value it takes."""
+    keys = speakers if name.startswith("spk") else utterances
+    if name.startswith(("reco", "wav")) and (data_dir / "segments").is_file():
+        segments = _read(data_dir / "segments", utterances).values()
+        keys = {recording: recording for line in segments for recording in line.split()[:1]}
+    return _read(data_dir / name, keys)
+
+
+def table_text(table: Lines) -> bytes:
+    return b"".join(map(b"%b %b\n".__mod__, sorted(table.items())))

@@ -1,0 +1,1 @@
+"""From audio, or from raw features, to a data directory that is ready for egs."""

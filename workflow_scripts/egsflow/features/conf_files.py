@@ -1,0 +1,66 @@
+"""Reading Kaldi's conf files for features and VAD."""
+
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+from egsflow.errors import EgsflowError
+from egsflow.features.signal.options import FeatureOptions, VadOptions
+from egsflow.kaldi.options import read_options
+
+CHOOSE_A_RATE = "to resample, give an fbank_config with --sample-frequency and --num-mel-bins=80"
+Options = TypeVar("Options", FeatureOptions, VadOptions)
+
+_NOT_FOR = {"fbank": ("num_ceps", "cepstral_lifter"), "mfcc": ("use_log_fbank", "use_power")}
+# These change nothing here. Other rates are always resampled.
+_IGNORED = ["allow_downsample", "allow_upsample", "max_feature_vectors", "debug_mel"]
+_IGNORED += ["verbose", "print_args", "vtln_low", "vtln_high"]
+# Each is supported with one value only.
+_FIXED = {
+    "vtln_warp": 1.0,
+    "vtln_map": "",
+    "utt2spk": "",
+    "output_format": "kaldi",
+    "write_utt2dur": "",
+    "omit_unvoiced_utts": False,
+}
+_TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+def _value(option: str, kind: Any) -> Any:
+    flag, equals, text = option.partition("=")
+    try:
+        value = _TRUTH[text.lower() if equals else "true"] if kind is bool else kind(text)
+        if kind is float and not abs(value) < 1e9:
+            raise ValueError
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise EgsflowError(f"{flag} must be {wanted}, not {text!r}") from None
+    return value
+
+
+def _read(path: str, options: Options, program: str, others: tuple[str, ...] = ()) -> Options:
+    kinds = {each.name: each.type for each in fields(options) if each.name not in ("kind", *others)}
+    lines = read_options(path)
+    try:
+        for option in lines:
+            name = option[2:].partition("=")[0].replace("-", "_")
+            if name in kinds:
+                options = replace(options, **{name: _value(option, kinds[name])})
+            elif name in _FIXED and _value(option, type(_FIXED[name])) != _FIXED[name]:
+                raise EgsflowError(f"{option} is not supported{' (VTLN)' * ('vtln' in name)}")
+            elif name not in (*_FIXED, *_IGNORED):
+                raise EgsflowError(f"{option.partition('=')[0]} is not an option of {program}")
+        for fault in options.faults():
+            raise EgsflowError(fault)
+    except EgsflowError as error:
+        raise EgsflowError(f"{path}: {error}") from None
+    return options
+
+
+def read_feature_options(path: str, kind: str) -> FeatureOptions:
+    defaults = FeatureOptions(kind, use_energy=kind == "mfcc")
+    return _read(path, defaults, f"compute-{kind}-feats", _NOT_FOR[kind])
+
+
+def read_vad_options(path: str) -> VadOptions:
+    return _read(path, VadOptions(), "compute-vad")

@@ -1,0 +1,137 @@
+"""The write_tables step: the shards' indexes become a Kaldi data directory."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from egsflow.audio.listing import Entry
+from egsflow.corpus.arrays import Row, load_rows
+from egsflow.corpus.side_tables import Lines, carried_table, table_text
+from egsflow.errors import EgsflowError
+from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Note, Skipped, Written
+from egsflow.features.plan import FeaturePlan
+from egsflow.features.settings import FeatureSettings
+from egsflow.wording import as_text, counted, first_few
+
+_BAD_FILES_SHOWN = 1000
+_REASONS = {
+    BAD: "bad audio",
+    SHORT: "too short for a frame or a segment",
+    SILENT: "silent",
+    UNMATCHED: "missing from vad.scp, or of another length there",
+}
+_COLUMNS = {"utt2spk": "speaker", "utt2num_frames": "frames", "utt2dur": "seconds"}
+
+
+def table_names(
+    settings: FeatureSettings, audio: list[Entry] | None, side_tables: list[str]
+) -> tuple[list[str], list[str]]:
+    """All tables, in the order of writing, and those of them that are carried on."""
+    made = ["utt2spk", "spk2utt", "utt2num_frames", "frame_shift", "utts_skipped"]
+    made += ["vad.scp"] * (not settings.remove_silence)
+    carried = [name for name in side_tables if name != "vad.scp"]
+    if audio is not None:
+        carried = [name for name in carried if name not in ("wav.scp", "segments", "utt2dur")]
+        # Kaldi's tables cannot say which channel, nor join several parts.
+        if any(entry.channel.strip(b"0") or entry.part.count(b" ") > 1 for entry in audio):
+            carried = [name for name in carried if not name.startswith("reco")]
+        else:
+            has_parts = any(entry.part or entry.id != entry.recording for entry in audio)
+            made += ["wav.scp", *["segments"] * has_parts]
+        made.append("utt2dur")
+    return [*carried, *made, "feats.scp"], carried
+
+
+def _all_rows(plan: FeaturePlan, data_dir: Path, name: str, kind: type[Row]) -> Iterator[Row]:
+    return (row for shard in plan.shards for row in load_rows(data_dir / shard.index, name, kind))
+
+
+def require_good_audio(plan: FeaturePlan, data_dir: Path) -> None:
+    skipped = _all_rows(plan, data_dir, "skipped", Skipped)
+    causes = list(dict.fromkeys(row.detail for row in skipped if row.reason == BAD))
+    if causes and not plan.settings.skip_bad_audio:
+        (listed := data_dir / "log/bad_audio").parent.mkdir(exist_ok=True)
+        listed.write_bytes(b"".join(cause + b"\n" for cause in causes))
+        lines = [
+            f"bad audio in {counted(len(causes), 'case')}, listed in {listed}; all else is done. "
+            "Mend or remove the files, or give --skip-bad-audio true",
+            *map(as_text, causes[:_BAD_FILES_SHOWN]),
+        ]
+        raise EgsflowError("\n  ".join(lines))
+
+
+def remarks(plan: FeaturePlan, data_dir: Path) -> Iterator[str]:
+    counts = Counter[bytes]()
+    for text, count in _all_rows(plan, data_dir, "notes", Note):
+        counts[text] += int(count)
+    for text, total in sorted(counts.items()):
+        yield f"note: {counted(total, 'recording')}: {as_text(text)}"
+    skipped = sorted(_all_rows(plan, data_dir, "skipped", Skipped))
+    for reason, words in _REASONS.items():
+        if ids := [row.id for row in skipped if row.reason == reason]:
+            yield (
+                f"warning: {counted(len(ids), 'utterance')} left out as {words}: "
+                f"{first_few(ids)} (all are in utts_skipped)"
+            )
+
+
+class Tables:
+    def __init__(self, plan: FeaturePlan, data_dir: Path) -> None:
+        self._plan, self._data_dir = plan, data_dir
+        self._indexes = [
+            load_rows(data_dir / each.index, "written", Written) for each in plan.shards
+        ]
+        self._rows = [row for own in self._indexes for row in own]
+        if not self._rows:
+            raise EgsflowError("\n  ".join(["no utterance is left", *remarks(plan, data_dir)]))
+
+    def text(self, name: str) -> bytes:
+        if name == "frame_shift":
+            return b"%.10g\n" % self._plan.frame_seconds
+        return table_text(
+            self._carried(name) if name in self._plan.side_tables else self._made(name)
+        )
+
+    def _carried(self, name: str) -> Lines:
+        originals = {row.id: row.original for row in self._rows}
+        owners = {row.id: row.speaker for row in self._rows}
+        speakers = {row.speaker: owners[row.original] for row in self._rows}
+        return carried_table(Path(self._plan.source), name, originals, speakers)
+
+    def _made(self, name: str) -> Lines:
+        match name:
+            case "feats.scp":
+                return self._script("ark", "offset")
+            case "vad.scp":
+                return self._script("vad_ark", "vad_offset")
+            case "spk2utt":
+                lists = defaultdict(list)
+                for row in self._rows:
+                    lists[row.speaker].append(row.id)
+                return {speaker: b" ".join(sorted(ids)) for speaker, ids in lists.items()}
+            case "wav.scp":
+                return {entry.recording: entry.source for _, entry in self._with_entries()}
+            case "segments":
+                return {row.id: _segment(row, entry) for row, entry in self._with_entries()}
+            case "utts_skipped":
+                skipped = _all_rows(self._plan, self._data_dir, "skipped", Skipped)
+                return {row.id: b" ".join(row[1:]).strip() for row in skipped}
+        return {row.id: getattr(row, _COLUMNS[name]) for row in self._rows}
+
+    def _script(self, ark: str, offset: str) -> Lines:
+        lines = {}
+        for shard, rows in zip(self._plan.shards, self._indexes, strict=True):
+            path = os.fsencode(os.path.realpath(self._data_dir / getattr(shard, ark)))
+            lines.update({row.id: b"%b:%b" % (path, getattr(row, offset)) for row in rows})
+        return lines
+
+    def _with_entries(self) -> Iterator[tuple[Written, Entry]]:
+        for shard, rows in zip(self._plan.shards, self._indexes, strict=True):
+            listed = load_rows(self._data_dir / shard.entries, "entries", Entry)
+            entries = {entry.id: entry for entry in listed}
+            yield from ((row, entries[row.original]) for row in rows)
+
+
+def _segment(row: Written, entry: Entry) -> bytes:
+    return b"%b %b %.10g" % (entry.recording, row.start, float(row.start) + float(row.seconds))

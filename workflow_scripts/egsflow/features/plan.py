@@ -1,0 +1,54 @@
+"""The plan of a data directory: its shards, and how their features are computed."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from egsflow.features.settings import FeatureSettings
+from egsflow.features.shards import Shard
+from egsflow.features.signal.options import FeatureOptions, VadOptions
+from egsflow.records import read_record, write_record
+
+FEATURE_PLAN = "plan/shards.json"
+
+
+@dataclass(frozen=True)
+class FeaturePlan:
+    settings: FeatureSettings
+    source: str
+    launch_dir: str
+    feat_dir: str | None
+    options: FeatureOptions | None
+    """None if the source has features already."""
+    vad: VadOptions
+    is_rate_fixed: bool
+    """Whether a conf file gives the rate, so that audio at another is resampled."""
+    dim: int
+    frame_seconds: float
+    input_files: list[str]
+    side_tables: dict[str, str]
+    """Those of the source that are carried on, with their checksums."""
+    tables: list[str]
+    """All that the data directory will have, in the order of writing."""
+    num_speakers: int
+    shards: list[Shard]
+    notes: list[str]
+    warnings: list[str]
+
+    def ark_bytes(self, shard: Shard) -> int:
+        """At most: silence is not known yet."""
+        settings, frames = self.settings, shard.seconds / self.frame_seconds
+        frame_bytes = self.dim * (1 if settings.compress else 4) + 4 * (not settings.remove_silence)
+        return round(frames * frame_bytes) + shard.num_utterances * (8 * self.dim + 60)
+
+
+def save_feature_plan(plan: FeaturePlan, data_dir: Path) -> None:
+    write_record(data_dir / FEATURE_PLAN, asdict(plan))
+
+
+def load_feature_plan(data_dir: Path) -> FeaturePlan:
+    content = read_record(data_dir / FEATURE_PLAN)
+    content["settings"] = FeatureSettings(**content["settings"])
+    content["options"] = content["options"] and FeatureOptions(**content["options"])
+    content["vad"] = VadOptions(**content["vad"])
+    content["shards"] = [Shard(**shard) for shard in content["shards"]]
+    return FeaturePlan(**content)

@@ -1,0 +1,118 @@
+"""Making the plan of a data directory."""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.audio import kaldi_dirs, manifests
+from egsflow.audio.folders import read_folder
+from egsflow.audio.listing import Entry, Listing
+from egsflow.audio.stamps import Stamper
+from egsflow.corpus.data_dir import frame_seconds
+from egsflow.corpus.side_tables import side_table_names
+from egsflow.digests import file_checksum
+from egsflow.errors import EgsflowError
+from egsflow.features import conf_files, shards
+from egsflow.features.data_dir import table_names
+from egsflow.features.plan import FeaturePlan
+from egsflow.features.sampling import sample_audio, sample_features
+from egsflow.features.settings import FeatureSettings
+from egsflow.features.signal.options import RECIPES_VAD, FeatureOptions
+from egsflow.wording import as_text
+
+_DEFAULT_MEL_BINS = 80
+# What an utterance of existing features counts for in a shard.
+_FEATURE_BYTES = 25_000
+
+
+@dataclass(frozen=True)
+class FeatureRequest:
+    source: Path
+    is_audio: bool
+    data_dir: Path
+    launch_dir: str
+    settings: FeatureSettings
+    feat_dir: str | None = None
+
+
+def _read_listing(request: FeatureRequest) -> Listing:
+    source = request.source
+    if not source.exists():
+        raise EgsflowError(f"{source} does not exist")
+    if not request.is_audio:
+        return kaldi_dirs.read_features_dir(source)
+    if source.name == "wav.scp" or (source / "wav.scp").exists():
+        return kaldi_dirs.read_audio_dir(source if source.is_dir() else source.parent)
+    if manifest := manifests.find_manifest(source) if source.is_dir() else source:
+        return manifests.read_manifest(manifest)
+    return read_folder(source, request.data_dir)
+
+
+def _given_options(settings: FeatureSettings) -> FeatureOptions | None:
+    path = settings.mfcc_config or settings.fbank_config
+    kind = "mfcc" if settings.mfcc_config else "fbank"
+    return conf_files.read_feature_options(path, kind) if path else None
+
+
+def _default_options(rates: dict[int, bytes]) -> FeatureOptions:
+    if len(rates) > 1:
+        found = " and ".join(f"{rate} Hz ({as_text(rates[rate])})" for rate in sorted(rates)[:2])
+        raise EgsflowError(f"the audio has several rates: {found}; {conf_files.CHOOSE_A_RATE}")
+    options = FeatureOptions(sample_frequency=float(min(rates)), num_mel_bins=_DEFAULT_MEL_BINS)
+    for fault in options.faults():
+        raise EgsflowError(f"at {options.rate} Hz, {fault} in an fbank_config")
+    return options
+
+
+def plan_features(request: FeatureRequest) -> tuple[FeaturePlan, dict[str, list[Entry]]]:
+    """Also returns the entries of each shard."""
+    settings, launch_dir = request.settings, request.launch_dir
+    options = given = _given_options(settings)
+    vad = conf_files.read_vad_options(settings.vad_config) if settings.vad_config else RECIPES_VAD
+    listing = _read_listing(request)
+    entries = shards.in_shard_order(listing.entries)
+    recordings, stamp = list(shards.by_recording(entries)), Stamper(launch_dir).stamp
+    stamps = np.array([stamp(own[0].source) for own in recordings], np.int64)
+    if request.is_audio:
+        sizes = np.maximum(stamps[:, 0], 1)
+        rates, seconds = sample_audio(recordings, sizes, launch_dir)
+        options = given or _default_options(rates)
+        dim, shift = options.dim, options.samples(options.frame_shift) / options.rate
+    else:
+        stamps = np.hstack(
+            [stamps, [stamp(entry.part) if entry.part else (0, 0) for entry in entries]]
+        )
+        dim, frames = sample_features(request.source, entries, launch_dir)
+        sizes, shift = np.full(len(entries), _FEATURE_BYTES), frame_seconds(request.source)
+        seconds = frames * shift
+
+    names = [own[0].recording for own in recordings]
+    firsts, planned = [0, *accumulate(map(len, recordings))], {}
+    for first, end in pairwise(shards.shard_edges(names, sizes, settings.shard_mb * 1e6)):
+        own = entries[firsts[first] : firsts[end]]
+        planned[shards.make_shard(own, stamps[first:end], float(seconds[first:end].sum()))] = own
+
+    folder = listing.kaldi_dir
+    side_tables = side_table_names(folder) if folder else []
+    tables, carried = table_names(settings, entries if request.is_audio else None, side_tables)
+    plan = FeaturePlan(
+        settings=settings.content_only(),
+        source=str(folder or request.source),
+        launch_dir=launch_dir,
+        feat_dir=request.feat_dir,
+        options=options,
+        vad=vad,
+        is_rate_fixed=given is not None,
+        dim=dim,
+        frame_seconds=shift,
+        input_files=list(map(str, listing.files)),
+        side_tables={name: file_checksum(folder / name) for name in carried if folder},
+        tables=tables,
+        num_speakers=len({entry.speaker for entry in entries}),
+        shards=list(planned),
+        notes=listing.notes,
+        warnings=listing.warnings,
+    )
+    return plan, {shard.name: own for shard, own in planned.items()}

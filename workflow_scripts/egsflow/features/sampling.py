@@ -1,0 +1,68 @@
+"""What planning learns from a look at a few files: rates, lengths and the dimension."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.audio.decode import MissingDecoderError, open_sound, require_pyav
+from egsflow.audio.listing import TO_THE_END, Entry
+from egsflow.corpus.tables import read_text_table, whole_numbers
+from egsflow.errors import EgsflowError
+from egsflow.features.stored import StoredFeatures
+from egsflow.wording import as_text
+
+_FILES_SAMPLED, _PIPES_SAMPLED = 200, 5
+
+
+def _sample(sources: list[bytes]) -> list[int]:
+    """Evenly spaced indexes, but of few pipes."""
+    spread = range(0, len(sources), len(sources) // _FILES_SAMPLED + 1)
+    pipes = [index for index in spread if sources[index].endswith(b"|")]
+    return sorted({*spread} - {*pipes} | {*pipes[:: len(pipes) // _PIPES_SAMPLED + 1]})
+
+
+def sample_audio(
+    recordings: list[list[Entry]], sizes: np.ndarray, launch_dir: str
+) -> tuple[dict[int, bytes], np.ndarray]:
+    """A source of each rate that was met, and an estimate of each recording's listed seconds."""
+    sources = [own[0].source for own in recordings]
+    if any(source[-4:].lower() in (b".m4a", b".aac") for source in sources):
+        require_pyav()
+    rates, seconds, faults = {}, {}, []
+    for index in _sample(sources):
+        try:
+            with open_sound(sources[index], launch_dir) as sound:
+                rates[sound.rate], seconds[index] = sources[index], sound.frames / sound.rate
+        except MissingDecoderError:
+            raise
+        except EgsflowError as error:
+            faults.append(f"{as_text(sources[index])}: {error}")
+    if not seconds:
+        hint = "; relative paths start where the workflow is started" * ("No such" in faults[0])
+        raise EgsflowError(f"none of the recordings tried can be read, such as {faults[0]}{hint}")
+    durations = sizes * (sum(seconds.values()) / sizes[list(seconds)].sum())
+    return rates, np.array(list(map(_listed_seconds, recordings, durations.tolist())))
+
+
+def _listed_seconds(entries: list[Entry], whole: float) -> float:
+    if len(entries) == 1 and not entries[0].part:
+        return whole
+    total = 0.0
+    for entry in entries:
+        times = [whole if time == TO_THE_END else time for time in map(float, entry.part.split())]
+        total += min(max(sum(times[1::2]) - sum(times[::2]), 0), 43_200) if times else whole
+    return total
+
+
+def sample_features(source: Path, entries: list[Entry], launch_dir: str) -> tuple[int, np.ndarray]:
+    """The dimension, and each utterance's frames, or an estimate."""
+    stored = StoredFeatures(launch_dir)
+    matrices = (stored.matrix(entries[n]) for n in _sample([each.source for each in entries]))
+    lengths, dims = zip(*((len(each), each.dim) for each in matrices), strict=True)
+    frames = np.full(len(entries), np.mean(lengths))
+    with suppress(EgsflowError, KeyError):
+        table = read_text_table(source / "utt2num_frames")
+        listed = dict(zip(table.keys, whole_numbers(table).tolist(), strict=True))
+        frames = np.array([listed[entry.id] for entry in entries])
+    return max(dims), frames

@@ -1,0 +1,53 @@
+"""The compute_shard step: a shard's ark and its index."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from egsflow.audio.listing import Entry
+from egsflow.corpus.arrays import load_rows, save_rows
+from egsflow.features.extract import AudioExtractor, prepare
+from egsflow.features.index import BAD, Note, Skipped, Written
+from egsflow.features.plan import FeaturePlan
+from egsflow.features.results import Results
+from egsflow.features.shards import Shard, by_recording
+from egsflow.features.stored import StoredFeatures
+from egsflow.files import WriteBehind, atomic_write
+from egsflow.read_ahead import read_ahead
+
+
+def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int) -> dict[str, Any]:
+    """Returns notes for the receipt."""
+    compute: Callable[[list[Entry]], Results] = (
+        AudioExtractor(plan, plan.options).extract
+        if plan.options
+        else partial(prepare, plan, StoredFeatures(plan.launch_dir))
+    )
+    recordings = by_recording(load_rows(data_dir / shard.entries, "entries", Entry))
+    work = (partial(compute, entries) for entries in recordings)
+    written: list[Written] = []
+    skipped: list[Skipped] = []
+    counts, write_behind, has_vad = Counter[str](), WriteBehind(), not plan.settings.remove_silence
+    with (
+        atomic_write(data_dir / shard.ark) as ark,
+        atomic_write(data_dir / shard.vad_ark) if has_vad else nullcontext() as vad,
+    ):
+        for results in read_ahead(work, 2 * threads if threads > 1 else 0, threads):
+            for row in results.written:
+                offsets = (
+                    ark.tell() + int(row.offset),
+                    (vad.tell() if vad else 0) + int(row.vad_offset),
+                )
+                written.append(Written(*row[:-2], *(b"%d" % each for each in offsets)))
+            skipped += results.skipped
+            counts.update(results.notes)
+            ark.writelines(block.data for block in results.records.blocks())
+            write_behind.note(ark, len(results.records))
+            if vad:
+                vad.writelines(block.data for block in results.vad_records.blocks())
+    notes = [Note(text.encode(), b"%d" % count) for text, count in sorted(counts.items())]
+    save_rows(data_dir / shard.index, written=written, skipped=skipped, notes=notes)
+    return {"has_bad_audio": any(row.reason == BAD for row in skipped)}

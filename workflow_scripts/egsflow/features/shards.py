@@ -1,0 +1,71 @@
+"""Shards: runs of recordings that one job takes. Their edges depend only on what is near them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from operator import attrgetter
+
+import numpy as np
+import xxhash
+
+from egsflow.audio.listing import Entry
+from egsflow.digests import digest_of
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    digest: str
+    """Of its entries, and of the size and modification time of their files."""
+    num_utterances: int
+    seconds: float
+    """An estimate, of its utterances."""
+
+    @property
+    def entries(self) -> str:
+        return f"plan/{self.name}.npz"
+
+    @property
+    def ark(self) -> str:
+        return f"shards/{self.name}.ark"
+
+    @property
+    def vad_ark(self) -> str:
+        return f"shards/{self.name}.vad.ark"
+
+    @property
+    def index(self) -> str:
+        return f"shards/{self.name}.index.npz"
+
+
+def by_recording(entries: list[Entry]) -> Iterator[list[Entry]]:
+    return (list(own) for _, own in groupby(entries, attrgetter("recording")))
+
+
+def in_shard_order(entries: list[Entry]) -> list[Entry]:
+    """A speaker's recordings stand together, so that a new speaker disturbs few shards."""
+    owners: dict[bytes, bytes] = {}
+    for entry in (entries := sorted(entries)):
+        owners.setdefault(entry.recording, entry.speaker)
+    return sorted(entries, key=lambda entry: owners[entry.recording] + b" " + entry.recording)
+
+
+def shard_edges(recordings: list[bytes], sizes: np.ndarray, mean_bytes: float) -> list[int]:
+    """A shard starts at each recording whose hash is the highest within half a shard of it."""
+    ranks = np.fromiter(map(xxhash.xxh3_64_intdigest, recordings), np.uint64, len(recordings))
+    positions, reach = np.cumsum(sizes) - sizes, max(int(mean_bytes / 2), 1)
+    edges = [0]
+    # Only the highest of each stretch of that length can be such a one.
+    stretches = np.flatnonzero(np.diff(positions // reach, prepend=-1, append=-1))
+    for first, end in pairwise(stretches.tolist()):
+        best = first + int(ranks[first:end].argmax())
+        low, high = np.searchsorted(positions, [positions[best] - reach, positions[best] + reach])
+        is_inside = reach <= positions[best] <= positions[-1] + sizes[-1] - reach
+        if is_inside and ranks[best] == ranks[low:high].max():
+            edges.append(best)
+    return [*edges, len(recordings)]
+
+
+def make_shard(entries: list[Entry], stamps: np.ndarray, seconds: float) -> Shard:
+    digest = digest_of(b"\0".join(map(b"\0".join, entries)), stamps.tobytes())
+    return Shard(digest_of(entries[0].recording)[:12], digest, len(entries), round(seconds, 2))

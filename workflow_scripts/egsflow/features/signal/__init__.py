@@ -1,0 +1,1 @@
+"""The arithmetic: Kaldi's front end, VAD and mean normalization."""

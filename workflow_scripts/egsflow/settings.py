@@ -1,0 +1,92 @@
+"""What the models of settings share. They are plain dataclasses, so jobs need no validator."""
+
+import difflib
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import Field, field, fields, replace
+from typing import Any, ClassVar, Self
+
+from egsflow.errors import EgsflowError
+
+
+def setting(default: Any, description: str, **limits: float) -> Any:
+    return field(default=default, metadata={"description": description, **limits})
+
+
+class StageSettings:
+    """The one model behind config.yaml, `--config` and a command's flags."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    command: ClassVar[str]
+    aliases: ClassVar[dict[str, str]] = {}
+    nj: int
+    cmd: str
+
+    @classmethod
+    def known(cls) -> dict[str, Field[Any]]:
+        return {each.name: each for each in fields(cls)}
+
+    @classmethod
+    def canonical_name(cls, spelling: str, other_names: Iterable[str] = ()) -> str:
+        name = spelling.replace("-", "_")
+        if (name := cls.aliases.get(name, name)) in cls.known():
+            return name
+        nearest = difflib.get_close_matches(name, [*cls.known(), *other_names], n=1, cutoff=0.4)
+        hint = (
+            f"did you mean {nearest[0]}?"
+            if nearest
+            else f"`egsflow {cls.command} --help` lists them"
+        )
+        raise EgsflowError(f"{name} is not a setting; {hint}")
+
+    @classmethod
+    def make(cls, values: Mapping[str, Any], other_names: Iterable[str] = ()) -> Self:
+        """Validate settings as YAML, Snakemake or the shell delivers them."""
+        from pydantic import TypeAdapter, ValidationError
+
+        given = {cls.canonical_name(str(name), other_names): values[name] for name in values}
+        given = {name: _coerced(cls.known()[name], value) for name, value in given.items()}
+        try:
+            settings = TypeAdapter(cls).validate_python(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            rule = problem["msg"].replace("Input ", "it ", 1).partition(", unable to")[0]
+            rule = "it is far too large" if problem["type"] == "int_parsing_size" else rule
+            raise EgsflowError(f"{problem['loc'][0]} is {problem['input']!r}, but {rule}") from None
+        settings.wrapper()
+        settings.check()
+        return settings
+
+    def check(self) -> None:
+        """Of settings against each other."""
+
+    def content_only(self) -> Self:
+        """With defaults for the settings that have no bearing on the output."""
+        names = self.known().keys() & {"nj", "buffer_mb", "cmd", "stage"}
+        return replace(self, **{name: self.known()[name].default for name in names})
+
+    def wrapper(self) -> list[str]:
+        """The words of `cmd`; none if it means local."""
+        try:
+            words = shlex.split(self.cmd)
+        except ValueError as error:
+            raise EgsflowError(f"cmd: {error}") from None
+        if not words:
+            raise EgsflowError("cmd is empty; use run.pl to run jobs on this machine")
+        return [] if os.path.basename(words[0]) == "run.pl" else words
+
+
+def _coerced(known: Field[Any], value: Any) -> Any:
+    is_whole = known.type in (int, int | None)
+    if (is_whole or known.type is float) and isinstance(value, bool):
+        raise EgsflowError(f"{known.name}: expected a number, not {value}")
+    if known.default is None and value in ("", "null", "None", "none"):
+        return None
+    if is_whole and isinstance(value, str) and "e" in value.lower():
+        with suppress(ValueError):
+            value = float(value)
+    if is_whole and isinstance(value, float) and abs(value) >= 2**63:
+        raise EgsflowError(f"{known.name} is {value:g}, which is far too large")
+    return value

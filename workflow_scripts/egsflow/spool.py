@@ -1,0 +1,85 @@
+"""An array that is written once, block by block, and may be too long for memory."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import BinaryIO, Protocol
+
+import numpy as np
+
+_MOST_IN_MEMORY = 1 << 24
+_BLOCK_BYTES = 1 << 22
+
+
+class Sliceable(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+
+
+class Spool:
+    """Past 16 MB it moves to a file in TMPDIR. Mapping that would count against a job's memory."""
+
+    def __init__(self) -> None:
+        self._blocks: list[np.ndarray] = []
+        self._file: BinaryIO | None = None
+        self._length = self._row_bytes = 0
+        self._empty: np.ndarray = np.empty(0, np.float32)
+
+    def __del__(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self._file is None
+
+    def append(self, block: np.ndarray) -> None:
+        if not len(block):
+            return
+        if not self._length:
+            self._empty, self._row_bytes = block[:0].copy(), block[:1].nbytes
+        self._blocks.append(np.ascontiguousarray(block))
+        self._length += len(block)
+        if self._length * self._row_bytes > _MOST_IN_MEMORY:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            self._file.writelines(block.data for block in self._blocks)
+            self._file.flush()
+            self._blocks = []
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        if self._file is None:
+            if len(self._blocks) != 1:
+                self._blocks = [np.concatenate([self._empty, *self._blocks])]
+            return self._blocks[0][rows]
+        first, end, _ = rows.indices(self._length)
+        out = np.empty((max(end - first, 0), *self._empty.shape[1:]), self._empty.dtype)
+        os.preadv(self._file.fileno(), [out.data], first * self._row_bytes)
+        return out
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        if self._file is None:
+            return iter(self._blocks)
+        step = max(_BLOCK_BYTES // self._row_bytes, 1)
+        return (self[first : first + step] for first in range(0, self._length, step))
+
+
+class Joined:
+    """Some ranges of an array, end to end."""
+
+    def __init__(self, whole: Sliceable, ranges: list[range]) -> None:
+        self._whole, self._ranges = whole, ranges
+
+    def __len__(self) -> int:
+        return sum(map(len, self._ranges))
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        (first, end, _), parts = rows.indices(len(self)), []
+        for each in self._ranges:
+            if own := each[max(first, 0) : max(end, 0)]:
+                parts.append(self._whole[own.start : own.stop])
+            first, end = first - len(each), end - len(each)
+        return parts[0] if len(parts) == 1 else np.concatenate([self._whole[0:0], *parts])

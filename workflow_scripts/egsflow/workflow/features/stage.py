@@ -1,0 +1,66 @@
+"""A data directory and its plan, as a run sees them. `steps` declares the steps."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from egsflow.audio.listing import Entry
+from egsflow.digests import digest_of
+from egsflow.egs_dir.layout import MANIFEST
+from egsflow.features.plan import FEATURE_PLAN, FeaturePlan, load_feature_plan
+from egsflow.features.settings import FeatureSettings
+from egsflow.plan.settings import Settings
+from egsflow.workflow.features import summary
+from egsflow.workflow.stage import Job, Stage, Task
+
+SHARDS = "shards"
+
+
+class FeatureStage(Stage):
+    kind = "data directory"
+    steps: ClassVar = {}
+    plan_file = FEATURE_PLAN
+    # Tables that a trainer or a recipe would take to describe our features.
+    reserved_names = re.compile(r"(feats|vad|wav)\.scp|segments")
+    ready_files: ClassVar = [MANIFEST, "feats.scp"]
+    caches: ClassVar = []
+    settings: FeatureSettings
+
+    def __init__(self, plan: FeaturePlan, settings: FeatureSettings, directory: Path) -> None:
+        self.plan, self.settings, self.directory = plan, settings, directory
+        self.launch_dir, self.storage, self.folders = plan.launch_dir, [], []
+        self.entries: dict[str, list[Entry]] = {}
+        """By shard, in the process that has planned, until they are stored."""
+        self.egs_settings: Settings | None = None
+        """Of the egs that the same command goes on to make."""
+
+    @classmethod
+    def load(cls, directory: Path, settings: Mapping[str, Any] | None = None) -> Self:
+        plan = load_feature_plan(directory)
+        return cls(plan, FeatureSettings(**settings) if settings else plan.settings, directory)
+
+    def input_files(self) -> Iterator[str]:
+        yield from map(os.path.realpath, self.plan.input_files)
+        if not self.plan.options:
+            entries = (entry for own in self.entries.values() for entry in own)
+            arks = {each.rpartition(b":")[0] for entry in entries for each in entry[3:5]}
+            yield from (os.path.join(self.launch_dir, os.fsdecode(ark)) for ark in arks)
+
+    def linked_folders(self) -> dict[str, str]:
+        """A feat-dir may serve several data directories, each with a folder of its own."""
+        feat_dir, link = self.plan.feat_dir, self.directory / SHARDS
+        if feat_dir and link.is_symlink() and link.resolve().parent == Path(feat_dir):
+            return {SHARDS: str(link.resolve())}
+        name = f"{self.directory.name}.{digest_of(str(self.directory))[:8]}"
+        return {SHARDS: f"{feat_dir}/{name}"} if feat_dir else {}
+
+    def describe_plan(self, disk: list[str]) -> str:
+        return summary.describe_plan(self.plan, self.directory, disk, self.egs_settings)
+
+    def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
+        return summary.describe_jobs(self.plan, jobs)
+
+    def describe_result(self, done: set[str], seconds: float) -> str:
+        return summary.describe_result(self.plan, self.directory, done, seconds)

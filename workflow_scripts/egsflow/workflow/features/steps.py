@@ -1,0 +1,98 @@
+"""Each step of the feature workflow, declared once. A function's name is its rule's."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from egsflow.corpus.arrays import save_rows
+from egsflow.digests import digest_of
+from egsflow.egs_dir.layout import MANIFEST
+from egsflow.errors import EgsflowError
+from egsflow.features import data_dir
+from egsflow.features.plan import FEATURE_PLAN, save_feature_plan
+from egsflow.features.shards import Shard
+from egsflow.files import describe_content, write_bytes
+from egsflow.records import write_record
+from egsflow.workflow.features.stage import SHARDS
+from egsflow.workflow.features.stage import FeatureStage as FeatureStage
+from egsflow.workflow.receipts import earlier_receipts, read_receipt
+from egsflow.workflow.stage import Needs, Task
+
+# Those that bear on a shard's bytes, beside the options of the conf files.
+_SHAPING = ("remove_silence", "cmn_window", "norm_vars", "center", "compress", "seed")
+_MOST_THREADS = 4
+
+
+@FeatureStage.step
+def store_shards(stage: FeatureStage) -> Iterator[Task]:
+    plan = stage.plan
+
+    def work(_: int) -> None:
+        if not stage.entries:
+            raise EgsflowError("only a run of the workflow can store the shards")
+        for shard in plan.shards:
+            save_rows(stage.directory / shard.entries, entries=stage.entries.pop(shard.name))
+        save_feature_plan(plan, stage.directory)
+
+    files = [FEATURE_PLAN, *(shard.entries for shard in plan.shards)]
+    yield Task("store_shards", work, files, [asdict(plan)], checksummed=[FEATURE_PLAN])
+
+
+def _compute(stage: FeatureStage, shard: Shard, threads: int) -> dict[str, Any]:
+    from egsflow.features import shard_writer  # Numba and SciPy take a second to import.
+
+    return shard_writer.compute_shard(stage.plan, shard, stage.directory, threads)
+
+
+def _is_final(stage: FeatureStage, shard: Shard) -> bool:
+    """What failed may work now, as when a pipe's program has been installed."""
+    has_bad_audio = read_receipt(shard.name, stage.directory).get("has_bad_audio")
+    return stage.settings.skip_bad_audio or not has_bad_audio
+
+
+@FeatureStage.step
+def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task]:
+    plan, settings = stage.plan, asdict(stage.settings)
+    options = plan.options and [asdict(plan.options), asdict(plan.vad), plan.is_rate_fixed]
+    method = digest_of(options, [settings[each] for each in _SHAPING], plan.feat_dir)
+    # A small corpus has fewer shards than it may use cores.
+    threads = min(math.ceil(stage.settings.nj / len(plan.shards)), _MOST_THREADS)
+    for shard in plan.shards:
+        if name in (None, shard.name):
+            yield Task(
+                shard.name,
+                partial(_compute, stage, shard),
+                [shard.ark, shard.index, *[shard.vad_ark] * (not stage.settings.remove_silence)],
+                made_from=[shard.digest, method],
+                needs=Needs(150 + 100 * threads, shard.seconds / 3600, threads, is_tiny=False),
+                wildcards=(shard.name,),
+                disk={SHARDS: plan.ark_bytes(shard)},
+                is_intact=partial(_is_final, stage, shard),
+            )
+
+
+@FeatureStage.step
+def write_tables(stage: FeatureStage) -> Iterator[Task]:
+    plan, directory = stage.plan, stage.directory
+
+    def work(_: int) -> None:
+        receipts = earlier_receipts(stage).values()
+        files = {name: file for receipt in receipts for name, file in receipt["files"].items()}
+        data_dir.require_good_audio(plan, directory)
+        tables = data_dir.Tables(plan, directory)
+        for name in plan.tables:
+            files[name] = describe_content(text := tables.text(name))
+            if name == plan.tables[-1]:
+                header = {"kind": stage.kind, "directory": str(directory)}
+                write_record(
+                    directory / MANIFEST,
+                    header | {"settings": asdict(plan.settings), "files": files},
+                )
+            write_bytes(directory / name, text)
+
+    utterances = sum(shard.num_utterances for shard in plan.shards)
+    files, needs = [MANIFEST, *plan.tables], Needs(utterances / 1000, utterances / 1e6)
+    made_from = [asdict(plan), str(directory)]
+    yield Task("write_tables", work, files, made_from, needs, checksummed=[MANIFEST])

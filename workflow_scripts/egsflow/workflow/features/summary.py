@@ -1,0 +1,73 @@
+"""What the terminal says of a data directory's plan, and of a finished run."""
+
+from pathlib import Path
+
+from egsflow.features.data_dir import remarks
+from egsflow.features.plan import FeaturePlan
+from egsflow.files import size_of
+from egsflow.plan.settings import Settings
+from egsflow.wording import counted, duration_text, size_text
+from egsflow.workflow.stage import Job, Task, job_needs
+
+
+def _method(plan: FeaturePlan) -> str:
+    settings, options = plan.settings, plan.options
+    kind = f"{options.kind} at {options.rate} Hz, " if options else ""
+    cmn = f"CMN over {settings.cmn_window} frames" if settings.cmn_window else "no CMN"
+    silence = "silence removed" if settings.remove_silence else "silence kept"
+    form = "CM" if settings.compress else "floats"
+    return f"{kind}{plan.dim} dimensions, {cmn}, {silence}, {form}"
+
+
+def _egs_estimate(plan: FeaturePlan, frames: float, given: Settings | None) -> str:
+    egs = given or Settings()
+    length = (egs.min_frames_per_chunk + egs.max_frames_per_chunk) / 2
+    archives = egs.num_archives or int(frames * egs.num_repeats // egs.frames_per_iter) + 1
+    each = min(int(egs.frames_per_iter // length) + 1, plan.num_speakers * egs.num_repeats)
+    record = length * (plan.dim * (1 if egs.compress else 4) + 1) + 8 * plan.dim + 200
+    return (
+        f"about {counted(archives, 'archive')}, {counted(archives * each, 'example')}, "
+        f"{size_text(archives * each * record)}{'' if given else ', by the defaults of get-egs'}"
+    )
+
+
+def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Settings | None) -> str:
+    seconds = sum(shard.seconds for shard in plan.shards)
+    utterances = counted(sum(shard.num_utterances for shard in plan.shards), "utterance")
+    speakers, size = counted(plan.num_speakers, "speaker"), sum(map(plan.ark_bytes, plan.shards))
+    facts = [
+        ("data", f"{utterances}, {speakers}, about {duration_text(seconds)}"),
+        *(("note", note) for note in plan.notes),
+        ("features", _method(plan)),
+        ("shards", f"{len(plan.shards):,}, up to {size_text(size)} in all"),
+        *(("disk", need) for need in disk),
+        ("egs", _egs_estimate(plan, seconds / plan.frame_seconds, egs)),
+    ]
+    lines = [f"plan for {data_dir}", *(f"  {name + ':':14}{text}" for name, text in facts)]
+    return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
+
+
+def describe_jobs(plan: FeaturePlan, jobs: dict[Job, list[Task]]) -> str:
+    shards = {shard.name: shard for shard in plan.shards}
+    lines = [f"{counted(len(jobs), 'job')} to run:"]
+    lines.append(f"  {'rule':18}{'memory':>9}  {'shard':12}{'utterances':>12}{'length':>15}")
+    for (rule, *names), tasks in jobs.items():
+        lines.append(f"  {rule:18}{job_needs(tasks).mem_mb:>6,} MB")
+        for each in map(shards.__getitem__, names):
+            lines[-1] += f"  {each.name}{each.num_utterances:>12,}{duration_text(each.seconds):>15}"
+    return "\n".join(lines)
+
+
+def describe_result(plan: FeaturePlan, data_dir: Path, done: set[str], seconds: float) -> str:
+    with open(data_dir / "utt2num_frames", "rb") as lines:
+        frames = [int(line.split()[1]) for line in lines]
+    speakers = (data_dir / "spk2utt").read_bytes().count(b"\n")
+    written = sum(shard.name in done for shard in plan.shards)
+    size = sum(size_of(data_dir / shard.ark) or 0 for shard in plan.shards)
+    result = (
+        f"done in {seconds:.1f} s: {counted(written, 'shard')} written, "
+        f"{len(plan.shards) - written:,} kept; {counted(len(frames), 'utterance')} of "
+        f"{counted(speakers, 'speaker')}, {duration_text(sum(frames) * plan.frame_seconds)} of "
+        f"frames, {size_text(size)}, in {data_dir}"
+    )
+    return "\n".join([*remarks(plan, data_dir), result])
