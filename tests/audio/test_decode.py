@@ -16,7 +16,7 @@ LOSSY = ["wav PCM_U8", "nist ULAW", "mp3 MPEG_LAYER_III", "ogg VORBIS", "ogg OPU
 
 def decoded(source):
     with open_sound(str(source).encode(), str(Path.cwd())) as sound:
-        return read_channels(sound, [0], 16000)[0][:]
+        return read_channels(sound, [0], 16000)[0][:].astype(np.float32)
 
 
 def encoded(form, path="a"):

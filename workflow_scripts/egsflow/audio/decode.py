@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, BinaryIO
@@ -20,14 +20,15 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe, parse_location
 from egsflow.spool import Spool
 
-Floats = NDArray[np.float32]
+Samples = NDArray[np.float32 | np.int16]
 FULL_SCALE = np.float32(32768)
 MAX_HOURS, MAX_CHANNELS = 12, 64
 _RATES = range(1000, 384_001)
 _BLOCK_VALUES = 1 << 20
+_PREFETCHED_BYTES = 1 << 21
 _AAC_DELAY = 4096
 # Float files on the scale of integers exist. Much past this, the power spectrum overflows.
-_LOUDEST = 1e7
+_LOUDEST = 1e7 * FULL_SCALE
 
 
 class MissingDecoderError(EgsflowError):
@@ -40,8 +41,8 @@ class Sound:
     channels: int
     frames: int
     """Samples of each channel, by the header; 0 if it does not say."""
-    blocks: Callable[..., Iterator[Floats]]
-    """Of shape (samples, channels), from -1 to 1. Given a first sample and a count, just those."""
+    blocks: Callable[..., Iterator[Samples]]
+    """Of shape (samples, channels). Given a first sample and a count, just those."""
 
 
 @contextmanager
@@ -104,16 +105,16 @@ def _copy_of(file: BinaryIO, stack: ExitStack) -> BinaryIO:
 
 @contextmanager
 def _with_soundfile(file: BinaryIO, head: bytes) -> Iterator[Sound]:
-    def blocks(first: int = 0, count: int | None = None) -> Iterator[Floats]:
+    def blocks(first: int = 0, count: int | None = None) -> Iterator[Samples]:
         if first:
             sound.seek(first)
         step, total = _BLOCK_VALUES // sound.channels, 0
         wanted = sound.frames - first if count is None else count
-        while total < wanted and len(
-            block := sound.read(min(step, wanted - total), "float32", True)
-        ):
+        # libsndfile's own conversion to floats takes several times as long as reading.
+        kind = "int16" if sound.subtype == "PCM_16" else "float32"
+        while total < wanted and len(block := sound.read(min(step, wanted - total), kind, True)):
             total += len(block)
-            yield block
+            yield block if kind == "int16" else block * FULL_SCALE
         stated = containers.stated_frames(head, sound.format, sound.frames)
         if count is None and total < stated:
             raise containers.truncated(f"it has {total:,} of {stated:,} samples")
@@ -141,18 +142,18 @@ def require_pyav() -> Any:
 def _with_pyav(file: BinaryIO) -> Iterator[Sound]:
     av = require_pyav()
 
-    def decoded() -> Iterator[Floats]:
+    def decoded() -> Iterator[Samples]:
         planar, total = av.AudioResampler("fltp", frame_size=1 << 16), 0
         for frame in chain(container.decode(audio), [None]):
             for each in planar.resample(frame):
                 # The last packet is padded, and only MP4 says by how much.
                 block = each.to_ndarray().T[: max(frames - total, 0) if is_exact else None]
                 total += len(block)
-                yield block
+                yield block * FULL_SCALE
         if is_exact and total < frames - _AAC_DELAY:
             raise containers.truncated(f"it has {total:,} of {frames:,} samples")
 
-    def blocks(first: int = 0, count: int | None = None) -> Iterator[Floats]:
+    def blocks(first: int = 0, count: int | None = None) -> Iterator[Samples]:
         for block in decoded():
             yield block[max(first, 0) : None if count is None else max(first + count, 0)]
             first -= len(block)
@@ -169,14 +170,14 @@ def _with_pyav(file: BinaryIO) -> Iterator[Sound]:
         raise EgsflowError(f"it cannot be decoded ({error.strerror})") from None
 
 
-def resampled(blocks: Iterator[Floats], old_rate: float, new_rate: float) -> Iterator[Floats]:
+def resampled(blocks: Iterator[Samples], old_rate: float, new_rate: float) -> Iterator[Samples]:
     if old_rate == new_rate:
         yield from blocks
     elif (first := next(blocks, None)) is not None:
         converter = soxr.ResampleStream(old_rate, new_rate, *first.shape[1:] or [1])
         for block in chain([first], blocks):
-            yield converter.resample_chunk(np.ascontiguousarray(block))
-        yield converter.resample_chunk(np.ascontiguousarray(first[:0]), last=True)
+            yield converter.resample_chunk(np.ascontiguousarray(block, np.float32))
+        yield converter.resample_chunk(np.ascontiguousarray(first[:0], np.float32), last=True)
 
 
 def read_channels(sound: Sound, channels: Sequence[int], rate: int, *span: int) -> list[Spool]:
@@ -187,11 +188,22 @@ def read_channels(sound: Sound, channels: Sequence[int], rate: int, *span: int) 
     if len(channels) < sound.channels:
         blocks = (block[:, channels] for block in blocks)
     for block in resampled(blocks, sound.rate, rate):
-        if not -_LOUDEST < block.min(initial=0) <= block.max(initial=0) < _LOUDEST:
+        if block.dtype != np.int16 and not abs(block).max(initial=0) < _LOUDEST:
             raise EgsflowError("it holds NaN or Inf, or samples far past full scale")
         for spool, samples in zip(spools, block.T, strict=True):
-            spool.append(samples * FULL_SCALE)
+            spool.append(samples)
         _require_short_enough(len(spool), rate)
     if not len(spools[0]):
         raise EgsflowError("it is empty")
     return spools
+
+
+def prefetch(source: bytes, launch_dir: str) -> None:
+    """Have the disk fetch the start of a file that is due soon."""
+    with suppress(OSError):
+        path = os.path.join(os.fsencode(launch_dir), source)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.posix_fadvise(descriptor, 0, _PREFETCHED_BYTES, os.POSIX_FADV_WILLNEED)
+        finally:
+            os.close(descriptor)

@@ -1,12 +1,14 @@
 """The compute_shard step: a shard's ark and its index."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from egsflow.audio.decode import prefetch
 from egsflow.audio.listing import Entry
 from egsflow.corpus.arrays import load_rows, save_rows
 from egsflow.features.extract import AudioExtractor, prepare
@@ -18,6 +20,15 @@ from egsflow.features.stored import StoredFeatures
 from egsflow.files import WriteBehind, atomic_write
 from egsflow.read_ahead import read_ahead
 
+_RECORDINGS_AHEAD = 8
+
+
+def _prefetching(recordings: list[list[Entry]], launch_dir: str) -> Iterator[list[Entry]]:
+    for entries, later in zip_longest(recordings, recordings[_RECORDINGS_AHEAD:]):
+        if later:
+            prefetch(later[0].source, launch_dir)
+        yield entries
+
 
 def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int) -> dict[str, Any]:
     """Returns notes for the receipt."""
@@ -26,8 +37,8 @@ def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int)
         if plan.options
         else partial(prepare, plan, StoredFeatures(plan.launch_dir))
     )
-    recordings = by_recording(load_rows(data_dir / shard.entries, "entries", Entry))
-    work = (partial(compute, entries) for entries in recordings)
+    recordings = list(by_recording(load_rows(data_dir / shard.entries, "entries", Entry)))
+    work = (partial(compute, entries) for entries in _prefetching(recordings, plan.launch_dir))
     written: list[Written] = []
     skipped: list[Skipped] = []
     counts, write_behind, has_vad = Counter[str](), WriteBehind(), not plan.settings.remove_silence

@@ -1,11 +1,11 @@
 """MFCCs and mel filterbanks, as Kaldi computes them."""
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
-from egsflow.features.signal import kernels
+from egsflow.features.signal import spectra
 from egsflow.features.signal.options import FeatureOptions
+from egsflow.features.signal.spectra import LANES
 from egsflow.randomness import Purpose, SeededRandom
 from egsflow.spool import Sliceable, Spool
 
@@ -13,8 +13,21 @@ Floats = NDArray[np.float32]
 
 _FLOOR = np.finfo(np.float32).eps
 _DITHER_VALUES = 1 << 20
-# Samples that are read at once, and samples of frames that stay in the processor's cache.
-_BLOCK_VALUES, _CACHED_VALUES = 1 << 21, 1 << 16
+_BLOCK_VALUES = 1 << 21
+
+
+def _whole_groups(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def _mirrored(samples: Sliceable, first: int, end: int) -> Floats:
+    """Past its ends, an utterance goes on as its mirror image."""
+    total, parts = len(samples), [samples[max(first, 0) : end]]
+    for position, times in enumerate([np.arange(first, 0), np.arange(total, end)]):
+        if len(times):
+            times = np.minimum(times % (2 * total), ~times % (2 * total))
+            parts.insert(2 * position, samples[times.min() : times.max() + 1][times - times.min()])
+    return np.concatenate(parts, dtype=np.float32)
 
 
 def _gaussians(seed: int) -> Floats:
@@ -41,9 +54,11 @@ def _taper(options: FeatureOptions) -> Floats:
 
 
 def _liftered_dct(options: FeatureOptions) -> Floats:
-    dct = scipy.fft.dct(np.eye(options.num_mel_bins), norm="ortho")[:, : options.num_ceps]
+    bins, orders = options.num_mel_bins, np.arange(options.num_ceps)
+    dct = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
+    dct *= np.sqrt(np.where(orders, 2, 1) / bins)
     if lifter := options.cepstral_lifter:
-        dct *= 1 + lifter / 2 * np.sin(np.pi * np.arange(options.num_ceps) / lifter)
+        dct *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
     return np.ascontiguousarray(dct, np.float32)
 
 
@@ -52,7 +67,11 @@ class FrontEnd:
 
     def __init__(self, options: FeatureOptions, seed: int) -> None:
         self.options, self._seed = options, seed
-        self._taper, self._mel = _taper(options), options.mel_weights()
+        self._taper, self._mel = _taper(options), options.mel_weights().T.copy()
+        self._bands = np.array([np.flatnonzero(row)[[0, -1]] for row in self._mel]) + np.arange(2)
+        size = options.fft_size
+        is_usual = options.use_power and size >= LANES and size.bit_count() == 1
+        self._tables = spectra.fft_tables(size) if is_usual else None
         self._dct = _liftered_dct(options) if options.kind == "mfcc" else None
         self._dither = _gaussians(seed) * np.float32(options.dither)
         self._shift = options.samples(options.frame_shift)
@@ -66,40 +85,38 @@ class FrontEnd:
         """The features, and for each frame the value that VAD goes by."""
         options, length, shift = self.options, len(self._taper), self._shift
         random = SeededRandom.for_id(self._seed, Purpose.DITHER, utterance)
-        starts = np.arange(self.num_frames(len(samples))) * shift
-        starts += 0 if options.snip_edges else shift // 2 - length // 2
-        features, levels = Spool(), []
-        step = max(_BLOCK_VALUES // max(shift, options.num_mel_bins * 4), 1)
-        for begin in range(0, len(starts), step):
-            # With a margin, so that only the utterance's own ends are mirrored.
-            own, first = starts[begin : begin + step], max(starts[begin] - length, 0)
-            mel, energies = self._frames(samples[first : own[-1] + 2 * length], own - first, random)
-            values, level = self._arranged(mel, energies)
+        origin = 0 if options.snip_edges else shift // 2 - length // 2
+        features, levels, total = Spool(), [], self.num_frames(len(samples))
+        widest = max(shift, 4 * options.num_mel_bins, 0 if self._tables else 2 * options.fft_size)
+        step = _whole_groups(_BLOCK_VALUES // widest)
+        for begin in range(0, total, step):
+            count, first = min(step, total - begin), origin + begin * shift
+            starts = random.below(_DITHER_VALUES - _whole_groups(length), _whole_groups(count))
+            end = first + (len(starts) - 1) * shift + _whole_groups(length)
+            mel, energies = self._mel_spectra(_mirrored(samples, first, end), starts)
+            if options.use_log_fbank:
+                np.log(np.maximum(mel, _FLOOR, out=mel), mel)
+            energies = np.log(np.maximum(energies, max(_FLOOR, np.float32(options.energy_floor))))
+            values, level = self._arranged(mel.T[:count], energies[:count])
             features.append(values)
             levels.append(level)
         return (_centered(features) if options.subtract_mean else features), np.concatenate(levels)
 
-    def _frames(
-        self, samples: Floats, starts: NDArray[np.int64], random: SeededRandom
-    ) -> tuple[Floats, Floats]:
-        options, count = self.options, len(starts)
-        mel, energies = np.empty((count, options.num_mel_bins), np.float32), np.empty(count, "f4")
-        dither_starts = random.below(_DITHER_VALUES - len(self._taper), count)
-        step = max(_CACHED_VALUES // options.fft_size, 1)
-        frames = np.zeros((step, options.fft_size), np.float32)
-        power = np.empty((step, options.fft_size // 2), np.float32)
-        preemphasis = np.float32(options.preemphasis_coefficient)
-        treatment = self._taper, options.remove_dc_offset, preemphasis, options.raw_energy
-        for first in range(0, count, step):
-            own, size = slice(first, first + step), min(step, count - first)
-            dither = self._dither, dither_starts[own]
-            kernels.cut_frames(samples, starts[own], *dither, *treatment, frames, energies[own])
-            kernels.power_of(scipy.fft.rfft(frames[:size]).view(np.float32), power[:size])
-            spectra = power[:size] if options.use_power else np.sqrt(power[:size])
-            np.matmul(spectra, self._mel, mel[own])
-        if options.use_log_fbank:
-            np.log(np.maximum(mel, _FLOOR, out=mel), mel)
-        return mel, np.log(np.maximum(energies, max(_FLOOR, np.float32(options.energy_floor))))
+    def _mel_spectra(self, samples: Floats, starts: NDArray[np.int64]) -> tuple[Floats, Floats]:
+        """Of shape (bins, frames); and the energies."""
+        options, size = self.options, self.options.fft_size
+        preemphasis = options.preemphasis_coefficient
+        shaping = self._taper, options.remove_dc_offset, preemphasis, options.raw_energy
+        framing = samples, self._shift, self._dither, starts, shaping
+        if self._tables:
+            mel = np.empty((len(self._mel), len(starts)), np.float32)
+            return mel, spectra.mel_spectra(*framing, self._tables, self._mel, self._bands, mel)
+        import scipy.fft
+
+        frames = np.empty((len(starts) // LANES, _whole_groups(size), LANES), np.float32)
+        energies = spectra.cut_frames(*framing, frames)
+        power = abs(scipy.fft.rfft(frames[:, :size], axis=1)[:, :-1]) ** (1 + options.use_power)
+        return np.tensordot(self._mel, power, (1, 1)).reshape(len(self._mel), -1), energies
 
     def _arranged(self, mel: Floats, energies: Floats) -> tuple[Floats, Floats]:
         options = self.options

@@ -1,6 +1,5 @@
-"""The loops of the front end and of sliding mean normalization, compiled."""
+"""The loops of VAD and of sliding mean normalization, compiled."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,63 +11,31 @@ from egsflow.compiled import kernel
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
-
-# Sums may be taken in any order, so that they vectorize.
-summing_kernel = partial(kernel, fastmath={"reassoc", "contract"})
-
-
-@summing_kernel
-def cut_frames(
-    samples: Floats,
-    starts: Numbers,
-    dither: Floats,
-    dither_starts: Numbers,
-    taper: Floats,
-    removes_mean: bool,
-    preemphasis: float,
-    is_energy_raw: bool,
-    out: Floats,
-    energies: Floats,
-) -> None:
-    """Frames ready for the FFT, and their energies. Past its ends, `samples` is mirrored."""
-    length, total = len(taper), len(samples)
-    frame, mirrored = np.empty(length, np.float32), np.empty(length, np.float32)
-    for index, start in enumerate(starts):
-        source, row = mirrored, out[index]
-        if 0 <= start <= total - length:
-            source = samples[start : start + length]
-        else:
-            for step in range(length):
-                at = (start + step) % (2 * total)
-                mirrored[step] = samples[at if at < total else 2 * total - 1 - at]
-        noise = dither[dither_starts[index] :]
-        mean = energy = float32(0)
-        for step in range(length):
-            frame[step] = value = source[step] + noise[step]
-            mean += value
-        mean = mean / float32(length) if removes_mean else float32(0)
-        for step in range(length):
-            frame[step] = value = frame[step] - mean
-            energy += value * value
-        row[0] = (frame[0] - preemphasis * frame[0]) * taper[0]
-        for step in range(1, length):
-            now, before = uint64(step), uint64(step - 1)
-            row[now] = (frame[now] - preemphasis * frame[before]) * taper[now]
-        if not is_energy_raw:
-            energy = float32(0)
-            for step in range(length):
-                energy += row[step] * row[step]
-        energies[index] = energy
+# Kaldi's --min-cmn-window, for a span that looks back.
+_SHORTEST_LOOK_BACK = 100
 
 
 @kernel
-def power_of(spectra: Floats, out: Floats) -> None:
-    """`spectra` has real and imaginary parts in turn."""
-    for index in range(len(out)):
-        parts, row = spectra[index], out[index]
-        for step in range(len(row)):
-            real, imaginary = parts[uint64(2 * step)], parts[uint64(2 * step + 1)]
-            row[step] = real * real + imaginary * imaginary
+def mostly_true(flags: NDArray[np.bool_], context: int, share: float) -> NDArray[np.bool_]:
+    """Whether at least `share` of the flags within `context` of each are set."""
+    result, count, total = np.empty_like(flags), flags[:context].sum(), len(flags)
+    for time in range(total):
+        first, last = time - context, time + context
+        count += last < total and flags[last]
+        count -= first > 0 and flags[first - 1]
+        result[time] = count >= float32(min(last + 1, total) - max(first, 0)) * share
+    return result
+
+
+@kernel
+def spans_of(times: Numbers, total: int, size: int, is_centered: bool) -> Numbers:
+    """The frames that each is normalized by. At the edges, a span shifts instead of shrinking."""
+    spans = np.empty((len(times), 2), np.int64)
+    for index, time in enumerate(times):
+        first = max(time - (size // 2 if is_centered else size), 0)
+        end = first + size if is_centered else max(time + 1, _SHORTEST_LOOK_BACK)
+        spans[index, 0], spans[index, 1] = max(first - max(end - total, 0), 0), min(end, total)
+    return spans
 
 
 @intrinsic
