@@ -75,6 +75,7 @@ def time_recipe(wav_scp: list[str]) -> float:
 def time_egsflow(audio: Path, *options: str | Path) -> tuple[float, int]:
     """Seconds, and the peak MB of a job."""
     data = remove(WORK / "feats")
+    measure.set_cache(audio, warm=True)
     usage = measure.run([*EGSFLOW, "make-feats", "--nj", str(JOBS), *options, audio, data], WORK)
     receipts = (data / ".egsflow/receipts").glob(f"{'?' * 12}.json")
     jobs = (path for path in receipts if "_" not in path.name)

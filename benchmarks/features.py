@@ -14,8 +14,7 @@ from measure import EGSFLOW, WORK, remove, report
 
 # Lhotse's own way to store features, from a manifest that is made beforehand.
 LHOTSE = """
-import sys, torch, lhotse
-torch.set_num_threads(1)
+import sys, lhotse
 cuts = lhotse.CutSet.from_file(sys.argv[1])
 fbank = lhotse.Fbank(lhotse.FbankConfig(num_mel_bins=80, dither=1 / 32768))
 cuts.compute_and_store_features(fbank, sys.argv[2], num_jobs=2, progress_bar=False)
@@ -39,9 +38,12 @@ def compare(hours: float, rounds: int) -> None:
         measure.set_cache(folder, warm=True)
         kaldi.append(audio.time_recipe(lines))
         ours.append(audio.time_egsflow(folder, "--mfcc-config", mfcc))
-        lhotse.append(
-            measure.run([sys.executable, "-c", LHOTSE, cuts, remove(WORK / "lhotse")]).seconds
-        )
+        # With more threads than one in each of its two processes, it is many times slower.
+        command = ["env", "OMP_NUM_THREADS=1", sys.executable, "-c", LHOTSE, cuts]
+        out = remove(WORK / "lhotse")
+        measure.set_cache(folder, warm=True)
+        lhotse.append(measure.run([*command, out]).seconds)
+        remove(out)
         fbank.append(audio.time_egsflow(folder))
     for kind, name, theirs, own in (
         ("MFCC", "Kaldi", kaldi, ours),
