@@ -86,3 +86,21 @@ def test_m4a_without_pyav_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(EgsflowError, match=r"\.\[m4a\]"):
         make_feats(skip_bad_audio=True)
+
+
+@pytest.mark.parametrize("form", ["AIFF", "RF64", "W64"])
+def test_the_relatives_of_wav_are_checked_too(form):
+    path = write_sound("a.wav", speech(), format=form)
+    np.testing.assert_array_equal(decoded(path), speech())
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(EgsflowError, match="truncated"):
+        decoded(path)
+
+
+@pytest.mark.parametrize("form", ["ogg VORBIS", "ogg OPUS", "flac PCM_16"])
+def test_damage_in_the_middle_is_noticed(form):
+    content = bytearray((path := encoded(form)).read_bytes())
+    content[len(content) * 2 // 3] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(EgsflowError, match=r"damaged|truncated|cannot be decoded"):
+        decoded(path)

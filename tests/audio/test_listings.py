@@ -116,3 +116,49 @@ def test_manifests_that_lhotse_wrote(expected):
     cuts.perturb_speed(1.1).to_file("fast.jsonl")
     with pytest.raises(EgsflowError, match="the transform Speed is not supported"):
         make_feats("fast.jsonl")
+
+
+def test_lhotses_overlaps_and_channel_lists():
+    lhotse = pytest.importorskip("lhotse")
+    write_sound("a.wav", np.column_stack([speech(), speech()]))
+    cut = lhotse.Recording.from_file("a.wav").to_cut()
+    for name, start in (("s-1", 0), ("s-2", 0.5)):
+        cut.supervisions.append(
+            lhotse.SupervisionSegment(name, "a", start, 0.8, [0, 1], speaker="s")
+        )
+    cut.trim_to_supervisions(keep_all_channels=True).to_file("cuts.jsonl")
+    assert read_table(make_feats("cuts.jsonl") / "utt2dur") == {"s-1": "0.8", "s-2": "0.8"}
+    assert "took channel 0 of 2" in feature_stage("cuts.jsonl").describe_result(set(), 0)
+
+
+def test_a_pipes_audio_is_watched_or_there_is_a_warning():
+    pipes = {"a": "cat raw/a |", "b": "cat raw/b*.wav |", "c": "cat plain |"}
+    for name, pipe in pipes.items():
+        kaldi_dir(wav_scp={"s": pipe}, utt2spk={"s": "s"})
+        for length in (8000, 16000):
+            path = {"a": "raw/a", "b": "raw/b1.wav", "c": "plain"}[name]
+            write_sound(path, speech()[:length], format="WAV")
+            assert float(read_table(make_feats("kaldi") / "utt2dur")["s"]) == length / 16000
+    kaldi_dir(wav_scp={"s": "cd raw && cat a |"})
+    assert "will go unnoticed" in feature_stage("kaldi").plan.warnings[0]
+
+
+def test_an_empty_segment_is_left_out(expected):
+    segments = {"s-1": "a 0 0.5", "s-2": "a 1 1"}
+    kaldi_dir(wav_scp={"a": "a.wav"}, segments=segments, utt2spk=dict.fromkeys(segments, "s"))
+    assert read_lines(make_feats("kaldi") / "utts_skipped") == ["s-2 short 0 s"]
+
+
+def test_no_speaker_vanishes_in_silence(expected):
+    with pytest.raises(EgsflowError, match="wav/s has audio, so it cannot be the output"):
+        make_feats(data="wav/s")
+    Path("wav/t").symlink_to("/gone")
+    with pytest.raises(EgsflowError, match="wav/t leads nowhere"):
+        make_feats()
+
+
+def test_a_rare_rate_is_not_taken_for_bad_audio(expected, monkeypatch):
+    monkeypatch.setattr("egsflow.features.sampling._FILES_SAMPLED", 1)
+    write_sound("wav/s/3.wav", speech(), 8000)
+    with pytest.raises(EgsflowError, match=r"several rates: 16000 Hz and 8000 Hz .*3\.wav"):
+        make_feats(skip_bad_audio=True)

@@ -1,8 +1,9 @@
-"""What libsndfile does not say: that a file is shorter than it claims, or was streamed."""
+"""What libsndfile does not say: that a file is truncated or damaged, or was streamed."""
 
 import os
 import re
 import struct
+import zlib
 from typing import BinaryIO
 
 from egsflow.errors import EgsflowError
@@ -11,7 +12,8 @@ HEAD_BYTES = 4096
 _UNKNOWN_LENGTH = 0xFFFFFFFF
 # A program that writes to a pipe states its length before it knows it exactly.
 _PIPE_TOLERANCE = 4096
-_LONGEST_OGG_PAGE = 65307
+_SIZE_FIELDS = {b"FORM": ">4xI", b"RIFX": ">4xI", b"RF64": "<20xQ", b"riff": "<16xQ"}
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 def truncated(detail: str) -> EgsflowError:
@@ -37,14 +39,29 @@ def mark_length_unknown(file: BinaryIO, offset: int) -> None:
     os.pwrite(file.fileno(), struct.pack("<I", _UNKNOWN_LENGTH), offset)
 
 
-def check_ogg(file: BinaryIO, size: int) -> None:
-    """The last page must be whole, and marked as the last."""
-    tail = os.pread(file.fileno(), _LONGEST_OGG_PAGE, max(size - _LONGEST_OGG_PAGE, 0))
-    for page in re.finditer(rb"OggS\x00[\x04-\x07].{20}(.)", tail, re.DOTALL):
-        body = page.end() + page[1][0]
-        if body + sum(tail[page.end() : body]) <= len(tail):
-            return
-    raise truncated("its last page is missing")
+def check_stated_size(head: bytes, size: int) -> None:
+    """Of the relatives of wav."""
+    if field := _SIZE_FIELDS.get(head[:4]):
+        stated = struct.unpack_from(field, head.ljust(32))[0]
+        if size < stated < 2**62 and stated != _UNKNOWN_LENGTH:
+            raise truncated(f"it has {size:,} of {stated:,} bytes")
+
+
+def check_ogg(file: BinaryIO) -> None:
+    """A decoder passes over damaged pages in silence."""
+    file.seek(0)
+    is_last = False
+    while not is_last:
+        head = file.read(27)
+        table = file.read(head[-1]) if len(head) == 27 else b""
+        page = head[:22] + bytes(4) + head[26:] + table + file.read(sum(table))
+        if len(head) < 27 or len(page) < 27 + head[-1] + sum(table):
+            raise truncated("its last page is missing")
+        # Ogg's checksum is zlib's, with the bits of each byte in the other order.
+        checksum = zlib.crc32(page.translate(_REVERSED_BITS), 0xFFFFFFFF) ^ 0xFFFFFFFF
+        if checksum.to_bytes(4).translate(_REVERSED_BITS) != head[22:26] or head[:4] != b"OggS":
+            raise EgsflowError(f"it is damaged near byte {file.tell() - len(page):,}")
+        is_last = bool(head[5] & 4)
 
 
 def stated_frames(head: bytes, form: str, frames: int) -> int:

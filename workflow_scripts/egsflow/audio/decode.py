@@ -31,7 +31,7 @@ _AAC_DELAY = 4096
 _LOUDEST = 1e7 * FULL_SCALE
 
 
-class MissingDecoderError(EgsflowError):
+class SetupError(EgsflowError):
     """No fault of the file's, so never a reason to skip it."""
 
 
@@ -56,9 +56,11 @@ def open_sound(source: bytes, launch_dir: str) -> Iterator[Sound]:
             file = _copy_of(file, stack)
             containers.mark_length_unknown(file, offset)
         elif head.startswith(b"OggS"):
-            containers.check_ogg(file, size)
+            containers.check_ogg(file)
         elif head.startswith(b"NIST") and b"embedded-shorten" in head:
             raise EgsflowError("it is compressed with shorten; pipe it through sph2pipe in wav.scp")
+        elif not is_piped:
+            containers.check_stated_size(head, size)
         file.seek(0)
         needs_pyav = head[4:8] == b"ftyp" or head[:2] in (b"\xff\xf1", b"\xff\xf9")
         with _with_pyav(file) if needs_pyav else _with_soundfile(file, head) as sound:
@@ -132,7 +134,7 @@ def require_pyav() -> Any:
     try:
         import av
     except ImportError:
-        raise MissingDecoderError(
+        raise SetupError(
             'm4a and AAC files need PyAV, the extra `m4a`: pip install ".[m4a]" in the clone'
         ) from None
     return av

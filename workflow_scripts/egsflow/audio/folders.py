@@ -7,7 +7,7 @@ from pathlib import Path
 from egsflow.audio.listing import Entry, Listing
 from egsflow.audio.naming import as_word, made_distinct, speaker_ids
 from egsflow.errors import EgsflowError
-from egsflow.wording import counted, excerpt, first_few
+from egsflow.wording import as_text, counted, excerpt, first_few
 
 SUFFIXES = tuple(b".wav .flac .sph .nist .mp3 .ogg .oga .opus .m4a .aac .aif .aiff".split())
 
@@ -26,12 +26,23 @@ class AudioFolder:
                 self.num_others += 1
             elif each.is_dir():
                 real = os.path.realpath(each.path) if each.is_symlink() else each.path
-                if real not in above and real != self._avoided:
+                if real == self._avoided:
+                    self._require_no_audio(real)
+                elif real not in above:
                     yield from self._walk(real, b"%b%b/" % (prefix, each.name), above | {real})
             elif each.name.lower().endswith(SUFFIXES):
                 yield prefix + each.name
+            elif not prefix and not os.path.exists(each.path):
+                raise EgsflowError(
+                    f"the link {as_text(each.path)} leads nowhere; mend or remove it"
+                )
             else:
                 self.num_others += 1
+
+    def _require_no_audio(self, folder: bytes) -> None:
+        for name in AudioFolder(Path(os.fsdecode(folder))).files:
+            if not name.startswith(b"listen/"):
+                raise EgsflowError(f"{as_text(folder)} has audio, so it cannot be the output")
 
     def sources(self, names: list[bytes]) -> list[bytes]:
         if odd := [name for name in names if b"\n" in name or b"\r" in name]:
@@ -66,5 +77,7 @@ def read_folder(root: Path, avoided: Path) -> Listing:
         found = counted(len(loose), "audio file")
         listing.warnings.append(f"passed over {found} in no speaker's folder: {first_few(loose)}")
     if len(set(folders)) == 1:
-        listing.warnings.append(f"all is of one speaker, {first_few(folders[:1])}: the first level")
+        listing.warnings.append(
+            f"there is only one speaker, {first_few(folders[:1])}; speakers are the top folders"
+        )
     return listing

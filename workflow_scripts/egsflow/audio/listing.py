@@ -36,7 +36,7 @@ class Listing:
 
 def checked_part(times: list[float]) -> bytes:
     for start, end in zip(times[::2], times[1::2], strict=True):
-        if not (0 <= start < end < 1e9 or (0 <= start < 1e9 and end == TO_THE_END)):
+        if not (0 <= start <= end < 1e9 or (0 <= start < 1e9 and end == TO_THE_END)):
             raise EgsflowError(f"a segment cannot run from {start:g} s to {end:g} s")
     return b" ".join(b"%r" % float(time) for time in times)
 
@@ -50,4 +50,7 @@ def is_in_kaldis_order(entries: list[Entry]) -> bool:
 def require_distinct_ids(ids: list[bytes], where: object) -> None:
     if len(set(ids)) < len(ids):
         twice = [name for name, count in Counter(ids).items() if count > 1]
-        raise EgsflowError(f"{where} has {counted(len(twice), 'id')} twice: {first_few(twice)}")
+        raise EgsflowError(
+            f"{where} has {counted(len(twice), 'id')} twice: {first_few(twice)}; "
+            "rename them or, if they are channels of one recording, keep one"
+        )

@@ -17,7 +17,7 @@ from egsflow.audio.listing import (
 from egsflow.audio.naming import as_word, speaker_ids
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.text_tables import numbered_lines
-from egsflow.wording import as_bytes
+from egsflow.wording import as_bytes, counted
 
 T = TypeVar("T")
 Item = dict[str, Any]
@@ -55,28 +55,29 @@ def _source(text: str) -> bytes:
     return as_bytes(text.strip())
 
 
-def _wespeaker(item: Item) -> list[Entry]:
+def _wespeaker(item: Item) -> Entry:
     key, times = _word(item["key"]), [float(time) for span in item.get("vad", []) for time in span]
-    return [Entry(key, _word(item["spk"]), key, _source(item["wav"]), checked_part(times))]
+    return Entry(key, _word(item["spk"]), key, _source(item["wav"]), checked_part(times))
 
 
 def _lhotse_entry(recording: Item, supervision: Item, start: float, end: float) -> Entry:
     if changes := {each["name"] for each in recording.get("transforms") or []} - {"Resample"}:
         raise EgsflowError(f"the transform {min(changes)} is not supported; give the originals")
-    channel = supervision.get("channel", 0)
-    channel = channel[0] if isinstance(channel, list) else channel
+    given = supervision.get("channel", 0)
+    channel = given[0] if isinstance(given, list) else given
     sources = [each for each in recording["sources"] if channel in each["channels"]]
     if not sources or sources[0]["type"] not in ("file", "command"):
         raise EgsflowError(f"no file or command holds channel {channel} of {recording['id']}")
     source, name = sources[0], _word(recording["id"])
     is_whole = start == 0 and abs(end - recording["duration"]) < 0.5 / recording["sampling_rate"]
+    is_chosen = len(source["channels"]) > 1 and given != source["channels"]
     return Entry(
         _word(supervision["id"]),
         _word(supervision["speaker"]),
         name if len(recording["sources"]) == 1 else b"%b-%d" % (name, source["channels"][0]),
         _source(source["source"] + " |" * (source["type"] == "command")),
         b"" if is_whole else checked_part([start, end]),
-        b"%d" % source["channels"].index(channel) if len(source["channels"]) > 1 else b"",
+        b"%d" % source["channels"].index(channel) if is_chosen else b"",
     )
 
 
@@ -87,11 +88,24 @@ def _cut(cut: Item) -> list[Entry]:
     for each in cut["supervisions"]:
         start, end = max(each["start"], 0), min(each["start"] + each["duration"], cut["duration"])
         entry = _lhotse_entry(cut["recording"], each, cut["start"] + start, cut["start"] + end)
-        # Cutting into windows leaves parts of one supervision in several cuts.
         if end - start < each["duration"] - 1e-3:
-            entry = entry._replace(id=b"%b-%b" % (entry.id, _word(cut["id"])))
+            entry = entry._replace(id=b"%b %b" % (entry.id, _word(cut["id"])))
         entries.append(entry)
     return entries
+
+
+def _cuts(path: Path) -> Listing:
+    """Windows and overlaps leave parts of a supervision, which count unless it is whole too."""
+    cuts = list(_items(path, _cut))
+    ids = {entry.id for cut in cuts for entry in cut}
+    entries = [
+        entry._replace(id=entry.id.replace(b" ", b"-"))
+        for cut in cuts
+        for entry in cut
+        if b" " not in entry.id or entry.id.split()[0] not in ids
+    ]
+    notes = [f"passed over {counted(cuts.count([]), 'cut')} without a supervision"] * ([] in cuts)
+    return Listing(entries, [path], notes=notes)
 
 
 def _paired(path: Path) -> Listing:
@@ -114,14 +128,15 @@ def read_manifest(path: Path) -> Listing:
     keys: Any = next(_items(path, lambda item: item.keys()), ())
     if "sources" in keys or "recording_id" in keys:
         listing = _paired(path)
+    elif "supervisions" in keys or "tracks" in keys:
+        listing = _cuts(path)
     else:
-        convert = _cut if "supervisions" in keys or "tracks" in keys else _wespeaker
-        listing = Listing([entry for each in _items(path, convert) for entry in each], [path])
+        listing = Listing(list(_items(path, _wespeaker)), [path])
     if not listing.entries:
         raise EgsflowError(f"{path} lists no utterance")
     listing.entries = entries = list(dict.fromkeys(listing.entries))
     require_distinct_ids([entry.id for entry in entries], path)
-    require_distinct_ids([name for name, _ in {each[2:4] for each in entries}], path)
+    require_distinct_ids([name for name, _ in {(e.recording, e.source) for e in entries}], path)
     if not is_in_kaldis_order(entries):
         ids = speaker_ids({entry.speaker for entry in entries})
         listing.entries = [
@@ -133,7 +148,7 @@ def read_manifest(path: Path) -> Listing:
 
 
 def find_manifest(folder: Path) -> Path | None:
-    for pattern in ("raw.list", "*supervisions*.json*", "*cuts*.json*"):
+    for pattern in ("raw.list", "*supervisions*.json*", "cuts*.json*", "*[-_.]cuts*.json*"):
         if len(found := sorted(folder.glob(pattern))) > 1:
             raise EgsflowError(f"{folder} has several manifests; name one, such as {found[0]}")
         if found:

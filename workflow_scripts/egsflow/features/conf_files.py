@@ -7,7 +7,6 @@ from egsflow.errors import EgsflowError
 from egsflow.features.signal.options import FeatureOptions, VadOptions
 from egsflow.kaldi.options import read_options
 
-CHOOSE_A_RATE = "to resample, give an fbank_config with --sample-frequency and --num-mel-bins=80"
 Options = TypeVar("Options", FeatureOptions, VadOptions)
 
 _NOT_FOR = {"fbank": ("num_ceps", "cepstral_lifter"), "mfcc": ("use_log_fbank", "use_power")}
@@ -24,6 +23,13 @@ _FIXED = {
     "omit_unvoiced_utts": False,
 }
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+def several_rates(found: str) -> str:
+    return (
+        f"the audio has several rates: {found}; "
+        "to resample, give an fbank_config with --sample-frequency and --num-mel-bins=80"
+    )
 
 
 def _value(option: str, kind: Any) -> Any:

@@ -50,8 +50,9 @@ def _all_rows(plan: FeaturePlan, data_dir: Path, name: str, kind: type[Row]) -> 
 def require_good_audio(plan: FeaturePlan, data_dir: Path) -> None:
     skipped = _all_rows(plan, data_dir, "skipped", Skipped)
     causes = list(dict.fromkeys(row.detail for row in skipped if row.reason == BAD))
+    (listed := data_dir / "log/bad_audio").unlink(missing_ok=True)
     if causes and not plan.settings.skip_bad_audio:
-        (listed := data_dir / "log/bad_audio").parent.mkdir(exist_ok=True)
+        listed.parent.mkdir(exist_ok=True)
         listed.write_bytes(b"".join(cause + b"\n" for cause in causes))
         lines = [
             f"bad audio in {counted(len(causes), 'case')}, listed in {listed}; all else is done. "

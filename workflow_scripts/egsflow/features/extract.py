@@ -1,9 +1,9 @@
 """One recording through every step, in memory."""
 
-from egsflow.audio.decode import MissingDecoderError, open_sound, read_channels
+from egsflow.audio.decode import SetupError, open_sound, read_channels
 from egsflow.audio.listing import TO_THE_END, Entry
 from egsflow.errors import EgsflowError
-from egsflow.features.conf_files import CHOOSE_A_RATE
+from egsflow.features.conf_files import several_rates
 from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.results import Results
@@ -41,7 +41,7 @@ class AudioExtractor:
         results, source = Results(self._plan.settings), as_text(entries[0].source)
         try:
             channels = self._decode(entries, results)
-        except MissingDecoderError:
+        except SetupError:
             raise
         except EgsflowError as error:
             for entry in entries:
@@ -61,7 +61,9 @@ class AudioExtractor:
         rate, wanted = self._options.rate, sorted(set(map(self._channel, entries)))
         with open_sound(entries[0].source, self._plan.launch_dir) as sound:
             if sound.rate != rate and not self._plan.is_rate_fixed:
-                raise EgsflowError(f"it is at {sound.rate} Hz, not {rate}; {CHOOSE_A_RATE}")
+                raise SetupError(
+                    several_rates(f"{rate} Hz and {sound.rate} Hz ({as_text(entries[0].source)})")
+                )
             channels = read_channels(sound, wanted, rate)
         if sound.rate != rate:
             results.notes[f"resampled from {sound.rate} to {rate} Hz"] += 1

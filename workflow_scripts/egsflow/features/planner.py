@@ -1,5 +1,6 @@
 """Making the plan of a data directory."""
 
+import os
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.audio import kaldi_dirs, manifests
-from egsflow.audio.folders import read_folder
+from egsflow.audio.folders import SUFFIXES, read_folder
 from egsflow.audio.listing import Entry, Listing
 from egsflow.audio.stamps import Stamper
 from egsflow.corpus.data_dir import frame_seconds
@@ -20,7 +21,7 @@ from egsflow.features.plan import FeaturePlan
 from egsflow.features.sampling import sample_audio, sample_features
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.signal.options import RECIPES_VAD, FeatureOptions
-from egsflow.wording import as_text
+from egsflow.wording import as_text, counted
 
 _DEFAULT_MEL_BINS = 80
 # What an utterance of existing features counts for in a shard.
@@ -45,6 +46,8 @@ def _read_listing(request: FeatureRequest) -> Listing:
         return kaldi_dirs.read_features_dir(source)
     if source.name == "wav.scp" or (source / "wav.scp").exists():
         return kaldi_dirs.read_audio_dir(source if source.is_dir() else source.parent)
+    if source.is_file() and os.fsencode(source.suffix.lower()) in SUFFIXES:
+        raise EgsflowError(f"{source} is one recording; give the folder of the speakers' folders")
     if manifest := manifests.find_manifest(source) if source.is_dir() else source:
         return manifests.read_manifest(manifest)
     return read_folder(source, request.data_dir)
@@ -59,7 +62,7 @@ def _given_options(settings: FeatureSettings) -> FeatureOptions | None:
 def _default_options(rates: dict[int, bytes]) -> FeatureOptions:
     if len(rates) > 1:
         found = " and ".join(f"{rate} Hz ({as_text(rates[rate])})" for rate in sorted(rates)[:2])
-        raise EgsflowError(f"the audio has several rates: {found}; {conf_files.CHOOSE_A_RATE}")
+        raise EgsflowError(conf_files.several_rates(found))
     options = FeatureOptions(sample_frequency=float(min(rates)), num_mel_bins=_DEFAULT_MEL_BINS)
     for fault in options.faults():
         raise EgsflowError(f"at {options.rate} Hz, {fault} in an fbank_config")
@@ -73,8 +76,13 @@ def plan_features(request: FeatureRequest) -> tuple[FeaturePlan, dict[str, list[
     vad = conf_files.read_vad_options(settings.vad_config) if settings.vad_config else RECIPES_VAD
     listing = _read_listing(request)
     entries = shards.in_shard_order(listing.entries)
-    recordings, stamp = list(shards.by_recording(entries)), Stamper(launch_dir).stamp
+    recordings, stamp = list(shards.by_recording(entries)), (stamper := Stamper(launch_dir)).stamp
     stamps = np.array([stamp(own[0].source) for own in recordings], np.int64)
+    if blind := stamper.blind_pipes:
+        listing.warnings.append(
+            f"no file is found for {counted(len(blind), 'pipe')}, such as `{as_text(blind[0])}`, "
+            "so a change to their audio will go unnoticed; delete the output after one"
+        )
     if request.is_audio:
         sizes = np.maximum(stamps[:, 0], 1)
         rates, seconds = sample_audio(recordings, sizes, launch_dir)

@@ -42,8 +42,8 @@ class Results:
         if not settings.remove_silence:
             (writer := object_writer(text=False)).vector(is_voiced)
             _append(self.vad_records, b"%b %b" % (row.id, writer.value()))
-        numbers = (b"%d" % each for each in (len(values), offset, vad_offset))
-        self.written.append(Written(*row[:-3], *numbers))
+        frames, at, vad_at = (b"%d" % each for each in (len(values), offset, vad_offset))
+        self.written.append(row._replace(frames=frames, offset=at, vad_offset=vad_at))
 
     def _add_matrix(self, key: bytes, values: Spool) -> None:
         compress, shape = self._settings.compress, (len(values), values[:1].shape[1])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.audio.decode import MissingDecoderError, open_sound, require_pyav
+from egsflow.audio.decode import MAX_HOURS, SetupError, open_sound, require_pyav
 from egsflow.audio.listing import TO_THE_END, Entry
 from egsflow.corpus.tables import read_text_table, whole_numbers
 from egsflow.errors import EgsflowError
@@ -34,7 +34,7 @@ def sample_audio(
         try:
             with open_sound(sources[index], launch_dir) as sound:
                 rates[sound.rate], seconds[index] = sources[index], sound.frames / sound.rate
-        except MissingDecoderError:
+        except SetupError:
             raise
         except EgsflowError as error:
             faults.append(f"{as_text(sources[index])}: {error}")
@@ -51,7 +51,9 @@ def _listed_seconds(entries: list[Entry], whole: float) -> float:
     total = 0.0
     for entry in entries:
         times = [whole if time == TO_THE_END else time for time in map(float, entry.part.split())]
-        total += min(max(sum(times[1::2]) - sum(times[::2]), 0), 43_200) if times else whole
+        total += (
+            min(max(sum(times[1::2]) - sum(times[::2]), 0), MAX_HOURS * 3600) if times else whole
+        )
     return total
 
 

@@ -48,11 +48,9 @@ def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int)
     ):
         for results in read_ahead(work, 2 * threads if threads > 1 else 0, threads):
             for row in results.written:
-                offsets = (
-                    ark.tell() + int(row.offset),
-                    (vad.tell() if vad else 0) + int(row.vad_offset),
-                )
-                written.append(Written(*row[:-2], *(b"%d" % each for each in offsets)))
+                offset = b"%d" % (ark.tell() + int(row.offset))
+                vad_offset = b"%d" % ((vad.tell() if vad else 0) + int(row.vad_offset))
+                written.append(row._replace(offset=offset, vad_offset=vad_offset))
             skipped += results.skipped
             counts.update(results.notes)
             ark.writelines(block.data for block in results.records.blocks())

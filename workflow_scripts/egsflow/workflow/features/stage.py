@@ -45,7 +45,7 @@ class FeatureStage(Stage):
         yield from map(os.path.realpath, self.plan.input_files)
         if not self.plan.options:
             entries = (entry for own in self.entries.values() for entry in own)
-            arks = {each.rpartition(b":")[0] for entry in entries for each in entry[3:5]}
+            arks = {each.rpartition(b":")[0] for e in entries for each in (e.source, e.part)}
             yield from (os.path.join(self.launch_dir, os.fsdecode(ark)) for ark in arks)
 
     def linked_folders(self) -> dict[str, str]:
