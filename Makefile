@@ -40,7 +40,7 @@ torch: .venv/has-test
 
 # Needs GNU time, 40 GB of disk and half an hour.
 benchmark: .venv/has-benchmark kaldi torch
-	for name in features get_egs tools minibatches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
+	for name in features augmentation get_egs tools minibatches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
 
 .kaldi/bin/copy-feats:
 	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml

@@ -75,6 +75,25 @@ norm_vars: false
 center: true
 # true leaves out what cannot be read, instead of failing at the end.
 skip_bad_audio: false
+# Each of these four adds a copy of every utterance: a folder or a wav.scp, or several with commas.
+rirs: null
+noises: null
+music: null
+babble: null
+# Keeps only that many of those copies. VoxCeleb recipes keep 1000000.
+num_augmented: null
+# As in "0.9,1.1": copies at these speeds, as new speakers.
+speeds: null
+# What the copies draw from: SNRs in dB, and numbers of sounds at once.
+noise_snrs: "15,10,5,0"
+music_snrs: "15,10,8,5"
+babble_snrs: "20,17,15,13"
+music_counts: "1"
+babble_counts: "3,4,5,6,7"
+# Seconds from one noise to the next.
+noise_interval: 1.0
+# Copies of each kind to write to listen/, as wav files.
+num_wavs: 0
 # Audio for each job, on average. It decides which ark holds an utterance, and not its values.
 shard_mb: 600
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -52,19 +53,29 @@ def in_jobs(scripts: list[str]) -> float:
         return measure.seconds_for(lambda: list(pool.map(measure.run, commands)))
 
 
-def time_recipe(wav_scp: list[str]) -> float:
-    """make_mfcc.sh, compute_vad_decision.sh and prepare_feats_for_egs.sh, without their checks."""
+def time_recipe(wav_scp: list[str], copies: Sequence[str] = ()) -> float:
+    """make_mfcc.sh, compute_vad_decision.sh and prepare_feats_for_egs.sh, without their checks.
+
+    `copies` has four lines for each of `wav_scp`. They take the VAD of their source.
+    """
     remove(out := WORK / "kaldi").mkdir()
     mfcc, scripts = conf("mfcc.conf", MFCC), []
     for job in range(JOBS):
-        corpus.write_table(out / f"wav.{job}", wav_scp[job::JOBS])
-        scripts.append(f"""cd {out}
+        own = wav_scp[job::JOBS]
+        clean = {line.split()[0] for line in own}
+        own += [line for line in copies if line.split()[0].rpartition("-")[0] in clean]
+        corpus.write_table(out / f"wav.{job}", sorted(own))
+        scripts.append(f"""cd {out}; export LC_ALL=C
         compute-mfcc-feats --config={mfcc} scp:wav.{job} ark:- |
           copy-feats --compress ark:- ark,scp:raw.{job}.ark,raw.{job}
-        compute-vad {VAD} scp:raw.{job} ark,scp:vad.{job}.ark,vad.{job}
+        compute-vad {VAD} "scp:grep -v -e '-[a-z]* ' raw.{job} |" ark,scp:vad.{job}.ark,clean.{job}
+        for kind in "" {"-babble -music -noise -reverb" * bool(copies)}; do
+          sed "s/ /$kind /" clean.{job}
+        done | sort >vad.{job}
         apply-cmvn-sliding --center --cmn-window=300 scp:raw.{job} ark:- |
           select-voiced-frames ark:- scp,s,cs:vad.{job} ark:- |
-          copy-feats --compress ark:- ark,scp:feats.{job}.ark,feats.{job}""")
+          copy-feats --compress ark:- ark,scp:feats.{job}.ark,feats.{job}
+        test $(wc -l <feats.{job}) = {len(own)}""")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     seconds = in_jobs(scripts)
     del os.environ["OPENBLAS_NUM_THREADS"]

@@ -11,14 +11,16 @@ if "RUN" not in globals():
 DATA = RUN.prefix  # The data directory; empty if Snakemake works inside it.
 SHARDS = [shard.name for shard in RUN.stage.plan.shards]
 SHARD_FILES = ["ark", "index.npz"] + ([] if RUN.stage.settings.remove_silence else ["vad.ark"])
+WAVS = [DATA + name for name in RUN.stage.plan.listening_files]
 
 
 rule store_shards:
-    """Store the recordings of each shard, as planning has listed and checked them."""
+    """Store the recordings of each shard and the sounds for copies, as planning listed them."""
     input:
         RUN.real_inputs(RUN.stage.plan.input_files),
     output:
         f"{DATA}plan/shards.json",
+        f"{DATA}plan/sounds.npz",
         [f"{DATA}plan/{shard}.npz" for shard in SHARDS],
     log:
         f"{DATA}log/store_shards.log",
@@ -28,9 +30,10 @@ rule store_shards:
 
 
 rule compute_shard:
-    """Decode a shard's recordings once, and take them through features, VAD and CMN."""
+    """Decode a shard's recordings once, for their copies, features, VAD and CMN."""
     input:
         f"{DATA}plan/shards.json",
+        f"{DATA}plan/sounds.npz",
         f"{DATA}plan/{{shard}}.npz",
     output:
         [f"{DATA}shards/{{shard}}.{suffix}" for suffix in SHARD_FILES],
@@ -52,11 +55,34 @@ rule compute_shard:
         ">{log:q} 2>&1"
 
 
+if WAVS:
+
+    rule write_wavs:
+        """Make a few of the copies again, to listen to."""
+        input:
+            f"{DATA}plan/sounds.npz",
+            [f"{DATA}shards/{shard}.index.npz" for shard in SHARDS],
+        output:
+            WAVS,
+        log:
+            f"{DATA}log/write_wavs.log",
+        localrule: True
+        conda:
+            "../envs/workflow.yaml"
+        resources:
+            **RUN.resources("write_wavs"),
+        params:
+            dir=DATA or ".",
+        shell:
+            "egsflow step write-wavs --dir={params.dir:q} >{log:q} 2>&1"
+
+
 rule write_tables:
     """Write utt2spk and the other tables, the manifest and, last, feats.scp."""
     input:
         [f"{DATA}plan/{shard}.npz" for shard in SHARDS],
         [f"{DATA}shards/{shard}.{suffix}" for shard in SHARDS for suffix in SHARD_FILES],
+        WAVS,
     output:
         f"{DATA}manifest.json",
         [DATA + table for table in RUN.stage.plan.tables],

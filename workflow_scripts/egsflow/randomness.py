@@ -5,6 +5,7 @@ reader states depend on these draws, so everything here is raw output and stable
 """
 
 from enum import IntEnum
+from itertools import repeat
 
 import numpy as np
 import xxhash
@@ -25,6 +26,9 @@ class Purpose(IntEnum):
     TRIALS = 9
     RESAMPLING = 10
     DITHER = 11
+    AUGMENTATION = 12
+    KEPT_COPIES = 13
+    LISTENING = 14
 
 
 class SeededRandom:
@@ -50,3 +54,9 @@ class SeededRandom:
 
     def permutation(self, count: int) -> NDArray[np.int64]:
         return np.argsort(self.raw(count), kind="stable")
+
+
+def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint64]:
+    """A random rank that depends on the id alone, so that an added id displaces at most one."""
+    hash_seed = int(SeededRandom(seed, purpose).raw(1)[0])
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, ids, repeat(hash_seed)), np.uint64, len(ids))

@@ -43,6 +43,7 @@ class Sound:
     """Samples of each channel, by the header; 0 if it does not say."""
     blocks: Callable[..., Iterator[Samples]]
     """Of shape (samples, channels). Given a first sample and a count, just those."""
+    is_length_exact: bool
 
 
 @contextmanager
@@ -125,12 +126,18 @@ def _with_soundfile(file: BinaryIO, head: bytes) -> Iterator[Sound]:
         # Its own descriptor, because libsndfile closes one that it cannot read.
         with soundfile.SoundFile(os.dup(file.fileno())) as sound:
             frames = sound.frames if sound.frames < 2**36 else 0  # As in a streamed FLAC file.
-            yield Sound(sound.samplerate, sound.channels, frames, blocks)
+            is_exact = sound.format != "MP3" or containers.stated_frames(head, "MP3", frames) > 0
+            yield Sound(sound.samplerate, sound.channels, frames, blocks, is_exact)
     except soundfile.LibsndfileError as error:
         raise EgsflowError(f"it cannot be decoded ({error.error_string.rstrip('.')})") from None
 
 
-def require_pyav() -> Any:
+def require_decoders(sources: list[bytes]) -> None:
+    if any(source[-4:].lower() in (b".m4a", b".aac") for source in sources):
+        _require_pyav()
+
+
+def _require_pyav() -> Any:
     try:
         import av
     except ImportError:
@@ -142,7 +149,7 @@ def require_pyav() -> Any:
 
 @contextmanager
 def _with_pyav(file: BinaryIO) -> Iterator[Sound]:
-    av = require_pyav()
+    av = _require_pyav()
 
     def decoded() -> Iterator[Samples]:
         planar, total = av.AudioResampler("fltp", frame_size=1 << 16), 0
@@ -167,7 +174,7 @@ def _with_pyav(file: BinaryIO) -> Iterator[Sound]:
             audio = container.streams.audio[0]
             frames = round((audio.duration or 0) * audio.time_base * audio.rate)
             is_exact = frames > 0 and "mp4" in container.format.name
-            yield Sound(audio.rate, audio.channels, frames, blocks)
+            yield Sound(audio.rate, audio.channels, frames, blocks, is_exact)
     except av.FFmpegError as error:
         raise EgsflowError(f"it cannot be decoded ({error.strerror})") from None
 

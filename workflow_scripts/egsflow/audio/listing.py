@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     part: bytes = b""
     """Starts and ends in seconds, or nothing for all of it. For features, the entry of vad.scp."""
     channel: bytes = b""
+    copies: bytes = b""
+    """The kinds of copy with sounds that it gets."""
 
 
 @dataclass

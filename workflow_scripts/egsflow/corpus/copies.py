@@ -1,11 +1,16 @@
 """Which utterances are augmented copies of one recording."""
 
 import re
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import Strings, string_array
+from egsflow.corpus.arrays import Strings, factorize, string_array
 
+Numbers = NDArray[np.int32]
+CLEAN = b"clean"
+_MARKS = re.compile(rb"sp(?!1\.0+-)\d+\.\d+|rev|rvb|noise|music|babble")
 _PREFIXES = re.compile(rb"\n(?:sp\d+\.\d+-|(?:rev|rvb|reverb)\d+-)+(?=[^\n])")
 _SUFFIXES = re.compile(rb"-(?:reverb|noise|music|babble)(?:-(?:reverb|noise|music|babble))*(?=\n)")
 
@@ -38,3 +43,26 @@ def originals_by_table(ids: list[bytes], uniqs: list[bytes]) -> Strings:
         return min(trail[trail.index(name) :]) if name in trail else name
 
     return string_array(list(map(original, uniqs)) if parents else uniqs)
+
+
+def kinds_of_copy(ids: list[bytes], originals: list[bytes]) -> tuple[list[bytes], Numbers]:
+    """The kinds, such as `clean` and `sp0.9 noise`, and each utterance's index among them."""
+    known = set(ids)
+
+    @cache
+    def named(addition: bytes) -> bytes:
+        return re.sub(rb"rev|rvb", b"reverb", b" ".join(_MARKS.findall(addition)))
+
+    def kind(name: bytes, original: bytes) -> bytes:
+        if name == original:
+            return CLEAN
+        marks = named(name.replace(original, b"") if original in name else _marks_of(name))
+        # utt2uniq may also group utterances that are no copies, under a name that is no id.
+        return marks or (b"other" if original in known else CLEAN)
+
+    return factorize(list(map(kind, ids, originals)))
+
+
+def _marks_of(name: bytes) -> bytes:
+    line = b"\n%b\n" % name
+    return b"".join(_PREFIXES.findall(line) + _SUFFIXES.findall(line))

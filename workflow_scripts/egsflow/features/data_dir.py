@@ -22,10 +22,11 @@ _REASONS = {
     UNMATCHED: "missing from vad.scp, or of another length there",
 }
 _COLUMNS = {"utt2spk": "speaker", "utt2num_frames": "frames", "utt2dur": "seconds"}
+_COLUMNS |= {"utt2uniq": "original"}
 
 
 def table_names(
-    settings: FeatureSettings, audio: list[Entry] | None, side_tables: list[str]
+    settings: FeatureSettings, audio: list[Entry] | None, side_tables: list[str], has_copies: bool
 ) -> tuple[list[str], list[str]]:
     """All tables, in the order of writing, and those of them that are carried on."""
     made = ["utt2spk", "spk2utt", "utt2num_frames", "frame_shift", "utts_skipped"]
@@ -33,8 +34,11 @@ def table_names(
     carried = [name for name in side_tables if name != "vad.scp"]
     if audio is not None:
         carried = [name for name in carried if name not in ("wav.scp", "segments", "utt2dur")]
-        # Kaldi's tables cannot say which channel, nor join several parts.
-        if any(entry.channel.strip(b"0") or entry.part.count(b" ") > 1 for entry in audio):
+        if has_copies:
+            carried = [name for name in carried if name != "utt2augmentation"]
+            made += ["utt2augmentation", *["utt2uniq"] * ("utt2uniq" not in carried)]
+        # Kaldi's tables cannot say which channel, join several parts or name a copy's audio.
+        if has_copies or any(e.channel.strip(b"0") or e.part.count(b" ") > 1 for e in audio):
             carried = [name for name in carried if not name.startswith("reco")]
         else:
             has_parts = any(entry.part or entry.id != entry.recording for entry in audio)
@@ -115,6 +119,8 @@ class Tables:
                 return {entry.recording: entry.source for _, entry in self._with_entries()}
             case "segments":
                 return {row.id: _segment(row, entry) for row, entry in self._with_entries()}
+            case "utt2augmentation":
+                return {row.id: row.additions for row in self._rows if row.additions}
             case "utts_skipped":
                 skipped = _all_rows(self._plan, self._data_dir, "skipped", Skipped)
                 return {row.id: b" ".join(row[1:]).strip() for row in skipped}

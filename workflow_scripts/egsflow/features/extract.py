@@ -1,89 +1,59 @@
 """One recording through every step, in memory."""
 
-from egsflow.audio.decode import SetupError, open_sound, read_channels
-from egsflow.audio.listing import TO_THE_END, Entry
+from pathlib import Path
+
+from egsflow.audio.listing import Entry
 from egsflow.errors import EgsflowError
-from egsflow.features.conf_files import several_rates
+from egsflow.features.augment.kinds import SOUND_SETTINGS
 from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.results import Results
 from egsflow.features.signal.front_end import FrontEnd
 from egsflow.features.signal.options import FeatureOptions
-from egsflow.features.signal.vad import voiced_frames
+from egsflow.features.signal.vad import Mask, voiced_frames
 from egsflow.features.stored import StoredFeatures
+from egsflow.features.utterances import Utterance, UtteranceCutter
 from egsflow.kaldi.io.table_reader import naming_utterance
-from egsflow.spool import Joined, Spool
 from egsflow.wording import as_text
 
-# Both are the defaults of Kaldi's extract-segments.
-_MOST_OVERSHOOT, _SHORTEST_SEGMENT = 0.5, 0.1
-
-
-def _ranges(part: bytes, num_samples: int, rate: float) -> list[range]:
-    times, duration, ranges = list(map(float, part.split())), num_samples / rate, []
-    for start, end in zip(times[::2], times[1::2], strict=True):
-        if start > duration or end > duration + _MOST_OVERSHOOT:
-            raise EgsflowError(f"a segment of {start:g} to {end:g} s is past its {duration:g} s")
-        last = num_samples if end == TO_THE_END else min(int(end * rate + 0.5), num_samples)
-        ranges.append(range(int(start * rate + 0.5), last))
-    return ranges or [range(num_samples)]
+# The default of Kaldi's extract-segments.
+_SHORTEST_SEGMENT = 0.1
 
 
 class AudioExtractor:
     """Threads may share one."""
 
-    def __init__(self, plan: FeaturePlan, options: FeatureOptions) -> None:
+    def __init__(self, plan: FeaturePlan, options: FeatureOptions, data_dir: Path) -> None:
         self._plan, self._options = plan, options
+        self._cutter = UtteranceCutter(plan, options, data_dir)
         self._front_end = FrontEnd(options, plan.settings.seed)
 
     def extract(self, entries: list[Entry]) -> Results:
-        """The utterances of one recording, which is decoded once."""
-        results, source = Results(self._plan.settings), as_text(entries[0].source)
-        try:
-            channels = self._decode(entries, results)
-        except SetupError:
-            raise
-        except EgsflowError as error:
-            for entry in entries:
-                results.skip(entry.id, BAD, f"{source}: {error}")
-            return results
-        for entry in entries:
+        results, decisions = Results(self._plan.settings), dict[bytes, Mask]()
+        for utterance in self._cutter.utterances(entries, results):
             try:
-                self._extract_one(entry, channels[self._channel(entry)], results)
+                self._extract_one(utterance, decisions, results)
             except EgsflowError as error:
-                results.skip(entry.id, BAD, f"{source}: {error} ({as_text(entry.id)})")
+                source, name = as_text(utterance.entry.source), utterance.row.id
+                results.skip(name, BAD, f"{source}: {error} ({as_text(name)})")
         return results
 
-    def _channel(self, entry: Entry) -> int:
-        return int(entry.channel or max(self._options.channel, 0))
-
-    def _decode(self, entries: list[Entry], results: Results) -> dict[int, Spool]:
-        rate, wanted = self._options.rate, sorted(set(map(self._channel, entries)))
-        with open_sound(entries[0].source, self._plan.launch_dir) as sound:
-            if sound.rate != rate and not self._plan.is_rate_fixed:
-                raise SetupError(
-                    several_rates(f"{rate} Hz and {sound.rate} Hz ({as_text(entries[0].source)})")
-                )
-            channels = read_channels(sound, wanted, rate)
-        if sound.rate != rate:
-            results.notes[f"resampled from {sound.rate} to {rate} Hz"] += 1
-        if sound.channels > 1 and not all(entry.channel for entry in entries):
-            results.notes[f"took channel {max(self._options.channel, 0)} of {sound.channels}"] += 1
-        return dict(zip(wanted, channels, strict=True))
-
-    def _extract_one(self, entry: Entry, recording: Spool, results: Results) -> None:
-        options, ranges = self._options, _ranges(entry.part, len(recording), self._options.rate)
-        samples = Joined(recording, ranges)
-        seconds = len(samples) / options.rate
-        shortest = max(options.min_duration, _SHORTEST_SEGMENT * bool(entry.part))
+    def _extract_one(
+        self, utterance: Utterance, decisions: dict[bytes, Mask], results: Results
+    ) -> None:
+        row, samples, entry, kind = utterance
+        seconds = len(samples) / self._options.rate
+        shortest = max(self._options.min_duration, _SHORTEST_SEGMENT * bool(entry.part))
         if seconds < shortest or not self._front_end.num_frames(len(samples)):
-            return results.skip(entry.id, SHORT, f"{seconds:g} s")
-        features, levels = self._front_end.compute(samples, entry.id)
-        is_voiced = voiced_frames(levels, self._plan.vad)
+            return results.skip(row.id, SHORT, f"{seconds:g} s")
+        features, levels = self._front_end.compute(samples, row.id)
+        if kind in SOUND_SETTINGS:
+            is_voiced = decisions[row.original]
+        else:
+            is_voiced = decisions[row.id] = voiced_frames(levels, self._plan.vad)
         if self._plan.settings.remove_silence and not is_voiced.any():
-            return results.skip(entry.id, SILENT)
-        times = (b"%.10g" % each for each in (seconds, ranges[0].start / options.rate))
-        return results.add(Written(entry.id, entry.speaker, entry.id, *times), features, is_voiced)
+            return results.skip(row.id, SILENT)
+        return results.add(row, features, is_voiced)
 
 
 def prepare(plan: FeaturePlan, stored: StoredFeatures, entries: list[Entry]) -> Results:

@@ -14,6 +14,7 @@ class Written(NamedTuple):
     start: bytes = b""
     """In its recording, in seconds."""
     additions: bytes = b""
+    """Of a copy, its line of utt2augmentation."""
     frames: bytes = b""
     offset: bytes = b"0"
     vad_offset: bytes = b"0"

@@ -9,6 +9,7 @@ from egsflow.features.signal.options import FeatureOptions, VadOptions
 from egsflow.records import read_record, write_record
 
 FEATURE_PLAN = "plan/shards.json"
+WAV_INDEX = "listen/index"
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,25 @@ class FeaturePlan:
     tables: list[str]
     """All that the data directory will have, in the order of writing."""
     num_speakers: int
+    copies: dict[str, int]
+    """How many of each kind."""
+    sounds_digest: str | None
     shards: list[Shard]
     notes: list[str]
     warnings: list[str]
+
+    @property
+    def wavs(self) -> dict[str, list[str]]:
+        """The files to listen to, by kind."""
+        return {
+            kind: [f"listen/{kind}-{n + 1}.wav" for n in range(min(self.settings.num_wavs, count))]
+            for kind, count in self.copies.items()
+        }
+
+    @property
+    def listening_files(self) -> list[str]:
+        names = [name for own in self.wavs.values() for name in own]
+        return [*names, WAV_INDEX] if names else []
 
     def ark_bytes(self, shard: Shard) -> int:
         """At most: silence is not known yet."""

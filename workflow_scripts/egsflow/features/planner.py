@@ -1,6 +1,7 @@
 """Making the plan of a data directory."""
 
 import os
+from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -16,6 +17,8 @@ from egsflow.corpus.side_tables import side_table_names
 from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.features import conf_files, shards
+from egsflow.features.augment import kinds
+from egsflow.features.augment.sounds import ListedSound, list_sounds, sounds_digest
 from egsflow.features.data_dir import table_names
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.sampling import sample_audio, sample_features
@@ -69,13 +72,16 @@ def _default_options(rates: dict[int, bytes]) -> FeatureOptions:
     return options
 
 
-def plan_features(request: FeatureRequest) -> tuple[FeaturePlan, dict[str, list[Entry]]]:
-    """Also returns the entries of each shard."""
+def plan_features(
+    request: FeatureRequest,
+) -> tuple[FeaturePlan, dict[str, list[Entry]], list[ListedSound]]:
+    """Also returns the entries of each shard, and the sounds for the copies."""
     settings, launch_dir = request.settings, request.launch_dir
     options = given = _given_options(settings)
     vad = conf_files.read_vad_options(settings.vad_config) if settings.vad_config else RECIPES_VAD
+    sounds = list(list_sounds(settings, request.data_dir))
     listing = _read_listing(request)
-    entries = shards.in_shard_order(listing.entries)
+    entries = kinds.with_copies(shards.in_shard_order(listing.entries), settings)
     recordings, stamp = list(shards.by_recording(entries)), (stamper := Stamper(launch_dir)).stamp
     stamps = np.array([stamp(own[0].source) for own in recordings], np.int64)
     if blind := stamper.blind_pipes:
@@ -86,6 +92,8 @@ def plan_features(request: FeatureRequest) -> tuple[FeaturePlan, dict[str, list[
     if request.is_audio:
         sizes = np.maximum(stamps[:, 0], 1)
         rates, seconds = sample_audio(recordings, sizes, launch_dir)
+        versions = kinds.versions(recordings, settings)
+        sizes, seconds = (sizes * versions).astype(np.int64), seconds * versions
         options = given or _default_options(rates)
         dim, shift = options.dim, options.samples(options.frame_shift) / options.rate
     else:
@@ -97,14 +105,18 @@ def plan_features(request: FeatureRequest) -> tuple[FeaturePlan, dict[str, list[
         seconds = frames * shift
 
     names = [own[0].recording for own in recordings]
-    firsts, planned = [0, *accumulate(map(len, recordings))], {}
+    firsts, planned, copies = [0, *accumulate(map(len, recordings))], {}, Counter[str]()
     for first, end in pairwise(shards.shard_edges(names, sizes, settings.shard_mb * 1e6)):
         own = entries[firsts[first] : firsts[end]]
-        planned[shards.make_shard(own, stamps[first:end], float(seconds[first:end].sum()))] = own
+        copies.update(counts := kinds.count_copies(own, settings))
+        size = sum(counts.values()), float(seconds[first:end].sum())
+        planned[shards.make_shard(own, stamps[first:end], *size)] = own
 
     folder = listing.kaldi_dir
     side_tables = side_table_names(folder) if folder else []
-    tables, carried = table_names(settings, entries if request.is_audio else None, side_tables)
+    audio = entries if request.is_audio else None
+    tables, carried = table_names(settings, audio, side_tables, any(copies.values()))
+    speeds = 1 + len(kinds.speed_kinds(settings))
     plan = FeaturePlan(
         settings=settings.content_only(),
         source=str(folder or request.source),
@@ -118,9 +130,11 @@ def plan_features(request: FeatureRequest) -> tuple[FeaturePlan, dict[str, list[
         input_files=list(map(str, listing.files)),
         side_tables={name: file_checksum(folder / name) for name in carried if folder},
         tables=tables,
-        num_speakers=len({entry.speaker for entry in entries}),
+        num_speakers=len({entry.speaker for entry in entries}) * speeds,
+        copies=dict(+copies),
+        sounds_digest=sounds_digest(sounds, launch_dir) if sounds else None,
         shards=list(planned),
         notes=listing.notes,
         warnings=listing.warnings,
     )
-    return plan, {shard.name: own for shard, own in planned.items()}
+    return plan, {shard.name: own for shard, own in planned.items()}, sounds

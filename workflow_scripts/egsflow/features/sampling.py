@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.audio.decode import MAX_HOURS, SetupError, open_sound, require_pyav
+from egsflow.audio.decode import MAX_HOURS, SetupError, open_sound, require_decoders
 from egsflow.audio.listing import TO_THE_END, Entry
 from egsflow.corpus.tables import read_text_table, whole_numbers
 from egsflow.errors import EgsflowError
@@ -27,8 +27,7 @@ def sample_audio(
 ) -> tuple[dict[int, bytes], np.ndarray]:
     """A source of each rate that was met, and an estimate of each recording's listed seconds."""
     sources = [own[0].source for own in recordings]
-    if any(source[-4:].lower() in (b".m4a", b".aac") for source in sources):
-        require_pyav()
+    require_decoders(sources)
     rates, seconds, faults = {}, {}, []
     for index in _sample(sources):
         try:

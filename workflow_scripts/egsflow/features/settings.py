@@ -1,9 +1,20 @@
 """The settings of make-feats and prepare-feats."""
 
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, Self
 
 from egsflow.errors import EgsflowError
 from egsflow.settings import StageSettings, setting
+
+# The settings that are lists of numbers, with their least and greatest.
+_LISTS = {"speeds": (0.5, 2), "music_counts": (1, 50), "babble_counts": (1, 50)}
+_LISTS |= dict.fromkeys(["noise_snrs", "music_snrs", "babble_snrs"], (-50, 100))
+_SOUNDS = ("rirs", "noises", "music", "babble")
+AUGMENTING = (*_LISTS, "noise_interval")
+"""The settings that bear on the values of copies, beside the sounds."""
 
 
 @dataclass(frozen=True)
@@ -19,13 +30,59 @@ class FeatureSettings(StageSettings):
     center: bool = setting(True, "Centre that window; false looks back.")
     compress: bool = setting(True, "Store a byte per value instead of a float.")
     skip_bad_audio: bool = setting(False, "Leave out what cannot be read, instead of failing.")
+    rirs: str | None = setting(None, "Impulse responses for -reverb copies: a folder or wav.scp.")
+    noises: str | None = setting(None, "Likewise, noises for -noise copies.")
+    music: str | None = setting(None, "Music for -music copies.")
+    babble: str | None = setting(None, "Speech for -babble copies.")
+    num_augmented: int | None = setting(None, "Keep only this many of those copies.", ge=0)
+    speeds: str | None = setting(None, "As in 0.9,1.1: copies at these speeds, as new speakers.")
+    noise_snrs: str = setting("15,10,5,0", "The SNRs to draw from, in dB.")
+    music_snrs: str = setting("15,10,8,5", "Those of music.")
+    babble_snrs: str = setting("20,17,15,13", "Those of each voice.")
+    noise_interval: float = setting(1.0, "Seconds from one noise to the next.", ge=0, le=600)
+    music_counts: str = setting("1", "The numbers of tracks to draw from.")
+    babble_counts: str = setting("3,4,5,6,7", "Those of voices.")
+    num_wavs: int = setting(0, "Write this many copies of each kind to listen/.", ge=0, le=100)
     seed: int = setting(123, "The same seed gives the same bytes.", ge=0, lt=2**63)
     shard_mb: float = setting(600.0, "Input for each job, in MB, on average.", ge=0.001, le=1e6)
     nj: int = setting(6, "Most shards, or threads, at once.", ge=1, le=100_000)
     cmd: str = setting("run.pl", "How to run jobs: run.pl, or a wrapper such as queue.pl.")
     stage: int = setting(0, "Ignored: whatever is missing or outdated is rebuilt.")
 
+    @classmethod
+    def make(cls, values: Mapping[str, Any], other_names: Iterable[str] = ()) -> Self:
+        """YAML may deliver a list, or one number."""
+        texts = {
+            name: ",".join(map(str, value if isinstance(value, list | tuple) else [value]))
+            for name, value in values.items()
+            if name in (*_LISTS, *_SOUNDS) and value is not None
+        }
+        return super().make({**values, **texts}, other_names)
+
+    def numbers(self, name: str) -> list[float]:
+        """Kaldi's scripts separate them by colons."""
+        text = getattr(self, name)
+        return [] if text is None else list(map(float, re.split("[,:]", text.strip("[]"))))
+
+    def _check_list(self, name: str) -> None:
+        (least, greatest), is_whole = _LISTS[name], name.endswith("counts")
+        with suppress(ValueError):
+            numbers = self.numbers(name)
+            if all(least <= each <= greatest and not (is_whole and each % 1) for each in numbers):
+                return
+        raise EgsflowError(
+            f"{name} is {getattr(self, name)!r}, but it must be {'whole ' * is_whole}numbers "
+            f"from {least} to {greatest}, separated by commas"
+        )
+
     def check(self) -> None:
+        for name in _LISTS:
+            self._check_list(name)
+        has_sounds = any(getattr(self, name) for name in _SOUNDS)
+        if self.num_augmented is not None and not has_sounds:
+            raise EgsflowError("num_augmented needs rirs, noises, music or babble")
+        if self.num_wavs and not has_sounds and not set(self.numbers("speeds")) - {1}:
+            raise EgsflowError("num_wavs needs copies: give rirs, noises, music, babble or speeds")
         if self.mfcc_config and self.fbank_config:
             raise EgsflowError("give mfcc_config or fbank_config, not both")
         if self.norm_vars and not self.cmn_window:

@@ -33,7 +33,7 @@ def _prefetching(recordings: list[list[Entry]], launch_dir: str) -> Iterator[lis
 def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int) -> dict[str, Any]:
     """Returns notes for the receipt."""
     compute: Callable[[list[Entry]], Results] = (
-        AudioExtractor(plan, plan.options).extract
+        AudioExtractor(plan, plan.options, data_dir).extract
         if plan.options
         else partial(prepare, plan, StoredFeatures(plan.launch_dir))
     )

@@ -18,8 +18,9 @@ class Shard:
     digest: str
     """Of its entries, and of the size and modification time of their files."""
     num_utterances: int
+    """With the copies, as is the next."""
     seconds: float
-    """An estimate, of its utterances."""
+    """An estimate."""
 
     @property
     def entries(self) -> str:
@@ -66,6 +67,8 @@ def shard_edges(recordings: list[bytes], sizes: np.ndarray, mean_bytes: float) -
     return [*edges, len(recordings)]
 
 
-def make_shard(entries: list[Entry], stamps: np.ndarray, seconds: float) -> Shard:
+def make_shard(entries: list[Entry], stamps: np.ndarray, copies: int, seconds: float) -> Shard:
     digest = digest_of(b"\0".join(map(b"\0".join, entries)), stamps.tobytes())
-    return Shard(digest_of(entries[0].recording)[:12], digest, len(entries), round(seconds, 2))
+    return Shard(
+        digest_of(entries[0].recording)[:12], digest, len(entries) + copies, round(seconds, 2)
+    )

@@ -192,9 +192,8 @@ def _make_corpus(
             f"of {recordings}"
         )
     unused = sorted(set(data.utterances.sources) - set(chosen.utterances.sources))
-    return SplitCorpus(
-        chosen.utterances, chosen.speakers, rows, chosen.held_out, chosen.removed, unused
-    )
+    parts = chosen.utterances, chosen.speakers, rows, chosen.held_out, chosen.removed
+    return SplitCorpus(*parts, unused, chosen.recordings)
 
 
 def _stored_plan(request: Request, corpus: dict[str, np.ndarray], refreshes: int) -> Plan | None:

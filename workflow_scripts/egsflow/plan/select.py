@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import factorize
+from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.corpus.data_dir import DataDir
 from egsflow.corpus.tables import fault, read_text_table, whole_numbers
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.plan.heldout import HeldOut
 from egsflow.plan.settings import Settings
-from egsflow.plan.split import hash_ranks
-from egsflow.randomness import Purpose
+from egsflow.randomness import Purpose, hash_ranks
 from egsflow.wording import counted, first_few
 
 Mask = NDArray[np.bool_]
@@ -99,32 +99,36 @@ class Selector:
             else factorize(data.recordings.tolist())[1]
         )
         people = _people(self._labels, recordings)
-        chosen = self._choose_speakers(recordings, people, label_map or {})
-        rows = np.flatnonzero(np.isin(self._labels, chosen) & self._is_kept)
+        is_usable = self._clean_ones() & self._is_kept
+        chosen = self._choose_speakers(is_usable, recordings, people, label_map or {})
+        rows = np.flatnonzero(np.isin(self._labels, chosen) & is_usable)
         self._is_kept[rows] = False
         self._notes.append(
             f"num_heldout_speakers {wanted} puts {counted(len(rows), 'utterance')} in heldout/"
         )
         is_copy = np.isin(people, people[chosen])[self._labels] & self._is_kept
         if is_copy.any() or not self._is_kept.any():
-            self._remove(
-                is_copy, "num_heldout_speakers", wanted, " (the same people under other ids)"
-            )
+            self._remove(is_copy, "num_heldout_speakers", wanted, " (copies of held-out speech)")
         utterances = data.utterances.take(rows)
         utterances.labels = np.searchsorted(chosen, utterances.labels).astype(np.int32)
         own_recordings = [] if data.recordings is None else data.recordings[rows].tolist()
         return HeldOut(utterances, [data.speakers[label] for label in chosen], own_recordings)
 
+    def _clean_ones(self) -> Mask:
+        data = self._data
+        if data.recordings is not None:
+            kinds, numbers = kinds_of_copy(data.utterances.ids.tolist(), data.recordings.tolist())
+            if CLEAN in kinds:
+                return np.asarray(numbers == kinds.index(CLEAN))
+            self._warnings.append("every utterance is an augmented copy, so heldout/ has copies")
+        return np.ones_like(self._is_kept)
+
     def _choose_speakers(
-        self, recordings: Numbers, people: Numbers, label_map: dict[bytes, int]
+        self, is_usable: Mask, recordings: Numbers, people: Numbers, label_map: dict[bytes, int]
     ) -> NDArray[np.int64]:
         """By a seeded hash of the id, among those with two recordings for a target trial."""
         data, wanted = self._data, self._settings.num_heldout_speakers
-        speakers, labels, recordings = (
-            data.speakers,
-            self._labels[self._is_kept],
-            recordings[self._is_kept],
-        )
+        speakers, labels, recordings = data.speakers, self._labels[is_usable], recordings[is_usable]
         any_one = np.zeros(len(speakers), np.int64)
         any_one[labels] = recordings
         eligible = np.unique(labels[recordings != any_one[labels]])

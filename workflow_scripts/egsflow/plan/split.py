@@ -1,9 +1,6 @@
 """Which utterances train, which validate, and which of the first are the training subset."""
 
-from itertools import repeat
-
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Rows
@@ -11,7 +8,7 @@ from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.plan.settings import Settings
-from egsflow.randomness import Purpose, SeededRandom
+from egsflow.randomness import Purpose, hash_ranks
 from egsflow.wording import counted
 
 
@@ -24,12 +21,6 @@ def diagnostic_lengths(settings: Settings) -> list[int]:
     return [
         int((longest / shortest) ** (step / steps) * shortest + 0.5) for step in range(steps + 1)
     ]
-
-
-def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint64]:
-    """A random rank that depends on the id alone, so that an added id displaces at most one."""
-    hash_seed = int(SeededRandom(seed, purpose).raw(1)[0])
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, ids, repeat(hash_seed)), np.uint64, len(ids))
 
 
 def split_utterances(

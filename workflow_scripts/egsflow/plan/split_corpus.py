@@ -20,6 +20,7 @@ from egsflow.plan.heldout import HeldOut
 from egsflow.plan.sets import SETS
 
 CORPUS = "plan/corpus.npz"
+RECORDINGS = "recordings"
 _HELD_OUT = "heldout."
 
 
@@ -35,6 +36,8 @@ class SplitCorpus:
     """Lines of `utterance speaker reason`."""
     unused_sources: list[str]
     """Those of removed and held-out utterances only, on which the plan still depends."""
+    recordings: list[bytes] | None
+    """Each utterance's original, if there are copies. Release 0.1 did not store them."""
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         held_out = self.held_out.to_arrays() if self.held_out else {}
@@ -44,6 +47,7 @@ class SplitCorpus:
             "unused_sources": pack_strings(map(os.fsencode, self.unused_sources)),
             "removed": np.frombuffer(self.removed, np.uint8),
             **self.rows,
+            **({RECORDINGS: pack_strings(self.recordings)} if self.recordings else {}),
             **{_HELD_OUT + name: array for name, array in held_out.items()},
         }
 
@@ -64,6 +68,7 @@ def load_corpus(egs_dir: Path) -> SplitCorpus:
         HeldOut.from_arrays(held_out) if held_out else None,
         arrays["removed"].tobytes(),
         unpack_paths(arrays["unused_sources"]),
+        unpack_strings(arrays[RECORDINGS]) if RECORDINGS in arrays else None,
     )
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from egsflow.corpus.arrays import load_arrays, unpack_strings
 from egsflow.egs_dir import layout
 from egsflow.plan.heldout import HELD_OUT
 from egsflow.plan.sets import TRAIN
-from egsflow.plan.split_corpus import CORPUS
+from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Plan
 from egsflow.records import write_record
 from egsflow.report import plots
+from egsflow.report.copies import shares_of_kinds
 from egsflow.report.coverage import coverage_curve
 from egsflow.report.page import MOST_ROWS
 from egsflow.wording import as_text, counted
@@ -23,13 +23,12 @@ _SPEAKERS_NAMED = 3
 
 
 def draw_report(plan: Plan, egs_dir: Path) -> None:
-    corpus = load_arrays(egs_dir / CORPUS, ["frames", "labels", "speakers", TRAIN.name])
-    frames, train_rows = corpus["frames"], corpus[TRAIN.name]
+    corpus = load_corpus(egs_dir)
+    frames, train_rows = corpus.utterances.frames, corpus.rows[TRAIN.name]
+    speakers, present = corpus.speakers, np.flatnonzero(np.bincount(corpus.utterances.labels))
+    copies = shares_of_kinds(plan, corpus, egs_dir)
+    del corpus
     examples = np.array((egs_dir / TRAIN.pdf2num).read_bytes().split(), np.int64)
-    speakers, present = (
-        unpack_strings(corpus["speakers"]),
-        np.flatnonzero(np.bincount(corpus["labels"])),
-    )
     order = present[np.argsort(examples[present], kind="stable")]
     curve = coverage_curve(plan, frames, len(train_rows), egs_dir)
     undrawn = [
@@ -51,6 +50,7 @@ def draw_report(plan: Plan, egs_dir: Path) -> None:
         "frames_seen": curve[-1].frames,
         "utterances_seen": curve[-1].utterances,
         "median_length": int(np.median(frames[train_rows])),
+        "copies": copies,
         "fewest": named(order),
         "most": named(order[::-1]),
         "left_out": [row for rows in reasons for row in rows[: MOST_ROWS // 2]],

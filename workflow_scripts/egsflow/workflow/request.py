@@ -73,16 +73,20 @@ def plan_run(
 def _plan_features(
     source: Path, paths: dict[str, Path], settings: FeatureSettings, egs: Settings
 ) -> Stage:
+    from egsflow.features.augment.kinds import sound_kinds
     from egsflow.features.planner import FeatureRequest, plan_features
     from egsflow.workflow.features.steps import FeatureStage
 
     if (data := paths["data"]) in (source, paths.get("egs_dir")):
         raise EgsflowError(f"{data} is given twice; the features need a directory of their own")
+    if "audio" not in paths and (sound_kinds(settings) or settings.speeds):
+        raise EgsflowError("copies are made from audio, not from features; give audio=<audio>")
     feat_dir = str(paths["feat_dir"]) if "feat_dir" in paths else None
     request = FeatureRequest(source, "audio" in paths, data, os.getcwd(), settings, feat_dir)
-    plan, entries = plan_features(request)
+    plan, entries, sounds = plan_features(request)
     stage = FeatureStage(plan, settings, data)
-    stage.entries, stage.egs_settings = entries, egs if "egs_dir" in paths else None
+    stage.entries, stage.sounds = entries, sounds
+    stage.egs_settings = egs if "egs_dir" in paths else None
     return stage
 
 

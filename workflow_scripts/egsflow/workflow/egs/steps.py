@@ -105,7 +105,7 @@ def draw_report(stage: EgsStage) -> Iterator[Task]:
         draw.draw_report(plan, stage.directory)
 
     # No thread of its own: it is light, and must not keep a dump waiting for a core.
-    needs = Needs(_corpus_mb(plan) / 2 + min(examples, 5e6) * 60 / 1e6, examples / 20e6, threads=0)
+    needs = Needs(_corpus_mb(plan) + min(examples, 5e6) * 60 / 1e6, examples / 20e6, threads=0)
     files, made_from = [layout.REPORT_PARTS], [plan.key, plan.corpus_digest]
     yield Task("draw_report", work, files, made_from, needs, checksummed=files)
 

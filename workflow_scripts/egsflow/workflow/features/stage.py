@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from egsflow.audio.listing import Entry
 from egsflow.digests import digest_of
 from egsflow.egs_dir.layout import MANIFEST
+from egsflow.features.augment.sounds import ListedSound
 from egsflow.features.plan import FEATURE_PLAN, FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.settings import Settings
@@ -33,6 +34,7 @@ class FeatureStage(Stage):
         self.launch_dir, self.storage, self.folders = plan.launch_dir, [], []
         self.entries: dict[str, list[Entry]] = {}
         """By shard, in the process that has planned, until they are stored."""
+        self.sounds: list[ListedSound] = []
         self.egs_settings: Settings | None = None
         """Of the egs that the same command goes on to make."""
 

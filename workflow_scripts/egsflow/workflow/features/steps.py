@@ -11,7 +11,9 @@ from egsflow.digests import digest_of
 from egsflow.egs_dir.layout import MANIFEST
 from egsflow.errors import EgsflowError
 from egsflow.features import data_dir
+from egsflow.features.augment.sounds import SOUNDS
 from egsflow.features.plan import FEATURE_PLAN, save_feature_plan
+from egsflow.features.settings import AUGMENTING
 from egsflow.features.shards import Shard
 from egsflow.files import describe_content, write_bytes
 from egsflow.records import write_record
@@ -34,10 +36,11 @@ def store_shards(stage: FeatureStage) -> Iterator[Task]:
             raise EgsflowError("only a run of the workflow can store the shards")
         for shard in plan.shards:
             save_rows(stage.directory / shard.entries, entries=stage.entries.pop(shard.name))
+        save_rows(stage.directory / SOUNDS, sounds=stage.sounds)
         save_feature_plan(plan, stage.directory)
 
-    files = [FEATURE_PLAN, *(shard.entries for shard in plan.shards)]
-    yield Task("store_shards", work, files, [asdict(plan)], checksummed=[FEATURE_PLAN])
+    files = [FEATURE_PLAN, SOUNDS, *(shard.entries for shard in plan.shards)]
+    yield Task("store_shards", work, files, [asdict(plan)], checksummed=[FEATURE_PLAN, SOUNDS])
 
 
 def _compute(stage: FeatureStage, shard: Shard, threads: int) -> dict[str, Any]:
@@ -56,9 +59,11 @@ def _is_final(stage: FeatureStage, shard: Shard) -> bool:
 def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task]:
     plan, settings = stage.plan, asdict(stage.settings)
     options = plan.options and [asdict(plan.options), asdict(plan.vad), plan.is_rate_fixed]
-    method = digest_of(options, [settings[each] for each in _SHAPING], plan.feat_dir)
+    shaping = [settings[each] for each in (*_SHAPING, *AUGMENTING)]
+    method = digest_of(options, shaping, plan.sounds_digest, plan.feat_dir)
     # A small corpus has fewer shards than it may use cores.
     threads = min(math.ceil(stage.settings.nj / len(plan.shards)), _MOST_THREADS)
+    megabytes = 150 + (200 if plan.copies else 100) * threads
     for shard in plan.shards:
         if name in (None, shard.name):
             yield Task(
@@ -66,11 +71,22 @@ def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task
                 partial(_compute, stage, shard),
                 [shard.ark, shard.index, *[shard.vad_ark] * (not stage.settings.remove_silence)],
                 made_from=[shard.digest, method],
-                needs=Needs(150 + 100 * threads, shard.seconds / 3600, threads, is_tiny=False),
+                needs=Needs(megabytes, shard.seconds / 3600, threads, is_tiny=False),
                 wildcards=(shard.name,),
                 disk={SHARDS: plan.ark_bytes(shard)},
                 is_intact=partial(_is_final, stage, shard),
             )
+
+
+@FeatureStage.step
+def write_wavs(stage: FeatureStage) -> Iterator[Task]:
+    def work(_: int) -> None:
+        from egsflow.features import listening
+
+        listening.write_wavs(stage.plan, stage.directory)
+
+    if files := stage.plan.listening_files:
+        yield Task("write_wavs", work, files, [asdict(stage.plan)], Needs(350))
 
 
 @FeatureStage.step

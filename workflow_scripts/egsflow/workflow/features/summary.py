@@ -35,8 +35,10 @@ def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Setti
     seconds = sum(shard.seconds for shard in plan.shards)
     utterances = counted(sum(shard.num_utterances for shard in plan.shards), "utterance")
     speakers, size = counted(plan.num_speakers, "speaker"), sum(map(plan.ark_bytes, plan.shards))
+    copies = ", ".join(f"{count:,} {kind}" for kind, count in plan.copies.items())
     facts = [
         ("data", f"{utterances}, {speakers}, about {duration_text(seconds)}"),
+        *[("copies", f"{copies}, included above")] * bool(copies),
         *(("note", note) for note in plan.notes),
         ("features", _method(plan)),
         ("shards", f"{len(plan.shards):,}, up to {size_text(size)} in all"),

@@ -1,0 +1,82 @@
+"""`egsflow make-feats` with the recipe's four copies, against its wav-reverberate pipes."""
+
+import argparse
+import json
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import soundfile
+
+import audio
+import measure
+from audio import RATE
+from measure import WORK, remove, report
+
+# The number of files and their mean seconds. The lengths are about those of MUSAN's.
+SOUNDS = {"rirs": (200, 0.75), "noises": (100, 24), "music": (20, 230), "babble": (20, 510)}
+
+
+def sound_folder(name: str, count: int, seconds: float) -> Path:
+    """Made once, and kept."""
+    folder, random = WORK / f"sounds/{name}-{count}", np.random.default_rng(count)
+    if not (folder / f"{count - 1}.wav").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        hiss = random.normal(0, 2000, int(2 * seconds * RATE))
+        for number in range(count):
+            samples = np.roll(hiss, number)[: int(seconds * RATE * random.uniform(0.6, 1.4))]
+            if name == "rirs":
+                samples = samples * np.exp(-np.arange(len(samples)) / 2000)
+            soundfile.write(folder / f"{number}.wav", samples.astype(np.int16), RATE)
+    return folder
+
+
+def recipe_pipes(folder: Path, data: Path) -> list[str]:
+    """The lines that the recipe's scripts write for the sounds and SNRs that egsflow drew."""
+    clean = dict(map(str.split, (folder / "wav.scp").read_text().splitlines()))
+    lines = []
+    for line in (data / "utt2augmentation").read_text().splitlines():
+        key, text = line.split(" ", 1)
+        wav, (kind, sounds) = clean[key.rpartition("-")[0]], json.loads(text).values()
+        files = [sound["file"] for sound in sounds]
+        if kind == "reverb":
+            lines.append(f"{key} cat {wav} | wav-reverberate --impulse-response={files[0]} - - |")
+            continue
+        if kind != "noise":
+            seconds = soundfile.info(wav).duration
+            files = [f'wav-reverberate --duration={seconds} "{file}" - |' for file in files]
+        starts, snrs = (",".join(str(s.get(name, 0)) for s in sounds) for name in ("start", "snr"))
+        options = f"--additive-signals='{','.join(files)}' --start-times={starts} --snrs={snrs}"
+        lines.append(f"{key} wav-reverberate {options} {wav} - |")
+    return lines
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=5)
+    parser.add_argument("--rounds", type=int, default=1, help="The median of these is reported.")
+    options = parser.parse_args()
+    measure.prepare("wav-reverberate")
+    folder = audio.audio_dir(options.hours)
+    flags: list[str | Path] = ["--mfcc-config", audio.conf("mfcc.conf", audio.MFCC)]
+    for name, size in SOUNDS.items():
+        flags += [f"--{name}", sound_folder(name, *size)]
+    audio.time_egsflow(audio.audio_dir(0.1), *flags)  # Fills the cache of compiled kernels.
+    kaldi, ours = [], []
+    for _ in range(options.rounds):
+        measure.set_cache(folder, warm=True)
+        measure.set_cache(WORK / "sounds", warm=True)
+        ours.append(audio.time_egsflow(folder, *flags)[0])
+        copies = recipe_pipes(folder, WORK / "feats")
+        kaldi.append(audio.time_recipe((folder / "wav.scp").read_text().splitlines(), copies))
+    if options.rounds:
+        report("Kaldi", measure.spread(kaldi))
+        report("egsflow", f"{measure.spread(ours)}, {median(kaldi) / median(ours):.1f} x")
+    much = sound_folder("long", 600, 600)
+    flags += [word for name in ("noises", "music", "babble") for word in (f"--{name}", much)]
+    report("with 100 hours of noise", "{:.1f} s, {} MB".format(*audio.time_egsflow(folder, *flags)))
+    remove(much)
+
+
+if __name__ == "__main__":
+    main()

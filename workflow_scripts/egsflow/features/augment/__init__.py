@@ -1,0 +1,1 @@
+"""Copies of a recording: reverberated, with noise, music or babble, or at another speed."""

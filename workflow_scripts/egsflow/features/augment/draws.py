@@ -1,0 +1,159 @@
+"""What goes into each copy of a recording: sounds, offsets and SNRs, by the recipe's rules."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from egsflow.audio.decode import SetupError, Sound, open_sound, read_channels, resampled
+from egsflow.errors import EgsflowError
+from egsflow.features.augment.mixing import Looped, Mixer, Track, blocks_of, mean_power
+from egsflow.features.augment.sounds import ListedSound
+from egsflow.features.settings import FeatureSettings
+from egsflow.randomness import Purpose, SeededRandom
+from egsflow.spool import Joined, Sliceable, Spool
+from egsflow.wording import as_text
+
+T = TypeVar("T")
+_LONGEST_RESPONSE = 30
+_MOST_DRAWS = 50
+_SILENCE = 1e-6
+"""A mean power that is far below one step of 16 bits."""
+
+
+@dataclass
+class Copy:
+    kind: str
+    random: SeededRandom
+    notes: Counter[str] = field(default_factory=Counter)
+    sounds: list[dict[str, Any]] = field(default_factory=list)
+    """As utt2augmentation lists them."""
+
+    def choice(self, items: Sequence[T]) -> T:
+        return items[self.random.below(len(items), 1).item()]
+
+
+def at_speed(clean: Sliceable, speed: float, rate: int) -> Spool:
+    """As `sox speed`: pitch and tempo change together."""
+    copy = Spool()
+    for block in resampled(blocks_of(clean), rate * speed, rate):
+        copy.append(block)
+    return copy
+
+
+class Augmenter:
+    """Threads may share one."""
+
+    def __init__(
+        self, settings: FeatureSettings, sounds: list[ListedSound], rate: int, launch_dir: str
+    ) -> None:
+        self._settings, self._rate, self._launch_dir = settings, rate, launch_dir
+        self._groups: dict[str, dict[bytes, list[bytes]]] = defaultdict(lambda: defaultdict(list))
+        for kind, group, source in sounds:
+            self._groups[kind.decode()][group].append(source)
+        self._measured: dict[bytes, tuple[float, int]] = {}
+        """The power and the length of each whole noise that has been read."""
+
+    def make(self, kind: str, mixer: Mixer, name: bytes) -> tuple[Sliceable, Copy]:
+        """`name` tells the recording from all others."""
+        key = b"%b %b" % (kind.encode(), name)
+        copy = Copy(kind, SeededRandom.for_id(self._settings.seed, Purpose.AUGMENTATION, key))
+        if kind == "reverb":
+            samples, has_clipped = mixer.reverberated(self._draw(copy, self._response))
+        else:
+            draw = self._foreground if kind == "noise" else self._backgrounds
+            samples, has_clipped = mixer.with_tracks(draw(copy, mixer))
+        if has_clipped:
+            copy.notes[f"the {kind} copy is clipped"] = 1
+        return samples, copy
+
+    def _draw(self, copy: Copy, read: Callable[[Copy, bytes, Sound], T | None]) -> T:
+        """`read` gives None for silence."""
+        groups = list(self._groups[copy.kind].values())
+        for _ in range(_MOST_DRAWS):
+            source = copy.choice(copy.choice(groups))
+            try:
+                with open_sound(source, self._launch_dir) as sound:
+                    found = read(copy, source, sound)
+            except SetupError:
+                raise
+            except EgsflowError as error:
+                raise EgsflowError(f"{as_text(source)}: {error}") from None
+            if found is None:
+                copy.notes[f"met silence in {as_text(source)}, and drew again"] = 1
+                continue
+            if sound.channels > 1:
+                copy.notes[f"took channel 0 of a sound for the {copy.kind} copy"] = 1
+            if sound.rate != self._rate:
+                copy.notes[f"resampled a sound for the {copy.kind} copy from {sound.rate} Hz"] = 1
+            return found
+        raise EgsflowError(f"{as_text(source)}: it is silent, as were all {_MOST_DRAWS} draws")
+
+    def _read(self, sound: Sound, *span: int) -> Spool:
+        return read_channels(sound, [0], self._rate, *span)[0]
+
+    def _needed(self, sound: Sound, length: int) -> int:
+        """How many of its samples give `length` of ours."""
+        return math.ceil(length * sound.rate / self._rate)
+
+    def _response(self, copy: Copy, source: bytes, sound: Sound) -> np.ndarray | None:
+        response = self._read(sound, 0, _LONGEST_RESPONSE * sound.rate + 10)
+        if len(response) > _LONGEST_RESPONSE * self._rate:
+            raise EgsflowError(f"an impulse response may last {_LONGEST_RESPONSE} s at most")
+        if not response[:].any():
+            return None
+        copy.sounds.append({"file": as_text(source)})
+        return np.asarray(response[:], np.float32)
+
+    def _backgrounds(self, copy: Copy, mixer: Mixer) -> list[Track]:
+        """Each lasts the whole recording. Its SNR is that of the part that is heard."""
+        snrs = self._settings.numbers(f"{copy.kind}_snrs")
+
+        def read(copy: Copy, source: bytes, sound: Sound) -> Track | None:
+            needed = self._needed(sound, mixer.length)
+            if sound.is_length_exact and sound.frames >= needed:
+                first = copy.choice(range(sound.frames - needed + 1))
+                part = Looped(self._read(sound, first, needed), 0, mixer.length)
+                offset = first / sound.rate
+            else:
+                whole = self._read(sound)
+                part = Looped(whole, first := copy.choice(range(len(whole))), mixer.length)
+                offset = first / self._rate
+            if (power := mean_power(part)) < _SILENCE:
+                return None
+            snr = copy.choice(snrs)
+            copy.sounds.append({"file": as_text(source), "snr": snr, "offset": round(offset, 7)})
+            return Track(part, mixer.gain(snr, power))
+
+        count = int(copy.choice(self._settings.numbers(f"{copy.kind}_counts")))
+        return [self._draw(copy, read) for _ in range(count)]
+
+    def _foreground(self, copy: Copy, mixer: Mixer) -> list[Track]:
+        """Noises one after the other. An SNR is that of the whole noise, even if it is cut off."""
+        snrs, track = self._settings.numbers("noise_snrs"), Spool()
+        pause = round(self._settings.noise_interval * self._rate)
+
+        def read(copy: Copy, source: bytes, sound: Sound) -> tuple[Sliceable, float] | None:
+            room, noise = mixer.length - len(track), None
+            if source not in self._measured:
+                noise = self._read(sound)
+                self._measured[source] = mean_power(noise), len(noise)
+            power, length = self._measured[source]
+            if power < _SILENCE:
+                return None
+            # A cut would change the resampler's last samples, and so tell a first use from others.
+            noise = noise or self._read(sound, *(0, room) if sound.rate == self._rate else ())
+            snr, times = copy.choice(snrs), (len(track), len(track) + min(length, room))
+            start, end = (round(time / self._rate, 7) for time in times)
+            copy.sounds.append({"file": as_text(source), "snr": snr, "start": start, "end": end})
+            return Joined(noise, [range(min(length, room))]), mixer.gain(snr, power)
+
+        while len(track) < mixer.length:
+            noise, gain = self._draw(copy, read)
+            for block in blocks_of(noise):
+                track.append(block * np.float32(gain))
+            track.append(np.zeros(min(pause, mixer.length - len(track)), np.float32))
+        return [Track(track, 1)]

@@ -1,0 +1,25 @@
+"""The share of each kind of augmented copy in the training data, and in the egs."""
+
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.corpus.copies import CLEAN, kinds_of_copy
+from egsflow.plan.chunks import load_corpus_rows
+from egsflow.plan.sets import TRAIN
+from egsflow.plan.split_corpus import SplitCorpus
+from egsflow.plan.store import Plan
+
+
+def shares_of_kinds(plan: Plan, corpus: SplitCorpus, egs_dir: Path) -> list[tuple[str, int, int]]:
+    """Each kind, with its training utterances and examples. Nothing if all is clean."""
+    if not corpus.recordings:
+        return []
+    kinds, numbers = kinds_of_copy(corpus.utterances.ids.tolist(), corpus.recordings)
+    utterances = np.bincount(numbers[corpus.rows[TRAIN.name]], minlength=len(kinds))
+    examples = np.zeros_like(utterances)
+    for archive in plan.archives_of(TRAIN):
+        rows, _ = load_corpus_rows(archive, egs_dir)
+        examples += np.bincount(numbers[rows], minlength=len(kinds))
+    shares = zip(map(bytes.decode, kinds), utterances.tolist(), examples.tolist(), strict=True)
+    return [] if kinds == [CLEAN] else sorted(shares, key=lambda row: row[0] != CLEAN.decode())
