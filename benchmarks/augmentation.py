@@ -13,8 +13,9 @@ import measure
 from audio import RATE
 from measure import WORK, remove, report
 
-# The number of files and their mean seconds. The lengths are about those of MUSAN's.
-SOUNDS = {"rirs": (200, 0.75), "noises": (100, 24), "music": (20, 230), "babble": (20, 510)}
+# The number of files and their mean seconds. MUSAN's music and speech last minutes, which would
+# slow Kaldi further: it reads each file whole.
+SOUNDS = {"rirs": (200, 0.75), "noises": (100, 24), "music": (50, 60), "babble": (50, 60)}
 
 
 def sound_folder(name: str, count: int, seconds: float) -> Path:
