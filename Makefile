@@ -33,14 +33,14 @@ lint: .venv/has-test .venv/has-lint
 # Needs micromamba.
 kaldi: .kaldi/bin/copy-feats
 
-# Without these, the tests of egsflow.torch and of Lhotse's manifests skip.
+# Without these, the tests with PyTorch, Lightning, torchdata and Lhotse skip.
 torch: .venv/has-test
 	.venv/bin/pip install --quiet torch==2.13.0
 	.venv/bin/pip install --quiet --editable ".[test-torch]"
 
 # Needs GNU time, 40 GB of disk and half an hour.
 benchmark: .venv/has-benchmark kaldi torch
-	for name in features augmentation get_egs tools minibatches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
+	for name in features augmentation get_egs tools minibatches training_batches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
 
 .kaldi/bin/copy-feats:
 	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml

@@ -29,19 +29,19 @@ def write_speakers(data: Path, ids: list[str], speakers: list[str]) -> None:
     write_table(data / "spk2utt", (" ".join([name, *own]) for name, own in spk2utt.items()))
 
 
-def _features(compress: bool) -> Path:
-    folder = WORK / ("features-cm" if compress else "features-float")
+def _features(compress: bool, dim: int) -> Path:
+    folder = WORK / f"features-{'cm' if compress else 'float'}-{dim}"
     if (folder / "utt2num_frames").exists():
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
     lengths = SHORTEST + random.exponential(MEAN_TAIL, UTTERANCES).astype(int)
-    scales = (20 / np.arange(1, DIM + 1) ** 0.7).astype(np.float32)
+    scales = (20 / np.arange(1, dim + 1) ** 0.7).astype(np.float32)
     table = f"ark,scp:{folder}/feats.ark,{folder}/feats.scp"
     command = ["copy-feats", f"--compress={str(compress).lower()}", "ark:-", table]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as kaldi:
         for number, length in enumerate(lengths):
-            matrix = random.standard_normal((length, DIM), np.float32) * scales
+            matrix = random.standard_normal((length, dim), np.float32) * scales
             kaldiio.save_ark(kaldi.stdin, {f"utt{number:05}": matrix})
     if kaldi.returncode:
         raise SystemExit("copy-feats failed")
@@ -49,9 +49,9 @@ def _features(compress: bool) -> Path:
     return folder
 
 
-def data_dir(num_speakers: int = 500, compress: bool = True) -> Path:
+def data_dir(num_speakers: int = 500, compress: bool = True, dim: int = DIM) -> Path:
     """Made once, and kept in the work directory with its features."""
-    data = _features(compress)
+    data = _features(compress, dim)
     ids = [f"utt{number:05}" for number in range(UTTERANCES)]
     speakers = [f"spk{number * num_speakers // UTTERANCES:04}" for number in range(UTTERANCES)]
     write_speakers(data, ids, speakers)

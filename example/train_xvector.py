@@ -11,7 +11,6 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.utils.data import DataLoader
 
 import egsflow
 from egsflow.torch import MinibatchDataset
@@ -41,8 +40,7 @@ def train(rank: int, options: argparse.Namespace) -> None:
         "gloo", (options.work / "meeting").as_uri(), rank=rank, world_size=PROCESSES
     )
     source = egsflow.ChunkSource(options.egs)
-    dim = next(iter(egsflow.Minibatches(source, batch_size=1))).features.shape[2]
-    network = XVector(dim, len(source.label_counts()))
+    network = XVector(source.dim, len(source.speakers))
     optimizer = torch.optim.Adam(network.parameters(), lr=1e-3)
     dataset = MinibatchDataset(
         source, BATCH_SIZE, seed=options.seed, epoch_frames=options.sweeps * source.total_frames
@@ -58,9 +56,7 @@ def train(rank: int, options: argparse.Namespace) -> None:
             print(f"resuming at frame {saved['reader']['position']}", flush=True)
 
     parallel = nn.parallel.DistributedDataParallel(network)
-    for batch in DataLoader(
-        dataset, batch_size=None, num_workers=1, multiprocessing_context="fork"
-    ):
+    for batch in dataset:
         optimizer.param_groups[0]["lr"] = 2e-3 * (1 - batch.progress)
         losses = nn.functional.cross_entropy(
             parallel(batch.features), batch.labels, reduction="none"

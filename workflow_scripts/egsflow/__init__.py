@@ -16,6 +16,7 @@ __all__ = [
     "Block",
     "ChunkSource",
     "CompressedMatrix",
+    "CorpusSource",
     "DiscriminativeExample",
     "DiscriminativeOutput",
     "EgsflowError",

@@ -16,6 +16,7 @@ from egsflow.minibatch.source import Block as Block
 from egsflow.minibatch.source import Examples as Examples
 from egsflow.minibatch.source import Source as Source
 from egsflow.minibatch.sources.chunks import ChunkSource as ChunkSource
+from egsflow.minibatch.sources.corpus import CorpusSource as CorpusSource
 from egsflow.minibatch.sources.frames import FrameSource as FrameSource
 from egsflow.minibatch.sources.utterances import UtteranceSource as UtteranceSource
 from egsflow.tools.randomizer import FrameRandomizer as FrameRandomizer

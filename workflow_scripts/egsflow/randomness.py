@@ -29,6 +29,9 @@ class Purpose(IntEnum):
     AUGMENTATION = 12
     KEPT_COPIES = 13
     LISTENING = 14
+    TRANSFORM = 15
+    STEP = 16
+    STAND_INS = 17
 
 
 class SeededRandom:
@@ -40,6 +43,10 @@ class SeededRandom:
     @staticmethod
     def for_id(seed: int, purpose: Purpose, name: bytes) -> "SeededRandom":
         return SeededRandom(seed, purpose, xxhash.xxh3_64_intdigest(name))
+
+    def generator(self) -> np.random.Generator:
+        """For a user's own draws."""
+        return np.random.Generator(self._bits)
 
     def raw(self, count: int) -> NDArray[np.uint64]:
         return self._bits.random_raw(count)

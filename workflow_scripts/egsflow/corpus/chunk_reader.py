@@ -31,15 +31,18 @@ _HEADER_BYTES = _MARK + formats.MAX_HEADER_BYTES
 class ChunkReader:
     """Threads may share one. A chunk is a row of the utterance table, a start and a length."""
 
-    def __init__(self, reader: UtteranceReader, dim: int, coding: ChunkCoding) -> None:
-        self._reader, self._dim, self._coding = reader, dim, coding
+    def __init__(
+        self, reader: UtteranceReader, dim: int, coding: ChunkCoding, repeats: bool = False
+    ) -> None:
+        """With `repeats`, an utterance that is too short fills its chunk by starting again."""
+        self._reader, self._dim, self._coding, self._repeats = reader, dim, coding, repeats
         self._expects_cm = True
 
-    def decode(self, rows: Integers, starts: Integers, out: Floats) -> None:
-        """The values that encoding the chunks and decoding them again gives."""
+    def decode(self, rows: Integers, starts: Integers, out: Floats) -> Integers:
+        """The values that encoding the chunks and decoding them gives. Returns the real starts."""
         coding, length = self._coding, out.shape[1]
-        is_left = np.ones(len(rows), bool)
-        for indexes, chunks, _ in self._groups(rows, starts, length):
+        is_left, real_starts = np.ones(len(rows), bool), starts.copy()
+        for indexes, chunks, firsts in self._groups(rows, starts, length):
             is_sliced = isinstance(chunks, CompressedChunks) and coding.slices(length)
             if coding.compress and not is_sliced:
                 encoded = self._encoded(chunks, len(indexes), length)
@@ -51,9 +54,11 @@ class ChunkReader:
                 chunks.decode(out, indexes)
             else:
                 out[indexes] = chunks
-            is_left[indexes] = False
-        for index, chunk, _ in self._singles(rows, starts, length, is_left):
+            is_left[indexes], real_starts[indexes] = False, firsts
+        for index, chunk, first in self._singles(rows, starts, length, is_left):
             formats.copy_rows(chunk, 0, out[index])
+            real_starts[index] = first
+        return real_starts
 
     def encode(
         self, rows: Integers, starts: Integers, length: int, out: Bytes, offsets: Numbers
@@ -91,6 +96,7 @@ class ChunkReader:
         """Groups of one stored form, with the frames at which their chunks really start."""
         table, files, dim = self._reader.utterances, self._reader.files, self._dim
         is_plain = np.full(len(rows), length > compression.MAX_TWO_BYTE_ROWS)
+        is_plain &= table.frames[rows] >= length
         if len(table.bounds):
             is_plain &= (table.bounds[rows] == WHOLE).all(1)
         plain = np.flatnonzero(is_plain)
@@ -139,11 +145,14 @@ class ChunkReader:
             try:
                 if row != open_row:
                     matrix, open_row = self._reader.open(row, self._dim), row
-                first = fitted_start(starts.item(index), length, matrix.shape[0])
+                own = min(length, matrix.shape[0] or length) if self._repeats else length
+                first = fitted_start(starts.item(index), own, matrix.shape[0])
                 if isinstance(matrix, PagedMatrix):
-                    chunk = self._coding.cut(matrix.load(first, length), 0, length)
+                    chunk = self._coding.cut(matrix.load(first, own), 0, own)
                 else:
-                    chunk = self._coding.cut(matrix, first, length)
+                    chunk = self._coding.cut(matrix, first, own)
+                if own < length:
+                    chunk = np.resize(np.asarray(chunk), (length, self._dim))
             except EgsflowError as error:
                 raise self._reader.blame(row, error) from None
             yield index, chunk, first

@@ -14,7 +14,9 @@ from egsflow.kaldi.matrix.features import FeatureFiles
 SPOT_CHECKS = 500
 
 
-def probe_features(data: DataDir, pipe_cache: PipeCache, launch_dir: str, workers: int) -> int:
+def probe_features(
+    data: DataDir, pipe_cache: PipeCache | None, launch_dir: str, workers: int
+) -> int:
     """Fill in any missing lengths, and return the feature dimension."""
     utterances = data.utterances
     is_piped = np.array([is_pipe(source) for source in utterances.sources])[
@@ -22,13 +24,18 @@ def probe_features(data: DataDir, pipe_cache: PipeCache, launch_dir: str, worker
     ]
     files = FeatureFiles()
     reader = UtteranceReader(utterances, pipe_cache, files)
+
+    def cache(table: Utterances) -> None:
+        if pipe_cache:
+            cache_pipes(table.pipes(pipe_cache), launch_dir, workers)
+
     if not data.has_lengths:
-        cache_pipes(utterances.pipes(pipe_cache), launch_dir, workers)
+        cache(utterances)
         utterances.frames = _read_lengths(reader)
     first = np.flatnonzero(utterances.frames)[:1]
     if not len(first):
         raise EgsflowError("every utterance has 0 frames")
-    cache_pipes(utterances.take(first).pipes(pipe_cache), launch_dir, workers)
+    cache(utterances.take(first))
     dim = reader.shape(int(first[0]))[1]
     for row in _rows_to_check(utterances, np.flatnonzero(~is_piped)).tolist():
         try:

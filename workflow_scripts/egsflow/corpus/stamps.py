@@ -33,13 +33,17 @@ def file_stamp(path: str | bytes) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def require_unchanged(stamped: Iterable[tuple[str, list[int]]]) -> None:
+def first_changed(stamped: Iterable[tuple[str, list[int]]]) -> str | None:
     """A pipe's output is cached, so only files can change under a plan."""
-    for source, stamp in stamped:
-        if not is_pipe(source) and file_stamp(source) != tuple(stamp):
-            raise EgsflowError(
-                f"{source} has changed or gone since the egs were planned; run the workflow again"
-            )
+    files = ((source, stamp) for source, stamp in stamped if not is_pipe(source))
+    return next((source for source, stamp in files if file_stamp(source) != tuple(stamp)), None)
+
+
+def require_unchanged(stamped: Iterable[tuple[str, list[int]]]) -> None:
+    if source := first_changed(stamped):
+        raise EgsflowError(
+            f"{source} has changed or gone since the egs were planned; run the workflow again"
+        )
 
 
 def stamp_sources(sources: list[str], launch_dir: str, refreshes: int = 0) -> NDArray[np.int64]:

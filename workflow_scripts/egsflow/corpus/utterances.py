@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings, pack_strings, string_array, unpack_paths, unpack_strings
 from egsflow.corpus.pipes import PipeCache
-from egsflow.corpus.stamps import require_unchanged
+from egsflow.corpus.stamps import first_changed, require_unchanged
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
 from egsflow.kaldi.io.locations import WHOLE, Location, is_pipe
@@ -74,14 +74,20 @@ class Utterances:
             **{name: arrays[stored] for name, stored in _STORED_NAMES.items()},
         )
 
-    def require_unchanged(self, rows: NDArray[np.int32]) -> None:
+    def _stamped(self, rows: NDArray[np.integer]) -> Iterator[tuple[str, list[int]]]:
         numbers = set(self.source_numbers[rows].tolist())
-        require_unchanged((self.sources[each], self.stamps[each].tolist()) for each in numbers)
+        return ((self.sources[each], self.stamps[each].tolist()) for each in numbers)
 
-    def paths(self, pipe_cache: PipeCache) -> list[str]:
-        """The file to read for each source."""
+    def changed_source(self, rows: NDArray[np.integer]) -> str | None:
+        return first_changed(self._stamped(rows))
+
+    def require_unchanged(self, rows: NDArray[np.integer]) -> None:
+        require_unchanged(self._stamped(rows))
+
+    def paths(self, pipe_cache: PipeCache | None) -> list[str]:
+        """The file to read for each source. Without a cache, a pipe runs for every read."""
         return [
-            str(pipe_cache.path(source, stamp)) if is_pipe(source) else source
+            str(pipe_cache.path(source, stamp)) if pipe_cache and is_pipe(source) else source
             for source, stamp in zip(self.sources, self.stamps.tolist(), strict=True)
         ]
 
@@ -97,7 +103,9 @@ class Utterances:
 class UtteranceReader:
     """Opens the matrices of a table's rows, and checks them against the table."""
 
-    def __init__(self, utterances: Utterances, pipe_cache: PipeCache, files: FeatureFiles) -> None:
+    def __init__(
+        self, utterances: Utterances, pipe_cache: PipeCache | None, files: FeatureFiles
+    ) -> None:
         self.utterances = utterances
         self.paths = np.array(utterances.paths(pipe_cache), object)
         self.files = files
@@ -111,10 +119,10 @@ class UtteranceReader:
         """A pipe's bad output leaves the cache, so that a mended command gets another chance."""
         source = self.utterances.sources[self.utterances.source_numbers[row]]
         location = self.location(row)
-        if is_pipe(source):
+        if source != location.source:
             with suppress(OSError):
                 os.unlink(location.source)
-        elif not os.path.exists(source) and "No such file" in str(error):
+        elif not is_pipe(source) and not os.path.exists(source) and "No such file" in str(error):
             error = EgsflowError(f"{error}; relative paths start where the workflow is started")
         where = f"the output of `{source}`" if is_pipe(source) else location
         return utterance_error(self.utterances.ids[row], where, error)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES
 from egsflow.egs_dir import layout
 from egsflow.files import atomic_write, write_bytes
-from egsflow.plan.heldout import HELD_OUT, heldout_tables
+from egsflow.plan.heldout import HELD_OUT, carried_text, heldout_tables
 from egsflow.plan.sample import Pool
 from egsflow.plan.sets import SETS, TRAIN_SUBSET, VALID
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus
@@ -26,6 +27,12 @@ def info_values(plan: Plan) -> dict[str, int]:
         "info/num_frames": plan.num_train_frames,
         "info/num_diagnostic_archives": plan.settings.num_diagnostic_archives,
     }
+
+
+def carried_tables(plan: Plan) -> dict[str, str]:
+    """Those that heldout/ takes from the data directory, with their checksums."""
+    own = (*REQUIRED_TABLES, *OPTIONAL_TABLES, "label_map")
+    return {name: each for name, each in plan.table_checksums.items() if name not in own}
 
 
 def list_files(plan: Plan) -> list[str]:
@@ -70,6 +77,9 @@ def write_lists(plan: Plan, egs_dir: Path) -> None:
     if corpus.held_out:
         for name, lines in heldout_tables(corpus.held_out, plan.settings.seed).items():
             write_lines(egs_dir / HELD_OUT / name, b"%b %b\n", *zip(*lines, strict=True))
+        for name in carried_tables(plan):
+            text = carried_text(corpus.held_out, Path(plan.data_dir), name)
+            write_bytes(egs_dir / HELD_OUT / name, text)
 
 
 def _left_out_lines(plan: Plan, corpus: SplitCorpus) -> Iterable[bytes]:

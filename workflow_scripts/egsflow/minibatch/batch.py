@@ -1,8 +1,12 @@
 """One rank's part of one step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from egsflow.errors import EgsflowError
 from egsflow.kaldi.labels.lattices import Lattice
 
 Array = TypeVar("Array")
@@ -40,3 +44,26 @@ class Batch(Generic[Array]):
 
     def __repr__(self) -> str:
         return f"Batch({len(self.keys)} examples at frame {self.position}, pass {self.data_pass})"
+
+
+Transform = Callable[[Batch[np.ndarray], np.random.Generator], Batch[np.ndarray]]
+
+
+def transformed(
+    batch: Batch[np.ndarray], transform: Transform, rng: np.random.Generator
+) -> Batch[np.ndarray]:
+    """`features` and `labels` are streams too, so replacing either of the pair replaces both."""
+    aliases = [
+        (field, name, stream)
+        for field in ("features", "labels")
+        for name, stream in batch.streams.items()
+        if stream is getattr(batch, field)
+    ]
+    if not isinstance(result := transform(batch, rng), Batch):
+        raise EgsflowError(f"transform must return the batch, not {type(result).__name__}")
+    for field, name, old in aliases:
+        if getattr(result, field) is old:
+            setattr(result, field, result.streams.get(name, old))
+        elif result.streams.get(name) is old:
+            result.streams[name] = getattr(result, field)
+    return result

@@ -5,20 +5,23 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from itertools import islice
-from numbers import Integral
-from typing import Any
+from itertools import chain, islice, pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.batch import Batch
+from egsflow.minibatch.arguments import whole
+from egsflow.minibatch.batch import Batch, Transform, transformed
 from egsflow.minibatch.source import Source
 from egsflow.minibatch.timeline import Step, Timeline
+from egsflow.randomness import Purpose, SeededRandom
 from egsflow.read_ahead import read_ahead
 
 logger = logging.getLogger("egsflow")
 STATE_VERSION = 1
+T = TypeVar("T")
+Reading = Callable[[], Batch[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,8 @@ class _State:
     position: int
 
 
-def _whole(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise EgsflowError(f"{name} must be a whole number of {least} or more, not {value!r}")
-    return int(value)
+def _at_its_start(state: _State) -> _State:
+    return replace(state, data_pass=0, position=state.start_frame)
 
 
 class Minibatches:
@@ -65,38 +66,53 @@ class Minibatches:
         world_size: int = 1,
         passes: int = 1,
         read_ahead: int = 2,
+        drop_last: bool = False,
+        threads: int = 1,
+        transform: Transform | None = None,
     ) -> None:
         if (batch_size is None) == (batch_frames is None):
             raise EgsflowError("give exactly one of batch_size and batch_frames")
         if not hasattr(source, "blocks"):
             raise EgsflowError(f"{source!r} is not a source, such as ChunkSource(egs_dir)")
         self._source = source
-        self._rank, self._world_size = _whole("rank", rank, 0), _whole("world_size", world_size, 1)
+        self._rank, self._world_size = whole("rank", rank, 0), whole("world_size", world_size, 1)
         if rank >= world_size:
             raise EgsflowError(f"rank ({rank}) must be below world_size ({world_size})")
         self._step_limits = [
-            None if size is None else _whole(name, size, 1) * self._world_size
+            None if size is None else whole(name, size, 1) * self._world_size
             for name, size in (("batch_size", batch_size), ("batch_frames", batch_frames))
         ]
-        self._read_ahead = _whole("read_ahead", read_ahead, 0)
+        self._read_ahead, self._threads = (
+            whole("read_ahead", read_ahead, 0),
+            whole("threads", threads, 1),
+        )
+        if drop_last and batch_size is None:
+            raise EgsflowError("drop_last needs batch_size; with batch_frames no size is full")
+        if not (transform is None or callable(transform)):
+            raise EgsflowError(f"transform must be a function (batch, rng), not {transform!r}")
+        self._least_size, self._transform = (drop_last and self._step_limits[0]) or 0, transform
+        if batch_size and (check := getattr(source, "_check_batch_size", None)):
+            check(batch_size, self._world_size)
 
         total, epoch = (
-            _whole("the source's total_frames", source.total_frames, 1),
-            _whole("epoch", epoch, 0),
+            whole("the source's total_frames", source.total_frames, 1),
+            whole("epoch", epoch, 0),
         )
         if start_frame is None and end_frame is None:
-            span = total if epoch_frames is None else _whole("epoch_frames", epoch_frames, 1)
+            span = total if epoch_frames is None else whole("epoch_frames", epoch_frames, 1)
             start, end = epoch * span, (epoch + 1) * span
         elif epoch_frames is not None:
             raise EgsflowError("give epoch_frames, or start_frame and end_frame, not both")
         else:
-            start = _whole("start_frame", start_frame or 0, 0)
-            end = _whole("end_frame", end_frame, start)
+            start = whole("start_frame", start_frame or 0, 0)
+            end = whole("end_frame", end_frame, start)
         identity = f"{total} frames {getattr(source, 'fingerprint', '')}".strip()
-        seed, passes = _whole("seed", seed, 0), _whole("passes", passes, 1)
+        seed, passes = whole("seed", seed, 0), whole("passes", passes, 1)
         self._origin = self._state = _State(
             STATE_VERSION, identity, seed, epoch, start, end, passes, 0, start
         )
+        if drop_last:
+            self._first_position(Timeline(source, seed), self._origin)
 
     @property
     def epoch(self) -> int:
@@ -109,14 +125,14 @@ class Minibatches:
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of another epoch. A state loaded for this very epoch stays."""
         origin = self._origin
-        if _whole("epoch", epoch, 0) != origin.epoch:
+        if whole("epoch", epoch, 0) != origin.epoch:
             shift = (epoch - origin.epoch) * (origin.end_frame - origin.start_frame)
             start, end = (
-                _whole("start_frame", origin.start_frame + shift, 0),
+                whole("start_frame", origin.start_frame + shift, 0),
                 int(origin.end_frame + shift),
             )
             moved = replace(origin, epoch=int(epoch), start_frame=start, end_frame=end)
-            self._origin = self._state = replace(moved, data_pass=0, position=start)
+            self._origin = self._state = _at_its_start(moved)
 
     def state_dict(self) -> dict[str, Any]:
         """The state after the last batch that was delivered."""
@@ -134,7 +150,7 @@ class Minibatches:
             raise EgsflowError(
                 f"the state is of another source: {state['source']}, not {self._origin.source}"
             )
-        numbers = {name: _whole(name, state[name], 0) for name in state if name != "source"}
+        numbers = {name: whole(name, state[name], 0) for name in state if name != "source"}
         loaded = _State(source=state["source"], **numbers)
         if loaded.position < loaded.start_frame or loaded.data_pass >= loaded.passes:
             raise EgsflowError("the state's position or pass lies outside its epoch")
@@ -149,51 +165,66 @@ class Minibatches:
 
     def __iter__(self) -> Iterator[Batch[np.ndarray]]:
         self._state = self._origin
-        for batch in every_nth_batch(self, 0, 1):
+        for batch in every_nth_batch(self, 0, 1, lambda read: read()):
             self._state = _State(**batch.state)
             yield batch
 
-    def _readings(self) -> Iterator[Callable[[], Batch[np.ndarray]]]:
+    def _first_position(self, timeline: Timeline, origin: _State) -> int:
+        if not self._least_size:
+            return timeline.boundary_from(origin.start_frame)
+        for _, step in self._steps(timeline, _at_its_start(origin)):
+            return step.position
+        raise EgsflowError(
+            f"drop_last leaves no batch: epoch {origin.epoch} never has {self._least_size:,} "
+            "examples that can share a step; lower batch_size, or use CorpusSource"
+        )
+
+    def _readings(self) -> Iterator[Reading]:
         origin = self._origin
         timeline = Timeline(self._source, origin.seed)
-        first = timeline.boundary_from(origin.start_frame)
+        first = self._first_position(timeline, origin)
         logger.info(
             "epoch %d: frames [%d, %d), first example at %d; rank %d of %d; %d passes",
             *(origin.epoch, *self.frame_range, first, self._rank, self._world_size, origin.passes),
         )
-        for data_pass, step in self._steps(timeline, origin):
+        for (data_pass, step), is_last in self._marking_the_last(self._steps(timeline, origin)):
             if data_pass and step.position == first:
                 logger.info("epoch %d: pass %d of %d", origin.epoch, data_pass + 1, origin.passes)
             after = replace(origin, data_pass=data_pass, position=step.position + step.frames)
-            yield partial(self._read, step, after, first)
+            yield partial(self._read, step, after, first, is_last)
+
+    def _marking_the_last(self, steps: Iterator[T]) -> Iterator[tuple[T, bool]]:
+        """Only where its position cannot tell: looking ahead may lay out the next sweep."""
+        if not self._least_size:
+            return ((step, False) for step in steps)
+        return ((step, later is None) for step, later in pairwise(chain(steps, [None])) if step)
 
     def _steps(self, timeline: Timeline, origin: _State) -> Iterator[tuple[int, Step]]:
         for data_pass in range(origin.data_pass, origin.passes):
             start = origin.position if data_pass == origin.data_pass else origin.start_frame
             for step in timeline.steps(start, origin.end_frame, *self._step_limits):
-                yield data_pass, step
+                if step.size >= self._least_size:
+                    yield data_pass, step
 
-    def _read(self, step: Step, after: _State, first: int) -> Batch[np.ndarray]:
+    def _read(self, step: Step, after: _State, first: int, is_last: bool) -> Batch[np.ndarray]:
         started = time.perf_counter()
-        share = step.share(self._rank, self._world_size)
-        indexes = share if len(share) else np.array([step.indexes[self._rank % len(step.indexes)]])
-        examples = step.block.read(indexes)
+        examples, count, is_own = step.read(self._rank, self._world_size)
         streams: dict[str, np.ndarray] = {**examples.features, **examples.labels}
         sizes = {len(examples.keys), *map(len, streams.values())}
-        if sizes != {len(indexes)} or not examples.features:
+        if sizes != {count} or not examples.features:
             raise EgsflowError(
-                f"the source must return features for the {len(indexes)} examples asked for"
+                f"the source must return features for the {count} examples asked for"
             )
         features = next(iter(examples.features.values()))
         lengths = examples.lengths
         done = (min(after.position, after.end_frame) - first) / (after.end_frame - first)
-        return Batch(
+        batch = Batch(
             features=features,
             labels=next(iter(examples.labels.values()), None),
             keys=examples.keys,
             streams=streams,
-            lengths=np.full(len(indexes), features.shape[1]) if lengths is None else lengths,
-            mask=np.full(len(indexes), len(share) > 0),
+            lengths=np.full(count, features.shape[1]) if lengths is None else lengths,
+            mask=np.full(count, is_own),
             sentence_ends=examples.sentence_ends,
             phone_boundaries=examples.phone_boundaries,
             transcripts=examples.transcripts,
@@ -202,12 +233,28 @@ class Minibatches:
             frames_advanced=step.frames,
             data_pass=after.data_pass,
             is_first=step.position == first and after.data_pass == 0,
-            progress=(after.data_pass + done) / after.passes,
+            progress=1.0 if is_last else (after.data_pass + done) / after.passes,
             read_seconds=time.perf_counter() - started,
             state=dict(vars(after)),
         )
+        if self._transform is None:
+            return batch
+        random = SeededRandom(after.seed, Purpose.TRANSFORM, self._rank, step.position)
+        return transformed(batch, self._transform, random.generator())
 
 
-def every_nth_batch(batches: Minibatches, first: int, stride: int) -> Iterator[Batch[np.ndarray]]:
-    """A DataLoader worker's batches. The others are counted off, not read."""
-    return read_ahead(islice(batches._readings(), first, None, stride), batches._read_ahead)
+def every_nth_batch(
+    batches: Minibatches, first: int, stride: int, run: Callable[[Reading], T]
+) -> Iterator[T]:
+    """A DataLoader worker's batches. The others are counted off, not read.
+
+    `run` does each reading, in the reader's threads.
+    """
+    readings = (partial(run, read) for read in islice(batches._readings(), first, None, stride))
+    threads = batches._threads
+    return read_ahead(readings, batches._read_ahead + (threads if threads > 1 else 0), threads)
+
+
+def steps_of_whole_epoch(batches: Minibatches) -> int:
+    origin = _at_its_start(batches._origin)
+    return sum(1 for _ in batches._steps(Timeline(batches._source, origin.seed), origin))

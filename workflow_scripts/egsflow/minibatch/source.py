@@ -1,6 +1,7 @@
 """What a source of examples has to offer."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -39,6 +40,17 @@ class Block:
     """Reads the examples at the given rising indexes in `lengths`."""
 
 
+@dataclass(eq=False)
+class DrawnBlock(Block):
+    """Each step draws its own length, so `lengths` are nominal. Each is of a group of examples."""
+
+    group_size: int
+    length_at: Callable[[int], int]
+    """That of the step that starts at an index."""
+    read_share: Callable[[range, Indexes], Examples]
+    """Takes a whole step, and the part of it to read."""
+
+
 class Source(Protocol):
     @property
     def total_frames(self) -> int:
@@ -54,3 +66,12 @@ class Source(Protocol):
 def equal_lengths(length: int, count: int) -> NDArray[np.int64]:
     """Takes no memory, however many there are."""
     return np.broadcast_to(np.int64(length), count)
+
+
+def _in_plain_memory(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    return np.empty(shape, np.float32)
+
+
+Allocate = Callable[[tuple[int, ...]], NDArray[np.float32]]
+allocator: ContextVar[Allocate] = ContextVar("allocator", default=_in_plain_memory)
+"""Gives the array that a source decodes into, so that it can be pinned memory."""

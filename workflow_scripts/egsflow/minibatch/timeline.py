@@ -9,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.source import Block, Indexes, Source
+from egsflow.minibatch.source import Block, DrawnBlock, Examples, Indexes, Source
 
 
 class _Ruler:
@@ -43,6 +43,10 @@ class _Ruler:
         return index - (self.start_of(index) > frame)
 
 
+def _group_size(block: Block) -> int:
+    return block.group_size if isinstance(block, DrawnBlock) else 1
+
+
 @dataclass(frozen=True)
 class Step:
     """The examples that all ranks together take at once."""
@@ -52,10 +56,24 @@ class Step:
     position: int
     frames: int
 
-    def share(self, rank: int, world_size: int) -> Indexes:
+    @property
+    def size(self) -> int:
+        return len(self.indexes) * _group_size(self.block)
+
+    def read(self, rank: int, world_size: int) -> tuple[Examples, int, bool]:
+        """A rank's examples, how many they should be, and whether they are its own."""
+        share = self._share(rank, world_size)
+        indexes = share if len(share) else np.array([self.indexes[rank % len(self.indexes)]])
+        if isinstance(self.block, DrawnBlock):
+            examples = self.block.read_share(self.indexes, indexes)
+        else:
+            examples = self.block.read(indexes)
+        return examples, len(indexes) * _group_size(self.block), len(share) > 0
+
+    def _share(self, rank: int, world_size: int) -> Indexes:
         indexes = np.arange(self.indexes.start, self.indexes.stop)
-        if world_size == 1:
-            return indexes
+        if world_size == 1 or isinstance(self.block, DrawnBlock):
+            return np.array_split(indexes, world_size)[rank]
         lengths = np.asarray(self.block.lengths)[indexes]
         if lengths.min() == lengths.max():
             return indexes[rank::world_size]
@@ -103,9 +121,12 @@ class Timeline:
         while position < end:
             ruler, base = self._ruler_at(position)
             first = ruler.first_from(position - base)
-            stop = (
-                first + examples if examples else ruler.ending_by(position - base + (frames or 0))
-            )
+            if examples:
+                stop = first + examples // _group_size(ruler.block)
+            elif isinstance(block := ruler.block, DrawnBlock):
+                stop = first + (frames or 0) // (block.group_size * block.length_at(first))
+            else:
+                stop = ruler.ending_by(position - base + (frames or 0))
             stop = min(max(stop, first + 1), ruler.first_from(end - base))
             advance = base + ruler.start_of(stop) - position
             yield Step(ruler.block, range(first, stop), position, advance)

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Rows, factorize, pack_strings, rows_by_label, unpack_strings
+from egsflow.corpus.side_tables import carried_table, side_table_names, table_text
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.io.locations import WHOLE, Location, format_entry
 from egsflow.randomness import Purpose, SeededRandom
@@ -39,9 +41,21 @@ class HeldOut:
         return HeldOut(Utterances.from_arrays(arrays), speakers, recordings)
 
 
-def heldout_files(held_out: HeldOut) -> list[str]:
+def carried_names(data_dir: Path) -> list[str]:
+    return [name for name in side_table_names(data_dir) if name != "utt2uniq"]
+
+
+def heldout_files(held_out: HeldOut, data_dir: Path) -> list[str]:
     names = ["feats.scp", "utt2spk", "spk2utt", "utt2num_frames", "trials"]
-    return [f"{HELD_OUT}/{name}" for name in names + ["utt2uniq"] * bool(held_out.recordings)]
+    names += ["utt2uniq"] * bool(held_out.recordings) + carried_names(data_dir)
+    return [f"{HELD_OUT}/{name}" for name in names]
+
+
+def carried_text(held_out: HeldOut, data_dir: Path, name: str) -> bytes:
+    ids, speakers = (
+        {each: each for each in own} for own in (held_out.utterances.ids, held_out.speakers)
+    )
+    return table_text(carried_table(data_dir, name, ids, speakers))
 
 
 def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, bytes]]]:

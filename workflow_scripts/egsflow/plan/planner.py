@@ -19,7 +19,7 @@ from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan import estimate
-from egsflow.plan.heldout import heldout_files
+from egsflow.plan.heldout import carried_names, heldout_files
 from egsflow.plan.sample import Pool
 from egsflow.plan.select import Selector
 from egsflow.plan.sets import SETS, TRAIN, VALID, ArchiveSet
@@ -48,6 +48,8 @@ class Request:
     @cached_property
     def table_checksums(self) -> dict[str, str]:
         paths = table_paths(self.data_dir)
+        if self.settings.num_heldout_speakers:
+            paths |= {name: self.data_dir / name for name in carried_names(self.data_dir)}
         if label_map := self.settings.label_map:
             paths["label_map"] = Path(label_map)
             if not paths["label_map"].is_file():
@@ -132,7 +134,7 @@ def plan_afresh(
         num_pipes=sum(map(is_pipe, utterances.sources)),
         table_bytes=estimate.table_bytes(corpus, archives, str(request.egs_dir), settings.virtual),
         num_removed=corpus.removed.count(b"\n"),
-        heldout_files=heldout_files(corpus.held_out) if corpus.held_out else [],
+        heldout_files=heldout_files(corpus.held_out, request.data_dir) if corpus.held_out else [],
         archives=[archive for archive, _ in archives],
         notes=notes,
         warnings=warnings,

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from egsflow.errors import EgsflowError
+
 
 @dataclass(frozen=True)
 class ArchiveSet:
@@ -32,3 +34,9 @@ TRAIN_SUBSET = ArchiveSet(
 )
 VALID = ArchiveSet("valid", 2, "valid_egs", "valid_", "valid_diagnostic.scp")
 SETS = {archive_set.name: archive_set for archive_set in (TRAIN, TRAIN_SUBSET, VALID)}
+
+
+def named_set(subset: str) -> ArchiveSet:
+    if subset not in SETS:
+        raise EgsflowError(f"subset is one of {', '.join(SETS)}, not {subset!r}")
+    return SETS[subset]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from egsflow.features.signal import spectra
 from egsflow.features.signal.options import FeatureOptions
-from egsflow.features.signal.spectra import LANES
+from egsflow.lanes import LANES
 from egsflow.randomness import Purpose, SeededRandom
 from egsflow.spool import Sliceable, Spool
 

@@ -1,96 +1,19 @@
 """Mel spectra of 16 frames at a time, each frame in one lane of the processor's vectors.
 
 A library's FFT takes frames one by one, and most of a job's time. Here every step is the plain
-scalar algorithm, on a type whose operations LLVM maps to whatever vectors the machine has.
-Arrays of shape (n, LANES) hold n such values. Nothing checks an index.
+scalar algorithm, on `lanes`. Arrays of shape (n, LANES) hold n such values.
 """
 
-import operator
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import float32, types
-from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
 from egsflow.compiled import helper, kernel
+from egsflow.lanes import LANES, load, spread, store, transpose
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
-LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-
-
-class _Lanes(types.Type):
-    pass
-
-
-_lanes = _Lanes("Lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-
-
-def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """To the vector that starts at a flat index of an array: the first two arguments."""
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), _VECTOR.as_pointer())
-
-
-def _picked(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), LANES)(lanes))
-
-
-@intrinsic
-def _load(_: Any, array: Any, index: Any) -> Any:
-    return _lanes(array, types.intp), lambda *call: call[1].load(_pointer(*call), align=4)
-
-
-@intrinsic
-def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def build(*call: Any) -> None:
-        call[1].store(call[3][2], _pointer(*call), align=4)
-
-    return types.none(array, types.intp, _lanes), build
-
-
-@intrinsic
-def _spread(_: Any, value: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), values[0], ir.IntType(32)(0))
-        return _picked(builder, first, first, [0] * LANES)
-
-    return _lanes(float32), build
-
-
-@intrinsic
-def _transpose(_: Any, array: Any, index: Any) -> Any:
-    """The square of LANES vectors at `index`, in place."""
-
-    def build(*call: Any) -> None:
-        builder, first, half = call[1], _pointer(*call), LANES // 2
-        places = [builder.gep(first, [ir.IntType(32)(row)]) for row in range(LANES)]
-        rows = [builder.load(place, align=4) for place in places]
-        zips = [[n // 2 + n % 2 * LANES + start for n in range(LANES)] for start in (0, half)]
-        for _ in range(half.bit_length()):
-            pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [_picked(builder, a, b, own) for a, b in pairs for own in zips]
-        for row, place in zip(rows, places, strict=True):
-            builder.store(row, place, align=4)
-
-    return types.none(array, types.intp), build
-
-
-def _define(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return _lanes(a, b), lambda *call: getattr(call[1], instruction)(*call[3])
-
-    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
 
 
 @helper
@@ -99,41 +22,41 @@ def _cut_frames(
 ) -> Any:
     """Dither, remove the mean, pre-emphasize and taper. Returns the energies."""
     taper, removes_mean, preemphasis, is_energy_raw = shaping
-    length, zero = len(taper), _spread(0)
+    length, zero = len(taper), spread(0)
     for first in range(0, length, LANES):
         for lane in range(LANES):
-            value = _load(samples, lane * shift + first) + _load(dither, starts[lane] + first)
-            _store(frames, (first + lane) * LANES, value)
-        _transpose(frames, first * LANES)
+            value = load(samples, lane * shift + first) + load(dither, starts[lane] + first)
+            store(frames, (first + lane) * LANES, value)
+        transpose(frames, first * LANES)
     total = energy = zero
     for step in range(length if removes_mean else 0):
-        total = total + _load(frames, step * LANES)
-    mean, factor = total * _spread(1 / length), _spread(preemphasis)
-    before = _load(frames, 0) - mean
+        total = total + load(frames, step * LANES)
+    mean, factor = total * spread(1 / length), spread(preemphasis)
+    before = load(frames, 0) - mean
     for step in range(length):
-        now = _load(frames, step * LANES) - mean
-        shaped, before = (now - factor * before) * _spread(taper[step]), now
+        now = load(frames, step * LANES) - mean
+        shaped, before = (now - factor * before) * spread(taper[step]), now
         energy = energy + (now * now if is_energy_raw else shaped * shaped)
-        _store(frames, step * LANES, shaped)
+        store(frames, step * LANES, shaped)
     for step in range(length, len(frames)):
-        _store(frames, step * LANES, zero)
+        store(frames, step * LANES, zero)
     return energy
 
 
 @helper
 def _get(values: Floats, index: int) -> Any:
-    return _load(values, 2 * index * LANES), _load(values, (2 * index + 1) * LANES)
+    return load(values, 2 * index * LANES), load(values, (2 * index + 1) * LANES)
 
 
 @helper
 def _put(values: Floats, index: int, real: Any, imaginary: Any) -> None:
-    _store(values, 2 * index * LANES, real)
-    _store(values, (2 * index + 1) * LANES, imaginary)
+    store(values, 2 * index * LANES, real)
+    store(values, (2 * index + 1) * LANES, imaginary)
 
 
 @helper
 def _turned(real: Any, imaginary: Any, root: complex) -> Any:
-    cos, sin = _spread(root.real), _spread(root.imag)
+    cos, sin = spread(root.real), spread(root.imag)
     return real * cos - imaginary * sin, real * sin + imaginary * cos
 
 
@@ -174,15 +97,15 @@ def power_spectra(frames: Floats, tables: Any, power: Floats) -> None:
     """Takes the real frames for complex ones of half the length, and untangles the result."""
     roots, order = tables
     _complex_fft(frames, roots)
-    size, quarter = len(roots) // 2, _spread(0.25)
+    size, quarter = len(roots) // 2, spread(0.25)
     for low in range(size // 2 + 1):
         (ar, ai), (br, bi) = _get(frames, order[low]), _get(frames, order[size - low])
         real, imaginary = ar + br, ai - bi
         odd_real, odd_imaginary = _turned(ai + bi, br - ar, roots[low])
         x, y = real + odd_real, imaginary + odd_imaginary
-        _store(power, low * LANES, (x * x + y * y) * quarter)
+        store(power, low * LANES, (x * x + y * y) * quarter)
         x, y = real - odd_real, imaginary - odd_imaginary
-        _store(power, (size - low) * LANES, (x * x + y * y) * quarter)
+        store(power, (size - low) * LANES, (x * x + y * y) * quarter)
 
 
 @kernel
@@ -193,7 +116,7 @@ def cut_frames(
     energies = np.empty(len(starts), np.float32)
     for first in range(0, len(starts), LANES):
         own, out = samples[first * shift :], frames[first // LANES]
-        _store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, out))
+        store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, out))
     return energies
 
 
@@ -220,11 +143,11 @@ def mel_spectra(
     frames, power = room[: size * LANES].reshape(size, LANES), room[size * LANES :]
     for first in range(0, len(starts), LANES):
         own = samples[first * shift :]
-        _store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, frames))
+        store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, frames))
         power_spectra(frames, tables, power)
         for band in range(len(bands)):
-            total = _spread(0)
+            total = spread(0)
             for step in range(bands[band, 0], bands[band, 1]):
-                total = total + _load(power, step * LANES) * _spread(weights[band, step])
-            _store(mel, band * len(starts) + first, total)
+                total = total + load(power, step * LANES) * spread(weights[band, step])
+            store(mel, band * len(starts) + first, total)
     return energies

@@ -7,6 +7,7 @@ truncated file would kill the process.
 import os
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -21,7 +22,7 @@ T = TypeVar("T")
 Numbers = NDArray[np.int64]
 
 MAX_RECORD_BYTES = 1 << 28
-_MAX_OPEN_FILES = 64
+_MAX_OPEN_FILES = 1024
 
 
 def next_attempt_size(have: int, needed: int) -> int:
@@ -54,12 +55,14 @@ def _open(path: str) -> _Descriptor:
 class OpenFiles:
     """Keeps the last few files open. Threads may share it, and a copy starts empty."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_compiled: bool = False) -> None:
+        """Compiled reads scale with threads, but Numba takes half a second to import."""
+        self._is_compiled = is_compiled
         self.descriptor = lru_cache(min(_MAX_OPEN_FILES, os.sysconf("SC_OPEN_MAX") // 8))(_open)
         self._usual_size = 4096
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(self), ()
+    def __reduce__(self) -> tuple[type, tuple[bool]]:
+        return type(self), (self._is_compiled,)
 
     def read_up_to(self, path: str, offset: int, size: int) -> bytes:
         try:
@@ -72,14 +75,26 @@ class OpenFiles:
     ) -> tuple[NDArray[np.uint8], Numbers, Numbers]:
         """A buffer, where each read starts in it, and the bytes that each got: 0 if it failed."""
         ends = np.cumsum(sizes)
-        data, starts, counts = np.empty(ends[-1], np.uint8), ends - sizes, []
+        data, starts = np.empty(ends[-1], np.uint8), ends - sizes
+        descriptors = list(map(self._descriptor_or_invalid, islice(paths, len(sizes))))
+        if self._is_compiled:
+            from egsflow.kaldi.io.kernels import read_each
+
+            return data, starts, read_each(np.array(descriptors), offsets, sizes, data)
+        counts = []
         parts = map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
-        for path, part, offset in zip(paths, parts, offsets.tolist(), strict=False):
+        for descriptor, part, offset in zip(descriptors, parts, offsets.tolist(), strict=True):
             try:
-                counts.append(os.preadv(self.descriptor(path), [part], offset))
-            except (OSError, EgsflowError):
+                counts.append(os.preadv(descriptor, [part], offset))
+            except OSError:
                 counts.append(0)
         return data, starts, np.array(counts)
+
+    def _descriptor_or_invalid(self, path: str) -> int:
+        try:
+            return self.descriptor(path)
+        except EgsflowError:
+            return -1
 
     def read_exactly(self, path: str, offset: int, size: int) -> bytes:
         data = self.read_up_to(path, offset, size)

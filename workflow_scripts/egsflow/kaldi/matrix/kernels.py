@@ -6,19 +6,28 @@ stays off. Reach this module through `compression.load_kernels`.
 `data` is always a CM matrix after its header. A scale is a header's minimum and range.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import float32, float64, int32, uint8, uint64
 from numpy.typing import NDArray
 
 from egsflow.compiled import helper, kernel
+from egsflow.lanes import (
+    LANES,
+    add_in_double,
+    if_at_most,
+    load,
+    load_bytes,
+    spread,
+    store,
+    transpose,
+)
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 Knots = tuple[float, float, float, float]
-
-
-_TOGETHER = 6
 
 
 @helper
@@ -161,38 +170,63 @@ def _quartiles(
     return lower, upper
 
 
+@helper
+def _values_of(codes: Any, segments: Floats, column: int) -> Any:
+    """`_value_of` for a vector of codes. `segments` has three starts and three widths a column."""
+    lower, upper = spread(64), spread(192)
+
+    def by_segment(first: float, second: float, third: float) -> Any:
+        rest = if_at_most(codes, upper, spread(second), spread(third))
+        return if_at_most(codes, lower, spread(first), rest)
+
+    start = by_segment(segments[column, 0], segments[column, 1], segments[column, 2])
+    width = by_segment(segments[column, 3], segments[column, 4], segments[column, 5])
+    # Doubling is exact, and turns the first segment's 64 steps into the second's 128.
+    steps = if_at_most(codes, lower, codes + codes, codes - by_segment(0, 64, 192))
+    return add_in_double(start, width * steps, 1 / 128.0, codes - upper, 1 / 63.0)
+
+
 @kernel
 def decode(data: Bytes, minimum: float, span: float, rows: int, first: int, out: Floats) -> None:
     """Decode `len(out)` rows, from row `first` on, of a matrix that has `rows` rows."""
     count, columns = out.shape
-    minimum, span = float32(minimum), float32(span)
-    tables, flat = np.empty((_TOGETHER, 256), np.float32), out.reshape(-1)
-    # Several columns at a time, so that each visit to a row of `out` stores neighbouring values.
-    together = columns if count >= 32 and columns >= _TOGETHER else 0
-    for group in range(0, together, _TOGETHER):
-        column = min(group, columns - _TOGETHER)
-        for step in range(_TOGETHER):
-            _fill_values(_knots(data, column + step, minimum, span), tables[step])
-        start = 8 * columns + column * rows + first
-        for row in range(count):
-            for step in range(_TOGETHER):
-                code = data[uint64(start + step * rows + row)]
-                flat[uint64(row * columns + column + step)] = tables[step, code]
-    for column in range(together, columns):
-        knots, start = _knots(data, column, minimum, span), 8 * columns + column * rows + first
-        for row in range(count):
-            out[row, column] = _value_of(data[start + row], knots)
+    minimum, span, codes = float32(minimum), float32(span), 8 * columns + first
+    if not out.flags.c_contiguous:
+        raise ValueError("the rows to decode into must be contiguous")
+    # A row narrower than a vector spills into those after it, so the last few go one by one.
+    tiled = count - (LANES - 1) // max(columns, 1)
+    tiled = tiled if tiled >= LANES else 0
+    segments, tile = np.empty((columns, 6), np.float32), np.empty(LANES * LANES, np.float32)
+    for column in range(columns):
+        p0, p25, p75, p100 = _knots(data, column, minimum, span)
+        segments[column] = p0, p25, p75, p25 - p0, p75 - p25, p100 - p75
+    # The last tile of each direction overlaps the one before it.
+    for next_row in range(0, tiled, LANES):
+        row = min(next_row, tiled - LANES)
+        for next_column in range(0, columns, LANES):
+            left = max(min(next_column, columns - LANES), 0)
+            for lane in range(LANES):
+                column = uint64(min(left + lane, columns - 1))
+                own = load_bytes(data, codes + np.intp(column) * rows + row)
+                store(tile, lane * LANES, _values_of(own, segments, column))
+            transpose(tile, 0)
+            for lane in range(LANES):
+                store(out, (row + lane) * columns + left, load(tile, lane * LANES))
+    for column in range(columns if tiled < count else 0):
+        knots = _knots(data, column, minimum, span)
+        for row in range(tiled, count):
+            out[row, column] = _value_of(data[codes + column * rows + row], knots)
 
 
 @kernel
 def decode_each(
-    store: Bytes, spans: Numbers, scales: Floats, indexes: Numbers, out: Floats
+    stored: Bytes, spans: Numbers, scales: Floats, indexes: Numbers, out: Floats
 ) -> None:
     """A span is the offset of a matrix's data, its number of rows and the first row wanted."""
     for each, index in enumerate(indexes):
         offset, rows, first = spans[each]
         minimum, span = float64(scales[each, 0]), float64(scales[each, 1])
-        decode(store[offset:], minimum, span, rows, first, out[index])
+        decode(stored[offset:], minimum, span, rows, first, out[index])
 
 
 @kernel
@@ -300,13 +334,13 @@ def _requantize(
 
 @kernel
 def requantize_each(
-    store: Bytes, spans: Numbers, scales: Floats, count: int, columns: int, out: Bytes
+    stored: Bytes, spans: Numbers, scales: Floats, count: int, columns: int, out: Bytes
 ) -> Floats:
     """Write the data at the end of each row of `out`, and return the new scales."""
     new_scales = np.empty_like(scales)
     for index in range(len(out)):
         offset, rows, first = spans[index]
-        data, new = store[offset:], out[index, -columns * (8 + count) :]
+        data, new = stored[offset:], out[index, -columns * (8 + count) :]
         minimum, span = float64(scales[index, 0]), float64(scales[index, 1])
         scale = _requantize(data, minimum, span, rows, columns, first, count, new)
         if not np.isfinite(scale[1]):
@@ -330,7 +364,7 @@ def compress_each(matrices: Floats, two_bytes: bool, out: Bytes) -> Floats:
 
 @kernel
 def splice_each(
-    store: Bytes, entries: Numbers, scales: Floats, firsts: Numbers, out: Floats
+    stored: Bytes, entries: Numbers, scales: Floats, firsts: Numbers, out: Floats
 ) -> None:
     """Decode a few rows of each of many matrices, repeating edge rows.
 
@@ -340,7 +374,7 @@ def splice_each(
     for index in range(len(out)):
         form, offset, rows = entries[index]
         minimum, span = scales[index]
-        data, spliced, first = store[offset:], out[index], firsts[index]
+        data, spliced, first = stored[offset:], out[index], firsts[index]
         if form == 1:
             for column in range(columns):
                 knots, start = _knots(data, column, minimum, span), 8 * columns + column * rows

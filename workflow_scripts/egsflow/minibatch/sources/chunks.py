@@ -1,21 +1,18 @@
 """The chunks of an egs directory."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.chunk_reader import ChunkReader
-from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.tables import read_text_table, whole_numbers
-from egsflow.corpus.utterances import UtteranceReader
 from egsflow.digests import digest_of
-from egsflow.egs_dir import layout
 from egsflow.egs_dir.archive_set import ArchiveSetView
-from egsflow.egs_dir.pipe_cache import OutputChecker
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import ChunkCoding, split_key
 from egsflow.kaldi.matrix.features import FeatureFiles
@@ -26,9 +23,11 @@ from egsflow.minibatch.source import (
     Block,
     Examples,
     Indexes,
+    allocator,
     equal_lengths,
 )
 from egsflow.minibatch.sources.latest import Latest
+from egsflow.minibatch.sources.planned import PlannedFeatures
 from egsflow.minibatch.sources.stored_chunks import StoredChunks
 from egsflow.minibatch.sources.streams import (
     FeatureStream,
@@ -39,12 +38,12 @@ from egsflow.minibatch.sources.streams import (
 )
 from egsflow.plan.chunks import Chunks, load_shuffled_chunks
 from egsflow.plan.sample import Pool
-from egsflow.plan.sets import SETS
-from egsflow.plan.split_corpus import load_corpus, require_unchanged_features
-from egsflow.plan.store import load_plan
+from egsflow.plan.sets import named_set
+from egsflow.plan.split_corpus import load_corpus
 from egsflow.randomness import Purpose, SeededRandom
-from egsflow.wording import as_text
+from egsflow.wording import as_text, counted
 
+logger = logging.getLogger("egsflow")
 ReadChunks = Callable[[Indexes, NDArray[np.float32]], tuple[list[bytes], NDArray[np.int64]]]
 """Fills the array with some of an archive's examples, and returns their keys and labels."""
 
@@ -54,7 +53,8 @@ class ChunkSource:
 
     `subset` is "train", "train_subset" or "valid". With `resample`, every sweep has fresh chunks,
     read from the features. `features` and `labels` add streams, by name, from tables keyed by
-    utterance; the directory's own are "input" and "output".
+    utterance; the directory's own are "input" and "output". `feature_dir` has a copy of the
+    feature files, to read instead.
     """
 
     def __init__(
@@ -65,10 +65,9 @@ class ChunkSource:
         resample: bool = False,
         features: Mapping[str, str] | None = None,
         labels: Mapping[str, str] | None = None,
+        feature_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        if subset not in SETS:
-            raise EgsflowError(f"subset is one of {', '.join(SETS)}, not {subset!r}")
-        self._egs_dir, self._set = Path(egs_dir).absolute(), SETS[subset]
+        self._egs_dir, self._set = Path(egs_dir).absolute(), named_set(subset)
         self._view = view = ArchiveSetView(self._egs_dir, self._set)
         if not view.counts:
             raise EgsflowError(f"{egs_dir} has no {subset} archives")
@@ -82,21 +81,39 @@ class ChunkSource:
             table = read_text_table(self._egs_dir / "temp/utt2num_frames")
             view.require_listed("temp/utt2num_frames")
             self._frames = dict(zip(table.keys, whole_numbers(table).tolist(), strict=True))
-        self._plan = self._resampling = None
+        self._planned_features = self._plan = self._resampling = None
         if resample and view.manifest is None:
             raise EgsflowError(f"resample needs a plan, and {egs_dir} was not made by egsflow")
         if resample or view.is_virtual:
-            self._plan = load_plan(self._egs_dir)
-            require_unchanged_features(self._egs_dir)
-            self._pipe_outputs = OutputChecker(self._egs_dir)
+            self._planned_features = PlannedFeatures(self._egs_dir, feature_dir)
+            self._plan = self._planned_features.plan
             if resample:
                 corpus = load_corpus(self._egs_dir)
                 self._resampling = corpus.utterances, Pool(corpus, self._set, self._plan.settings)
-        self._files, self._latest = FeatureFiles(), Latest()
+        elif feature_dir is not None:
+            raise EgsflowError("feature_dir is for virtual egs or resample; archives need none")
+        self._files, self._latest = FeatureFiles(is_compiled=True), Latest()
+        self.dim = view.dim
         self.total_frames = sum(map(int.__mul__, view.lengths, view.counts))
         self.fingerprint = digest_of(
             subset, view.lengths, view.counts, view.contents, bool(resample)
         )[:16]
+
+    @cached_property
+    def speakers(self) -> list[str]:
+        """By label."""
+        table = read_text_table(self._egs_dir / "temp/spk2int")
+        self._view.require_listed("temp/spk2int")
+        return [as_text(table.keys[row]) for row in np.argsort(whole_numbers(table))]
+
+    def _check_batch_size(self, batch_size: int, world_size: int) -> None:
+        counts, step = self._view.counts, batch_size * world_size
+        if small := [count for count in counts if count < step]:
+            logger.warning(
+                f"{len(small):,} of {counted(len(counts), 'archive')} in {self._egs_dir} have "
+                f"fewer examples ({min(small):,}) than a step takes ({step:,}), and no batch spans "
+                "two; raise num_repeats, or use CorpusSource"
+            )
 
     def label_counts(self, stream: str | None = None) -> NDArray[np.int64]:
         """Of the stored plan; a resampled sweep's differ where it deals only part of the deck."""
@@ -131,7 +148,7 @@ class ChunkSource:
         view.require_same_run()
         length, count = view.lengths[archive], view.counts[archive]
         order = SeededRandom(seed, Purpose.SWEEP, sweep, archive).permutation(count)
-        if self._plan is None:
+        if self._planned_features is None:
             return StoredChunks(view, archive, files).read, order
         if self._resampling is None:
             chunks = self._planned(archive)
@@ -139,20 +156,16 @@ class ChunkSource:
             utterances, pool = self._resampling
             random = SeededRandom(seed, Purpose.RESAMPLING, self._set.number, sweep, archive)
             chunks = Chunks.from_draw(utterances, *pool.draw(length, count, random), length)
-        utterance_reader = UtteranceReader(
-            chunks.utterances, PipeCache(self._egs_dir / layout.PIPE_CACHE), files
-        )
-        self._pipe_outputs.require_sound(utterance_reader.paths)
-        coding = ChunkCoding(self._plan.settings.compress, self._plan.settings.requantize)
-        return partial(
-            _read_planned, ChunkReader(utterance_reader, view.dim, coding), chunks
-        ), order
+        reader = self._planned_features.reader(chunks.utterances, files)
+        chunks.utterances, settings = reader.utterances, self._planned_features.plan.settings
+        coding = ChunkCoding(settings.compress, settings.requantize)
+        return partial(_read_planned, ChunkReader(reader, view.dim, coding), chunks), order
 
     def _read(self, seed: int, sweep: int, archive: int, indexes: Indexes) -> Examples:
         read, order = self._latest.get(
             (seed, sweep, archive), partial(self._open, seed, sweep, archive)
         )
-        values = np.empty((len(indexes), self._view.lengths[archive], self._view.dim), np.float32)
+        values = allocator.get()((len(indexes), self._view.lengths[archive], self.dim))
         keys, speakers = read(order[indexes], values)
         features, labels = {FIRST_FEATURES: values}, {FIRST_LABELS: speakers}
         for name, stream in self._features.items():

@@ -53,6 +53,7 @@ class FrameSource:
         }
         self._runs = _pack(streams.lengths, self._window_frames // _RUNS_PER_WINDOW)
         self._files, self._latest = FeatureFiles(), Latest()
+        self.dim = next(iter(self._streams.features.values())).dim
         self.total_frames = streams.total_frames
         self.fingerprint = streams.fingerprint("frames", self._window_frames)
 

@@ -63,6 +63,7 @@ class UtteranceSource:
             name: streams.count_labels(each, False) for name, each in streams.labels.items()
         }
         self._files = FeatureFiles()
+        self.dim = next(iter(self._streams.features.values())).dim
         self.total_frames = streams.total_frames
         self.fingerprint = streams.fingerprint("utterances")
 

@@ -66,6 +66,7 @@ def split_lists(stage: EgsStage) -> Iterator[Task]:
     plan = stage.plan
     work = single_threaded(lists.write_lists, plan, stage.directory)
     made_from = [plan.corpus_digest, lists.info_values(plan), digest_of(_all_chunks(plan))]
+    made_from += lists.carried_tables(plan).values()
     needs = Needs(_corpus_mb(plan), plan.num_utterances / 1e6)
     yield Task("split_lists", work, lists.list_files(plan), made_from, needs)
 

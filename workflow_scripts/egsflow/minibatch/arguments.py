@@ -1,0 +1,11 @@
+"""Checking what a user's program passes in."""
+
+from numbers import Integral
+
+from egsflow.errors import EgsflowError
+
+
+def whole(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise EgsflowError(f"{name} must be a whole number of {least} or more, not {value!r}")
+    return int(value)

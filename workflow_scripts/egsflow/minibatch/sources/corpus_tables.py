@@ -1,0 +1,90 @@
+"""The utterances that a CorpusSource draws from: a data directory's, or those of a plan."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import factorize
+from egsflow.corpus.copies import originals_by_name
+from egsflow.corpus.data_dir import read_data_dir
+from egsflow.corpus.feature_copy import FeatureCopy
+from egsflow.corpus.probe import probe_features
+from egsflow.corpus.tables import read_text_table
+from egsflow.corpus.utterances import UtteranceReader
+from egsflow.egs_dir.manifest import read_manifest
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.matrix.features import FeatureFiles
+from egsflow.minibatch.sources.planned import PlannedFeatures
+from egsflow.plan.sets import TRAIN, named_set
+from egsflow.plan.split_corpus import CORPUS, load_corpus
+from egsflow.wording import counted, first_few
+
+logger = logging.getLogger("egsflow")
+Folder = str | os.PathLike[str]
+
+
+@dataclass
+class OpenCorpus:
+    reader: UtteranceReader
+    rows: NDArray[np.int64]
+    """Those of the reader's utterances that are served."""
+    speakers: list[bytes]
+    dim: int
+    data_dir: Path
+    originals: list[bytes] | None
+
+    def recordings(self) -> NDArray[np.int32]:
+        """A number for each row, which copies share, and segments of one recording."""
+        ids = self.reader.utterances.ids
+        names = (
+            np.array(self.originals, object) if self.originals else originals_by_name(ids.tolist())
+        )
+        own = (ids if names is None else names)[self.rows].tolist()
+        if (self.data_dir / "segments").is_file():
+            table = read_text_table(self.data_dir / "segments")
+            lines = dict(zip(table.keys, table.values, strict=True))
+            own = [lines.get(name, name).split()[0] for name in own]
+        return factorize(own)[1]
+
+
+def open_corpus(directory: Path, subset: str | None, feature_dir: Folder | None) -> OpenCorpus:
+    if (directory / CORPUS).exists():
+        corpus = _from_plan(directory, subset or TRAIN.name, feature_dir)
+    elif subset is not None or (directory / "info").is_dir():
+        raise EgsflowError(f"a subset needs an egs directory that egsflow made, unlike {directory}")
+    else:
+        corpus = _from_tables(directory, feature_dir)
+    table = corpus.reader.utterances
+    if empty := table.ids[corpus.rows[table.frames[corpus.rows] == 0]].tolist():
+        logger.warning(
+            f"{counted(len(empty), 'utterance')} of 0 frames left out: {first_few(empty)}"
+        )
+        corpus.rows = corpus.rows[table.frames[corpus.rows] > 0]
+    if not len(corpus.rows):
+        raise EgsflowError(f"{directory} has no {subset} utterances")
+    return corpus
+
+
+def _from_plan(egs_dir: Path, subset: str, feature_dir: Folder | None) -> OpenCorpus:
+    read_manifest(egs_dir)  # Only a finished directory has one.
+    features, corpus = PlannedFeatures(egs_dir, feature_dir), load_corpus(egs_dir)
+    reader, plan = features.reader(corpus.utterances, FeatureFiles(True)), features.plan
+    rows, data_dir = corpus.rows[named_set(subset).name], Path(plan.data_dir)
+    return OpenCorpus(reader, rows, corpus.speakers, plan.feat_dim, data_dir, corpus.recordings)
+
+
+def _from_tables(data_dir: Path, feature_dir: Folder | None) -> OpenCorpus:
+    data = read_data_dir(data_dir, os.getcwd())
+    if feature_dir is not None:
+        copy = FeatureCopy(feature_dir, data.utterances.sources, data.utterances.stamps)
+        data.utterances = copy.applied_to(data.utterances)
+    dim = probe_features(data, None, os.getcwd(), 1)
+    reader = UtteranceReader(data.utterances, None, FeatureFiles(True))
+    originals = None if data.recordings is None else data.recordings.tolist()
+    return OpenCorpus(
+        reader, np.arange(len(data.utterances)), data.speakers, dim, data_dir, originals
+    )

@@ -1,0 +1,33 @@
+"""The features behind an egs directory's plan, or a copy of them."""
+
+import os
+from pathlib import Path
+
+from egsflow.corpus.arrays import load_arrays, unpack_paths
+from egsflow.corpus.feature_copy import FeatureCopy
+from egsflow.corpus.pipes import PipeCache
+from egsflow.corpus.utterances import UtteranceReader, Utterances
+from egsflow.egs_dir import layout
+from egsflow.egs_dir.pipe_cache import OutputChecker
+from egsflow.kaldi.matrix.features import FeatureFiles
+from egsflow.plan.split_corpus import CORPUS, require_unchanged_features
+from egsflow.plan.store import load_plan
+
+
+class PlannedFeatures:
+    def __init__(self, egs_dir: Path, feature_dir: str | os.PathLike[str] | None) -> None:
+        self.plan, self._egs_dir = load_plan(egs_dir), egs_dir
+        self._copy = None
+        if feature_dir is None:
+            require_unchanged_features(egs_dir)
+        else:
+            arrays = load_arrays(egs_dir / CORPUS, ["sources", "stamps"])
+            self._copy = FeatureCopy(feature_dir, unpack_paths(arrays["sources"]), arrays["stamps"])
+        self._pipe_outputs = OutputChecker(egs_dir)
+
+    def reader(self, utterances: Utterances, files: FeatureFiles) -> UtteranceReader:
+        if self._copy:
+            utterances = self._copy.applied_to(utterances)
+        reader = UtteranceReader(utterances, PipeCache(self._egs_dir / layout.PIPE_CACHE), files)
+        self._pipe_outputs.require_sound(reader.paths)
+        return reader

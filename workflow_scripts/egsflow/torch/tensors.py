@@ -1,0 +1,63 @@
+"""Batches of tensors, which share the memory that the source has decoded into."""
+
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any
+
+import numpy as np
+import torch
+
+from egsflow.minibatch.batch import Batch
+from egsflow.minibatch.iterator import Reading
+from egsflow.minibatch.source import allocator
+
+_ARRAY_FIELDS = ("features", "labels", "lengths", "mask", "sentence_ends", "phone_boundaries")
+
+
+class TensorBatch(Batch[torch.Tensor]):
+    def to(self, device: Any, non_blocking: bool = False) -> "TensorBatch":
+        return _converted(self, lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "TensorBatch":
+        """DataLoader(pin_memory=True) calls this."""
+        return _converted(self, torch.Tensor.pin_memory)
+
+
+def _converted(batch: Batch[Any], convert: Callable[[Any], torch.Tensor]) -> TensorBatch:
+    # `features` and `labels` are streams too. Converting each once sends it between processes once.
+    arrays = [*batch.streams.values(), *(getattr(batch, name) for name in _ARRAY_FIELDS)]
+    distinct = {id(array): array for array in arrays if array is not None}
+    tensors = {identity: convert(array) for identity, array in distinct.items()}
+    fields: dict[str, Any] = dict(vars(batch))
+    fields.update((name, tensors.get(id(fields[name]))) for name in _ARRAY_FIELDS)
+    fields["streams"] = {name: tensors[id(array)] for name, array in batch.streams.items()}
+    return TensorBatch(**fields)
+
+
+def _as_tensor(array: Any) -> torch.Tensor:
+    """A transform may have left a view that PyTorch cannot share, or a tensor."""
+    if isinstance(array, np.ndarray):
+        array = np.require(array, requirements=["C", "W"])
+    return torch.as_tensor(array)
+
+
+def read_tensors(read: Reading) -> TensorBatch:
+    return _converted(read(), _as_tensor)
+
+
+def read_pinned(device: int, read: Reading) -> TensorBatch:
+    # PyTorch knows when pinned memory is free again only through the tensor that it made.
+    owners: dict[int, tuple[np.ndarray, torch.Tensor]] = {}
+
+    def allocate(shape: tuple[int, ...]) -> np.ndarray:
+        tensor = torch.empty(shape, dtype=torch.float32, device="cpu", pin_memory=True)
+        array: np.ndarray = tensor.numpy()
+        owners[id(array)] = array, tensor
+        return array
+
+    def pinned(array: Any) -> torch.Tensor:
+        return owners[id(array)][1] if id(array) in owners else _as_tensor(array).pin_memory()
+
+    (context := copy_context()).run(allocator.set, allocate)
+    with torch.cuda.device(device):  # A new thread would otherwise start on the first GPU.
+        return _converted(context.run(read), pinned)
