@@ -11,6 +11,7 @@ import soundfile
 from scipy.signal import lfilter
 
 from egsflow import EgsflowError
+from egsflow.corpus.copies import kinds_of_copy
 from support.audio import (
     feature_stage,
     load,
@@ -194,6 +195,10 @@ def test_rirs_noises_as_it_is_unpacked():
     for folder, names in {"small": ["Room1/Room1-1", "Room2/Room2-1"], "real": ["air_1"]}.items():
         lines = (f"--rir-id 1 --room-id 1 RIRS_NOISES/{folder}/{name}.wav\n" for name in names)
         Path(f"RIRS/{folder}/rir_list").write_text("".join(lines))
+    write_sound("RIRS/points/noise_2.wav", hiss(0, 1))
+    Path("RIRS/points/noise_list").write_text("--noise-id 2 RIRS_NOISES/points/noise_2.wav")
+    shutil.copytree("RIRS", "noise/RIRS")
+    assert feature_stage(noises="noise").plan.notes == ["the noise copies draw from 4 sounds"]
     for given, groups in {"RIRS": b"000", "RIRS/real,RIRS/small": b"011"}.items():
         sounds = feature_stage(rirs=given).sounds
         assert [Path(each.source.decode()).stem[:3] for each in sounds] == ["air", "Roo", "Roo"]
@@ -220,7 +225,7 @@ def test_odd_sounds_give_finite_copies_and_notes():
     [
         ({"rirs": "zero"}, r"zero/1\.wav: it is silent"),
         ({"babble": "zero"}, r"zero/1\.wav: it is silent"),
-        ({"noises": "text"}, r"text/1\.wav: it cannot be decoded"),
+        ({"noises": "text"}, r"^noises: .*text/1\.wav: it cannot be decoded"),
         ({"rirs": "long"}, r"long/1\.wav: an impulse response may last 30 s"),
         ({"music": "empty"}, "music: empty has no audio file"),
         ({"rirs": "rirs,gone"}, "rirs: gone does not exist"),
@@ -261,3 +266,24 @@ def test_trials_are_clean_and_the_report_shows_each_kind():
     for kind in ("reverb", "babble", "sp0.9"):
         count = sum(kind in key for key in keys)
         assert f"<td>{kind}<td>11<td>16.7%<td>{count:,}<td>{count / len(keys):.1%}" in page
+
+
+def test_copies_that_the_audio_has_already_stay_tied_to_their_source():
+    shutil.copytree("wav/s0", "wav/sp0.9-s0")
+    sources = read_table(make_feats(noises="noise") / "utt2uniq")
+    assert sources["sp0.9-s0-u1-noise"] == sources["sp0.9-s0-u1"] == sources["s0-u1"] == "s0-u1"
+
+
+@pytest.mark.parametrize(
+    ("name", "original", "kind"),
+    [
+        (b"trevor-rec1-music1", b"rec1", b"clean"),
+        (b"sp1.0-a", b"b", b"clean"),
+        (b"rev1-sp0.9-a-noise", b"a", b"reverb sp0.9 noise"),
+        (b"a-music-babble", b"a-music", b"babble"),
+        (b"a_codec", b"a", b"other"),
+    ],
+)
+def test_kinds_go_by_whole_marks(name, original, kind):
+    kinds, numbers = kinds_of_copy([b"a", name], [b"a", original])
+    assert [kinds[number] for number in numbers] == [b"clean", kind]

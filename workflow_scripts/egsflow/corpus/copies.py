@@ -1,7 +1,7 @@
 """Which utterances are augmented copies of one recording."""
 
 import re
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,20 +49,16 @@ def kinds_of_copy(ids: list[bytes], originals: list[bytes]) -> tuple[list[bytes]
     """The kinds, such as `clean` and `sp0.9 noise`, and each utterance's index among them."""
     known = set(ids)
 
-    @cache
-    def named(addition: bytes) -> bytes:
-        return re.sub(rb"rev|rvb", b"reverb", b" ".join(_MARKS.findall(addition)))
+    @lru_cache(1000)
+    def marks_of(name: bytes) -> bytes:
+        line = b"\n%b\n" % name
+        affixes = b"".join(_PREFIXES.findall(line) + _SUFFIXES.findall(line))
+        return re.sub(rb"rev|rvb", b"reverb", b" ".join(_MARKS.findall(affixes)))
 
     def kind(name: bytes, original: bytes) -> bytes:
         if name == original:
             return CLEAN
-        marks = named(name.replace(original, b"") if original in name else _marks_of(name))
         # utt2uniq may also group utterances that are no copies, under a name that is no id.
-        return marks or (b"other" if original in known else CLEAN)
+        return marks_of(name.replace(original, b"X")) or (b"other" if original in known else CLEAN)
 
     return factorize(list(map(kind, ids, originals)))
-
-
-def _marks_of(name: bytes) -> bytes:
-    line = b"\n%b\n" % name
-    return b"".join(_PREFIXES.findall(line) + _SUFFIXES.findall(line))

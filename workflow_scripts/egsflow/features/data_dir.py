@@ -7,6 +7,7 @@ from pathlib import Path
 
 from egsflow.audio.listing import Entry
 from egsflow.corpus.arrays import Row, load_rows
+from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.side_tables import Lines, carried_table, table_text
 from egsflow.errors import EgsflowError
 from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Note, Skipped, Written
@@ -22,7 +23,6 @@ _REASONS = {
     UNMATCHED: "missing from vad.scp, or of another length there",
 }
 _COLUMNS = {"utt2spk": "speaker", "utt2num_frames": "frames", "utt2dur": "seconds"}
-_COLUMNS |= {"utt2uniq": "original"}
 
 
 def table_names(
@@ -119,6 +119,12 @@ class Tables:
                 return {entry.recording: entry.source for _, entry in self._with_entries()}
             case "segments":
                 return {row.id: _segment(row, entry) for row, entry in self._with_entries()}
+            case "utt2uniq":
+                # The audio may have copies already, which only their names tell.
+                given = [row.id for row in self._rows if row.id == row.original]
+                stems = originals_by_name(given)
+                originals = dict(zip(given, given if stems is None else stems, strict=True))
+                return {row.id: originals[row.original] for row in self._rows}
             case "utt2augmentation":
                 return {row.id: row.additions for row in self._rows if row.additions}
             case "utts_skipped":

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from egsflow.audio.listing import Entry
 from egsflow.errors import EgsflowError
-from egsflow.features.augment.kinds import SOUND_SETTINGS
 from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.results import Results
+from egsflow.features.settings import SOUND_SETTINGS
 from egsflow.features.signal.front_end import FrontEnd
 from egsflow.features.signal.options import FeatureOptions
 from egsflow.features.signal.vad import Mask, voiced_frames

@@ -84,6 +84,9 @@ def plan_features(
     entries = kinds.with_copies(shards.in_shard_order(listing.entries), settings)
     recordings, stamp = list(shards.by_recording(entries)), (stamper := Stamper(launch_dir)).stamp
     stamps = np.array([stamp(own[0].source) for own in recordings], np.int64)
+    digest = sounds_digest(sounds, stamper) if sounds else None
+    for kind, count in Counter(sound.kind.decode() for sound in sounds).items():
+        listing.notes.append(f"the {kind} copies draw from {counted(count, 'sound')}")
     if blind := stamper.blind_pipes:
         listing.warnings.append(
             f"no file is found for {counted(len(blind), 'pipe')}, such as `{as_text(blind[0])}`, "
@@ -92,8 +95,8 @@ def plan_features(
     if request.is_audio:
         sizes = np.maximum(stamps[:, 0], 1)
         rates, seconds = sample_audio(recordings, sizes, launch_dir)
-        versions = kinds.versions(recordings, settings)
-        sizes, seconds = (sizes * versions).astype(np.int64), seconds * versions
+        factors = kinds.length_factors(recordings, settings)
+        sizes, seconds = (sizes * factors).astype(np.int64), seconds * factors
         options = given or _default_options(rates)
         dim, shift = options.dim, options.samples(options.frame_shift) / options.rate
     else:
@@ -132,7 +135,7 @@ def plan_features(
         tables=tables,
         num_speakers=len({entry.speaker for entry in entries}) * speeds,
         copies=dict(+copies),
-        sounds_digest=sounds_digest(sounds, launch_dir) if sounds else None,
+        sounds_digest=digest,
         shards=list(planned),
         notes=listing.notes,
         warnings=listing.warnings,

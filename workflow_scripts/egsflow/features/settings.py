@@ -12,9 +12,8 @@ from egsflow.settings import StageSettings, setting
 # The settings that are lists of numbers, with their least and greatest.
 _LISTS = {"speeds": (0.5, 2), "music_counts": (1, 50), "babble_counts": (1, 50)}
 _LISTS |= dict.fromkeys(["noise_snrs", "music_snrs", "babble_snrs"], (-50, 100))
-_SOUNDS = ("rirs", "noises", "music", "babble")
-AUGMENTING = (*_LISTS, "noise_interval")
-"""The settings that bear on the values of copies, beside the sounds."""
+SOUND_SETTINGS = {"reverb": "rirs", "noise": "noises", "music": "music", "babble": "babble"}
+"""The setting that names the sounds of each kind of copy."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class FeatureSettings(StageSettings):
         texts = {
             name: ",".join(map(str, value if isinstance(value, list | tuple) else [value]))
             for name, value in values.items()
-            if name in (*_LISTS, *_SOUNDS) and value is not None
+            if name in (*_LISTS, *SOUND_SETTINGS.values()) and value is not None
         }
         return super().make({**values, **texts}, other_names)
 
@@ -78,7 +77,7 @@ class FeatureSettings(StageSettings):
     def check(self) -> None:
         for name in _LISTS:
             self._check_list(name)
-        has_sounds = any(getattr(self, name) for name in _SOUNDS)
+        has_sounds = any(getattr(self, name) for name in SOUND_SETTINGS.values())
         if self.num_augmented is not None and not has_sounds:
             raise EgsflowError("num_augmented needs rirs, noises, music or babble")
         if self.num_wavs and not has_sounds and not set(self.numbers("speeds")) - {1}:

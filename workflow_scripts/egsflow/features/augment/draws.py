@@ -25,7 +25,9 @@ _SILENCE = 1e-6
 
 
 @dataclass
-class Copy:
+class Draws:
+    """Those of one copy."""
+
     kind: str
     random: SeededRandom
     notes: Counter[str] = field(default_factory=Counter)
@@ -57,10 +59,10 @@ class Augmenter:
         self._measured: dict[bytes, tuple[float, int]] = {}
         """The power and the length of each whole noise that has been read."""
 
-    def make(self, kind: str, mixer: Mixer, name: bytes) -> tuple[Sliceable, Copy]:
+    def make(self, kind: str, mixer: Mixer, name: bytes) -> tuple[Sliceable, Draws]:
         """`name` tells the recording from all others."""
         key = b"%b %b" % (kind.encode(), name)
-        copy = Copy(kind, SeededRandom.for_id(self._settings.seed, Purpose.AUGMENTATION, key))
+        copy = Draws(kind, SeededRandom.for_id(self._settings.seed, Purpose.AUGMENTATION, key))
         if kind == "reverb":
             samples, has_clipped = mixer.reverberated(self._draw(copy, self._response))
         else:
@@ -70,7 +72,7 @@ class Augmenter:
             copy.notes[f"the {kind} copy is clipped"] = 1
         return samples, copy
 
-    def _draw(self, copy: Copy, read: Callable[[Copy, bytes, Sound], T | None]) -> T:
+    def _draw(self, copy: Draws, read: Callable[[Draws, bytes, Sound], T | None]) -> T:
         """`read` gives None for silence."""
         groups = list(self._groups[copy.kind].values())
         for _ in range(_MOST_DRAWS):
@@ -99,7 +101,7 @@ class Augmenter:
         """How many of its samples give `length` of ours."""
         return math.ceil(length * sound.rate / self._rate)
 
-    def _response(self, copy: Copy, source: bytes, sound: Sound) -> np.ndarray | None:
+    def _response(self, copy: Draws, source: bytes, sound: Sound) -> np.ndarray | None:
         response = self._read(sound, 0, _LONGEST_RESPONSE * sound.rate + 10)
         if len(response) > _LONGEST_RESPONSE * self._rate:
             raise EgsflowError(f"an impulse response may last {_LONGEST_RESPONSE} s at most")
@@ -108,11 +110,11 @@ class Augmenter:
         copy.sounds.append({"file": as_text(source)})
         return np.asarray(response[:], np.float32)
 
-    def _backgrounds(self, copy: Copy, mixer: Mixer) -> list[Track]:
+    def _backgrounds(self, copy: Draws, mixer: Mixer) -> list[Track]:
         """Each lasts the whole recording. Its SNR is that of the part that is heard."""
         snrs = self._settings.numbers(f"{copy.kind}_snrs")
 
-        def read(copy: Copy, source: bytes, sound: Sound) -> Track | None:
+        def read(copy: Draws, source: bytes, sound: Sound) -> Track | None:
             needed = self._needed(sound, mixer.length)
             if sound.is_length_exact and sound.frames >= needed:
                 first = copy.choice(range(sound.frames - needed + 1))
@@ -131,13 +133,13 @@ class Augmenter:
         count = int(copy.choice(self._settings.numbers(f"{copy.kind}_counts")))
         return [self._draw(copy, read) for _ in range(count)]
 
-    def _foreground(self, copy: Copy, mixer: Mixer) -> list[Track]:
+    def _foreground(self, copy: Draws, mixer: Mixer) -> list[Track]:
         """Noises one after the other. An SNR is that of the whole noise, even if it is cut off."""
         snrs, track = self._settings.numbers("noise_snrs"), Spool()
         pause = round(self._settings.noise_interval * self._rate)
 
-        def read(copy: Copy, source: bytes, sound: Sound) -> tuple[Sliceable, float] | None:
-            room, noise = mixer.length - len(track), None
+        def read(copy: Draws, source: bytes, sound: Sound) -> tuple[Sliceable, float] | None:
+            left, noise = mixer.length - len(track), None
             if source not in self._measured:
                 noise = self._read(sound)
                 self._measured[source] = mean_power(noise), len(noise)
@@ -145,11 +147,12 @@ class Augmenter:
             if power < _SILENCE:
                 return None
             # A cut would change the resampler's last samples, and so tell a first use from others.
-            noise = noise or self._read(sound, *(0, room) if sound.rate == self._rate else ())
-            snr, times = copy.choice(snrs), (len(track), len(track) + min(length, room))
+            span = (0, left) if sound.rate == self._rate else ()
+            noise = noise or self._read(sound, *span)
+            snr, times = copy.choice(snrs), (len(track), len(track) + min(length, left))
             start, end = (round(time / self._rate, 7) for time in times)
             copy.sounds.append({"file": as_text(source), "snr": snr, "start": start, "end": end})
-            return Joined(noise, [range(min(length, room))]), mixer.gain(snr, power)
+            return Joined(noise, [range(min(length, left))]), mixer.gain(snr, power)
 
         while len(track) < mixer.length:
             noise, gain = self._draw(copy, read)

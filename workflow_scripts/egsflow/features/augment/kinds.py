@@ -7,12 +7,9 @@ import numpy as np
 
 from egsflow.audio.listing import Entry
 from egsflow.errors import EgsflowError
-from egsflow.features.settings import FeatureSettings
+from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
 from egsflow.randomness import Purpose, hash_ranks
 from egsflow.wording import first_few
-
-SOUND_SETTINGS = {"reverb": "rirs", "noise": "noises", "music": "music", "babble": "babble"}
-"""The setting that names each kind's sounds."""
 
 
 def sound_kinds(settings: FeatureSettings) -> list[str]:
@@ -24,8 +21,13 @@ def speed_kinds(settings: FeatureSettings) -> dict[str, float]:
 
 
 def copy_id(kind: str, name: bytes) -> bytes:
-    marks = (name, kind.encode())
-    return b"%b-%b" % (marks if kind in SOUND_SETTINGS else marks[::-1])
+    return b"-".join([name, kind.encode()] if kind in SOUND_SETTINGS else [kind.encode(), name])
+
+
+def settings_in_use(settings: FeatureSettings) -> dict[str, object]:
+    """Those that bear on the copies' values, beside the sounds."""
+    prefixes = ("speeds", *(f"{kind}_" for kind in sound_kinds(settings)))
+    return {name: value for name, value in vars(settings).items() if name.startswith(prefixes)}
 
 
 def with_copies(entries: list[Entry], settings: FeatureSettings) -> list[Entry]:
@@ -42,12 +44,13 @@ def with_copies(entries: list[Entry], settings: FeatureSettings) -> list[Entry]:
         names = ([copy_id(kind, each) for each in ids] for kind in kinds)
         ranks = np.stack([hash_ranks(own, settings.seed, Purpose.KEPT_COPIES) for own in names])
         is_kept.flat[np.argsort(ranks, None, kind="stable")[settings.num_augmented :]] = False
+    # Millions of entries share these few lists. A code has a bit for each kind.
     lists = [
         " ".join(kind for bit, kind in enumerate(kinds) if code >> bit & 1).encode()
         for code in range(1 << len(kinds))
     ]
     codes = ((1 << np.arange(len(kinds))) @ is_kept).tolist()
-    return [Entry(*entry[:-1], lists[code]) for entry, code in zip(entries, codes, strict=True)]
+    return [entry._replace(copies=lists[code]) for entry, code in zip(entries, codes, strict=True)]
 
 
 def _require_new_ids(ids: list[bytes], kinds: list[str]) -> None:
@@ -71,7 +74,7 @@ def count_copies(entries: list[Entry], settings: FeatureSettings) -> dict[str, i
     return counts | dict.fromkeys(speed_kinds(settings), len(entries))
 
 
-def versions(recordings: list[list[Entry]], settings: FeatureSettings) -> np.ndarray:
+def length_factors(recordings: list[list[Entry]], settings: FeatureSettings) -> np.ndarray:
     """How many times its own length each recording amounts to, with its copies."""
     own = 1 + sum(1 / speed for speed in speed_kinds(settings).values())
     if not sound_kinds(settings):

@@ -2,19 +2,24 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from egsflow.audio.decode import require_decoders
+from egsflow.audio.decode import open_sound, read_channels, require_decoders
 from egsflow.audio.folders import AudioFolder
 from egsflow.audio.stamps import Stamper
 from egsflow.corpus.tables import read_text_table
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
-from egsflow.features.augment.kinds import SOUND_SETTINGS, sound_kinds
-from egsflow.features.settings import FeatureSettings
+from egsflow.features.augment.kinds import sound_kinds
+from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
+from egsflow.kaldi.io.locations import split_entry
+from egsflow.wording import as_text
 
 SOUNDS = "plan/sounds.npz"
+_LISTS = ("rir_list", "noise_list")
+_HEADERS_CHECKED = 1000
 
 
 class ListedSound(NamedTuple):
@@ -29,10 +34,9 @@ def list_sounds(settings: FeatureSettings, data_dir: Path) -> Iterator[ListedSou
         given = getattr(settings, name := SOUND_SETTINGS[kind])
         for group, path in enumerate([given] if os.path.exists(given) else given.split(",")):
             try:
-                sources = _sources(path.strip(), kind, data_dir)
+                _require_readable(sources := _sources(path.strip(), kind, data_dir))
             except EgsflowError as error:
                 raise EgsflowError(f"{name}: {error}") from None
-            require_decoders(sources)
             yield from (ListedSound(kind.encode(), b"%d" % group, each) for each in sources)
 
 
@@ -46,14 +50,34 @@ def _sources(given: str, kind: str, data_dir: Path) -> list[bytes]:
         return read_text_table(path if path.is_file() else path / "wav.scp").values
     names = (folder := AudioFolder(path, data_dir)).files
     # RIRS_NOISES keeps responses and noises side by side, and lists which is which.
-    if lists := list(path.rglob("rir_list" if kind == "reverb" else "noise_list")):
-        listed = {os.path.basename(word) for each in lists for word in each.read_bytes().split()}
-        names = [name for name in names if os.path.basename(name) in listed]
-    if not names:
-        raise EgsflowError(f"{given} has no audio file{f' that {lists[0]} lists' if lists else ''}")
-    return folder.sources(names)
+    lists = [each for name in _LISTS for each in path.rglob(name)]
+    sorted_out = tuple(os.fsencode(f"{each.parent}/") for each in lists)
+    wanted = (each.read_bytes() for each in lists if each.name == _LISTS[kind != "reverb"])
+    listed = {os.path.basename(word) for text in wanted for word in text.split()}
+    sources = [
+        source
+        for source in folder.sources(names)
+        if not source.startswith(sorted_out) or os.path.basename(source) in listed
+    ]
+    if not sources:
+        but = f" but those that {lists[0].name} or the like rules out" if names else ""
+        raise EgsflowError(f"{given} has no audio file{but}")
+    return sources
 
 
-def sounds_digest(sounds: list[ListedSound], launch_dir: str) -> str:
-    stamp = Stamper(launch_dir).stamp
-    return digest_of(b"\0".join(map(b"\0".join, sounds)), [stamp(each.source) for each in sounds])
+def _require_readable(sources: list[bytes]) -> None:
+    """Mending a sound outdates every shard, so a fault should show before the work."""
+    require_decoders(sources)
+    files = [source for source in sources if not source.endswith(b"|")]
+    missing = (each for each in files if not os.path.exists(split_entry(each)[0]))
+    for source in chain(missing, files[:: len(files) // _HEADERS_CHECKED + 1]):
+        try:
+            with open_sound(source, os.getcwd()) as sound:
+                read_channels(sound, [0], sound.rate, 0, 1)
+        except EgsflowError as error:
+            raise EgsflowError(f"{as_text(source)}: {error}; mend or remove it") from None
+
+
+def sounds_digest(sounds: list[ListedSound], stamper: Stamper) -> str:
+    stamps = [stamper.stamp(each.source) for each in sounds]
+    return digest_of(b"\0".join(map(b"\0".join, sounds)), stamps)

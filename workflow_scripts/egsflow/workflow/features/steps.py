@@ -11,9 +11,9 @@ from egsflow.digests import digest_of
 from egsflow.egs_dir.layout import MANIFEST
 from egsflow.errors import EgsflowError
 from egsflow.features import data_dir
+from egsflow.features.augment.kinds import settings_in_use
 from egsflow.features.augment.sounds import SOUNDS
 from egsflow.features.plan import FEATURE_PLAN, save_feature_plan
-from egsflow.features.settings import AUGMENTING
 from egsflow.features.shards import Shard
 from egsflow.files import describe_content, write_bytes
 from egsflow.records import write_record
@@ -59,7 +59,7 @@ def _is_final(stage: FeatureStage, shard: Shard) -> bool:
 def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task]:
     plan, settings = stage.plan, asdict(stage.settings)
     options = plan.options and [asdict(plan.options), asdict(plan.vad), plan.is_rate_fixed]
-    shaping = [settings[each] for each in (*_SHAPING, *AUGMENTING)]
+    shaping = [[settings[each] for each in _SHAPING], settings_in_use(stage.settings)]
     method = digest_of(options, shaping, plan.sounds_digest, plan.feat_dir)
     # A small corpus has fewer shards than it may use cores.
     threads = min(math.ceil(stage.settings.nj / len(plan.shards)), _MOST_THREADS)
