@@ -73,7 +73,9 @@ def test_lightning(dataset, expected, workers, validates):
             return torch.optim.SGD(self.parameters(), 0.01)
 
         def train_dataloader(self):
-            self.dataset = dataset(self.current_epoch if workers else 0)
+            self.dataset = dataset(
+                self.trainer.fit_loop.epoch_progress.current.processed * bool(workers)
+            )
             return self.dataset if workers is None else stateful(self.dataset, workers)
 
         def val_dataloader(self):
@@ -145,3 +147,13 @@ def test_the_source_decodes_into_the_pinned_tensor(data, monkeypatch):
     for ours, theirs in zip(batches, egsflow.Minibatches(source, 8), strict=True):
         assert any(ours.features is tensor for tensor in pinned)
         assert (ours.features.numpy() == theirs.features).all()
+
+
+def test_an_epoch_that_is_set_too_late_for_the_workers_is_an_error(dataset):
+    from torch.utils.data import DataLoader
+
+    batches = iter(DataLoader(own := dataset(), batch_size=None, num_workers=1))
+    next(batches)
+    own.set_epoch(1)
+    with pytest.raises(egsflow.EgsflowError, match="came after the workers had started on epoch 0"):
+        list(batches)

@@ -138,6 +138,7 @@ class _Iteration(Iterator[TensorBatch]):
         self._others_first = self._id
         """The batches of other workers between the dataset's state and this one's next."""
         self._batches: Iterator[TensorBatch] | None = None
+        self._has_started_untold = bool(self._worker) and int(dataset._shared.chosen_epoch) < 0
 
     def state_dict(self) -> dict[str, int]:
         return {"version": 1, "others_first": self._others_first}
@@ -178,6 +179,12 @@ class _Iteration(Iterator[TensorBatch]):
     def __next__(self) -> TensorBatch:
         self._batches = self._batches or self._start()
         batch = next(self._batches)
+        chosen = int(self._dataset._shared.chosen_epoch) if self._has_started_untold else -1
+        if chosen not in (-1, batch.state["epoch"]):
+            raise EgsflowError(
+                f"set_epoch({chosen}) came after the workers had started on epoch "
+                f"{batch.state['epoch']}; under Lightning, give it the dataset itself, with threads"
+            )
         self._dataset._latest, self._others_first = dict(batch.state), self._stride - 1
         return batch
 
