@@ -15,7 +15,7 @@ import measure
 import scale
 from measure import EGSFLOW, WORK, report
 
-BATCH_SIZE, FRAMES, DIM, BATCHES = 256, 300, 80, 200
+BATCH_SIZE, FRAMES, DIM, BATCHES = 256, 300, 80, 150
 FIRST_BATCH = (
     "import egsflow, sys; next(iter(egsflow.Minibatches(egsflow.CorpusSource(sys.argv[1]), 256)))"
 )

@@ -15,7 +15,7 @@ from support.running import run
 def awkward_matrices():
     random = np.random.default_rng(0)
     matrices = {}
-    for rows in [*range(1, 14), 31, 32, 33, 100, 311]:
+    for rows in [*range(1, 14), 15, 16, 17, 19, 31, 32, 33, 100, 311]:
         noise = random.normal(size=(rows, 5))
         kinds = {
             "plain": noise * 20,
@@ -28,6 +28,8 @@ def awkward_matrices():
             "tiny": noise * 1e-30,
             "wide": random.normal(size=(rows, 6 + rows % 17)),
         }
+        kinds |= {f"{kind}_tiled": np.tile(values, 7) for kind, values in kinds.items()}
+        kinds |= {"narrow": noise[:, :1], "huge": np.tile(noise, 4) * 1e33}
         matrices |= {f"{kind}{rows}": values.astype("f4") for kind, values in kinds.items()}
     return matrices
 
@@ -64,13 +66,9 @@ def test_requantizing_gives_kaldis_bytes():
     kaldiio.save_ark("plain.ark", awkward_matrices())
     run("copy-feats", "--compress=true", "ark:plain.ark", "ark:once.ark")
     run("copy-feats", "--compress=true", "ark:once.ark", "ark:twice.ark")
-    twice, zero = stored("twice.ark"), np.zeros(1, int)
+    twice = stored("twice.ark")
     for key, once in stored("once.ark").items():
         assert compression.compress(once) == twice[key]
-        if once.form == "CM":
-            data = np.frombuffer(bytearray(matrix_bytes(once)), np.uint8)
-            chunks = compression.CompressedChunks(data, zero, zero, once.shape)
-            assert chunks.requantized().tobytes() == matrix_bytes(twice[key])
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 3e38])

@@ -6,12 +6,17 @@ Indexes are flat, and nothing checks them. Numba's cache misses a change here: d
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import float32, float64, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from egsflow.compiled import kernel
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
 
 
 class _Lanes(types.Type):
@@ -84,35 +89,75 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @intrinsic
 def load_bytes(_: Any, array: Any, index: Any) -> Any:
     def build(*call: Any) -> Any:
-        builder, kind = call[1], ir.VectorType(ir.IntType(8), LANES)
-        codes = builder.load(builder.bitcast(_pointer(*call), kind.as_pointer()), align=1)
+        builder = call[1]
+        codes = builder.load(builder.bitcast(_pointer(*call), _BYTES.as_pointer()), align=1)
         return builder.uitofp(codes, _VECTOR)
 
     return _lanes(array, types.intp), build
 
 
 @intrinsic
-def if_at_most(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+def store_bytes(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def build(*call: Any) -> None:
+        builder, whole = call[1], call[1].fptosi(call[3][2], ir.VectorType(ir.IntType(32), LANES))
+        place = builder.bitcast(_pointer(*call), _BYTES.as_pointer())
+        builder.store(builder.trunc(whole, _BYTES), place, align=1)
+
+    return types.none(array, types.intp, _lanes), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """A hint only, so the index may lie past the end."""
+
+    def build(*call: Any) -> None:
+        builder, number = call[1], ir.IntType(32)
+        place = builder.bitcast(_pointer(*call), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, number(0), number(3), number(1)])
+
+    return types.none(array, types.intp), build
+
+
+@intrinsic
+def floor(_: Any, value: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<=", *values[:2]), *values[2:])
+        kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.floor.v{LANES}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return _lanes(_lanes), build
+
+
+@intrinsic
+def if_below(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
 
     return _lanes(_lanes, _lanes, _lanes, _lanes), build
 
 
 @intrinsic
-def add_in_double(_: Any, base: Any, value: Any, factor: Any, mark: Any, other: Any) -> Any:
-    """base + value * factor, or * other where `mark` is positive, as C computes it in double."""
+def add_in_double(_: Any, base: Any, value: Any, factor: Any) -> Any:
+    """base + value * factor, as C computes it in double."""
 
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
         doubles = ir.VectorType(ir.DoubleType(), LANES)
-        base, value = (builder.fpext(each, doubles) for each in values[:2])
-        factor, other = (_repeated(builder, values[at], doubles) for at in (2, 4))
-        factor = builder.select(builder.fcmp_ordered(">", values[3], _VECTOR(None)), other, factor)
-        return builder.fptrunc(builder.fadd(base, builder.fmul(value, factor)), _VECTOR)
+        base, factor = (_repeated(builder, each, doubles) for each in values[::2])
+        product = builder.fmul(builder.fpext(values[1], doubles), factor)
+        return builder.fptrunc(builder.fadd(base, product), _VECTOR)
 
-    return _lanes(_lanes, _lanes, float64, _lanes, float64), build
+    return _lanes(float64, _lanes, float64), build
+
+
+@kernel
+def vectors(count: int) -> Any:
+    """Room for that many, each in a cache line of its own."""
+    room = np.empty((count + 1) * LANES, np.float32)
+    return room[-np.intp(room.ctypes.data) % 64 // 4 :][: count * LANES]

@@ -4,7 +4,9 @@ Plain CM and float matrices are read in groups. Any other utterance takes the sl
 that way names its fault, if it has one.
 """
 
+import os
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +20,22 @@ from egsflow.kaldi.matrix import compression, formats
 from egsflow.kaldi.matrix.compression import Bytes, CompressedChunks, Floats, Numbers, runs_of
 from egsflow.kaldi.matrix.features import MAX_WHOLE_READ, PagedMatrix
 from egsflow.kaldi.matrix.formats import Matrix
+from egsflow.read_ahead import read_ahead
 
 Integers = NDArray[np.integer]
 Chunks = CompressedChunks | Floats
 
-# Few enough that their utterances stay in the processor's cache.
-_AT_ONCE = 64
+# Few enough that their utterances stay in the processor's cache, and their files open.
+_AT_ONCE = min(128, os.sysconf("SC_OPEN_MAX") // 8)
 _MARK = len(BINARY_MARK)
 _HEADER_BYTES = _MARK + formats.MAX_HEADER_BYTES
+
+
+def _are_ordinary(values: Floats) -> NDArray[np.bool_]:
+    """Neither NaN nor huge, told in one pass."""
+    flat = values.reshape(len(values), -1)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.isfinite(np.vecdot(flat, flat)))
 
 
 class ChunkReader:
@@ -42,7 +52,7 @@ class ChunkReader:
         """The values that encoding the chunks and decoding them gives. Returns the real starts."""
         coding, length = self._coding, out.shape[1]
         is_left, real_starts = np.ones(len(rows), bool), starts.copy()
-        for indexes, chunks, firsts in self._groups(rows, starts, length):
+        for indexes, chunks, firsts in self._groups(rows, starts, length, out):
             is_sliced = isinstance(chunks, CompressedChunks) and coding.slices(length)
             if coding.compress and not is_sliced:
                 encoded = self._encoded(chunks, len(indexes), length)
@@ -52,7 +62,7 @@ class ChunkReader:
                 )
             if isinstance(chunks, CompressedChunks):
                 chunks.decode(out, indexes)
-            else:
+            elif not np.may_share_memory(chunks, out):
                 out[indexes] = chunks
             is_left[indexes], real_starts[indexes] = False, firsts
         for index, chunk, first in self._singles(rows, starts, length, is_left):
@@ -61,13 +71,27 @@ class ChunkReader:
         return real_starts
 
     def encode(
-        self, rows: Integers, starts: Integers, length: int, out: Bytes, offsets: Numbers
+        self,
+        rows: Integers,
+        starts: Integers,
+        length: int,
+        out: Bytes,
+        offsets: Numbers,
+        threads: int = 1,
     ) -> int:
         """Write each chunk's matrix at its offset. Returns how many moved back to fit."""
         table = self._reader.utterances
         # In file order, so that reads go forward.
         order = np.lexsort((rows, table.offsets[rows], table.source_numbers[rows]))
-        rows, starts, offsets = rows[order], starts[order], offsets[order]
+        parts = (
+            partial(self._encode, rows[own], starts[own], length, out, offsets[own])
+            for own in np.array_split(order, threads)
+        )
+        return sum(read_ahead(parts, threads - 1, threads))
+
+    def _encode(
+        self, rows: Integers, starts: Integers, length: int, out: Bytes, offsets: Numbers
+    ) -> int:
         is_left, moved = np.ones(len(rows), bool), 0
         for indexes, chunks, firsts in self._groups(rows, starts, length):
             encoded = self._encoded(chunks, len(indexes), length)
@@ -83,17 +107,20 @@ class ChunkReader:
     def _encoded(self, chunks: Chunks, count: int, length: int) -> Bytes:
         coding = self._coding
         if isinstance(chunks, CompressedChunks):
-            if coding.compress:
-                return chunks.sliced() if coding.slices(length) else chunks.requantized()
+            if coding.slices(length):
+                return chunks.sliced()
             values = np.empty((count, length, self._dim), np.float32)
             chunks.decode(values, np.arange(len(values)))
             chunks = values
         return compression.compress_each(chunks) if coding.compress else formats.fm_each(chunks)
 
     def _groups(
-        self, rows: Integers, starts: Integers, length: int
+        self, rows: Integers, starts: Integers, length: int, out: Floats | None = None
     ) -> Iterator[tuple[Numbers, Chunks, Numbers]]:
-        """Groups of one stored form, with the frames at which their chunks really start."""
+        """Groups of one stored form, with the frames at which their chunks really start.
+
+        Neighbouring chunks of floats are read straight into their places in `out`.
+        """
         table, files, dim = self._reader.utterances, self._reader.files, self._dim
         is_plain = np.full(len(rows), length > compression.MAX_TWO_BYTE_ROWS)
         is_plain &= table.frames[rows] >= length
@@ -127,11 +154,12 @@ class ChunkReader:
                 yield indexes[own], chunks, firsts[own]
             if (own := fits & (fm_rows > 0)).any():
                 offsets = offsets + _MARK + formats.FM_START.itemsize + 4 * dim * firsts
-                sizes = np.full(own.sum(), 4 * dim * length)
-                data, _, got = files.read_each(paths[own], offsets[own], sizes)
+                sizes, into = np.full(own.sum(), 4 * dim * length), None
+                if out is not None and own.all() and indexes[-1] - indexes[0] < len(indexes):
+                    into = out[indexes[0] : indexes[-1] + 1]
+                data, _, got = files.read_each(paths[own], offsets[own], sizes, into)
                 values = data.view("<f4").reshape(-1, length, dim)
-                largest = np.maximum(values.max((1, 2)), -values.min((1, 2)))
-                own[own] = is_good = (got == sizes) & (largest < compression.LARGEST_VALUE)
+                own[own] = is_good = (got == sizes) & _are_ordinary(values)
                 if own.any():
                     yield indexes[own], values if is_good.all() else values[is_good], firsts[own]
 

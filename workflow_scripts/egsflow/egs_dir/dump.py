@@ -27,7 +27,7 @@ _FEWEST_SECTIONS = 8
 
 
 def dump_archive(
-    plan: Plan, archive: Archive, egs_dir: Path, buffer_mb: float
+    plan: Plan, archive: Archive, egs_dir: Path, buffer_mb: float, threads: int = 1
 ) -> dict[str, object]:
     """Returns notes for the receipt."""
     settings = plan.settings
@@ -36,15 +36,20 @@ def dump_archive(
     keys = chunks.keys()
     offsets = np.cumsum([0, *(len(key) + template.size for key in keys)])
     utterances = UtteranceReader(
-        chunks.utterances, PipeCache(egs_dir / layout.PIPE_CACHE), FeatureFiles()
+        chunks.utterances, PipeCache(egs_dir / layout.PIPE_CACHE), FeatureFiles(threads > 1)
     )
     coding = ChunkCoding(settings.compress, settings.requantize)
     reader, moved = ChunkReader(utterances, plan.feat_dim, coding), []
 
     def filled(section: slice, buffer: Bytes) -> memoryview:
         own = chunks[section]
-        matrices = _write_surroundings(buffer.data, template, keys[section], own.labels.tolist())
-        moved.append(reader.encode(own.rows, own.starts, own.length, buffer, matrices))
+        starts, view = offsets[section] - offsets[section.start], buffer.data
+        for key, start in zip(keys[section], starts.tolist(), strict=True):
+            view[start : start + len(key)] = key
+        heads = np.append(starts[1:], len(buffer)) - template.size
+        template.write(buffer, heads, own.labels.astype(np.int64))
+        matrices = heads + len(template.head)
+        moved.append(reader.encode(own.rows, own.starts, own.length, buffer, matrices, threads))
         return buffer.data
 
     path = stored_path(archive, storage_dirs(egs_dir))
@@ -71,19 +76,6 @@ def _sections(offsets: Numbers, buffer_mb: float) -> Iterator[tuple[slice, Bytes
         end = int(np.searchsorted(offsets, offsets[first] + size, side="right")) - 1
         yield slice(first, end), next(buffers)[: offsets[end] - offsets[first]]
         first = end
-
-
-def _write_surroundings(
-    buffer: memoryview, template: RecordTemplate, keys: list[bytes], labels: list[int]
-) -> Numbers:
-    """Write all of the records but their matrices, and return where those go."""
-    offsets, position = [], 0
-    for key, label in zip(keys, labels, strict=True):
-        offsets.append(position + len(key) + len(template.head))
-        buffer[position : offsets[-1]] = key + template.head
-        position += len(key) + template.size
-        buffer[offsets[-1] + template.matrix_size : position] = template.tail(label)
-    return np.array(offsets)
 
 
 def _append_all(file: BinaryIO, sections: Iterator[memoryview]) -> str:

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.buffers import Buffers
 from egsflow.kaldi.labels.lattices import Lattice
 
 Indexes = NDArray[np.int64]
@@ -68,10 +69,6 @@ def equal_lengths(length: int, count: int) -> NDArray[np.int64]:
     return np.broadcast_to(np.int64(length), count)
 
 
-def _in_plain_memory(shape: tuple[int, ...]) -> NDArray[np.float32]:
-    return np.empty(shape, np.float32)
-
-
 Allocate = Callable[[tuple[int, ...]], NDArray[np.float32]]
-allocator: ContextVar[Allocate] = ContextVar("allocator", default=_in_plain_memory)
+allocator: ContextVar[Allocate] = ContextVar("allocator", default=Buffers().empty)
 """Gives the array that a source decodes into, so that it can be pinned memory."""

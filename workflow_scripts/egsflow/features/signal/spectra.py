@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.compiled import helper, kernel
-from egsflow.lanes import LANES, load, spread, store, transpose
+from egsflow.lanes import LANES, load, spread, store, transpose, vectors
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
@@ -138,9 +138,7 @@ def mel_spectra(
     LANES. Row n of `weights` is zero outside `bands[n]`.
     """
     size, energies = len(tables[0]), np.empty(len(starts), np.float32)
-    room = np.empty(2 * size * LANES, np.float32)
-    room = room[(64 - np.intp(room.ctypes.data) % 64) // 4 :]  # A vector to a cache line.
-    frames, power = room[: size * LANES].reshape(size, LANES), room[size * LANES :]
+    frames, power = vectors(size).reshape(size, LANES), vectors(size)
     for first in range(0, len(starts), LANES):
         own = samples[first * shift :]
         store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, frames))

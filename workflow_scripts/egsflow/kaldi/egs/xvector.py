@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import nnet3
@@ -10,7 +11,7 @@ from egsflow.kaldi.egs.nnet3 import Nnet3Example, NnetIo
 from egsflow.kaldi.io.token_readers import INT32
 from egsflow.kaldi.io.token_writers import object_writer
 from egsflow.kaldi.matrix import compression
-from egsflow.kaldi.matrix.compression import CompressedMatrix
+from egsflow.kaldi.matrix.compression import Bytes, CompressedMatrix, Numbers, runs_of
 from egsflow.kaldi.matrix.formats import (
     Matrix,
     MatrixHeader,
@@ -101,9 +102,23 @@ class RecordTemplate:
         writer = object_writer(text=False)
         nnet3.write_example(writer, chunk_example(blank, marked_label, num_labels))
         record = b" " + writer.value()
-        self.head, matrix, tail = record.partition(matrix_bytes(blank))
-        self._before_label, _, self._after_label = tail.rpartition(b"MARK")
+        head, matrix, tail = record.partition(matrix_bytes(blank))
+        self.head, self._tail = (np.frombuffer(each, np.uint8) for each in (head, tail))
+        self._label = slice(at := tail.rindex(b"MARK"), at + INT32.size)
         self.matrix_size, self.size = len(matrix), len(record)
 
-    def tail(self, label: int) -> bytes:
-        return self._before_label + INT32.pack(label) + self._after_label
+    def _tails(self, labels: Numbers) -> Bytes:
+        tails = np.tile(self._tail, (len(labels), 1))
+        tails[:, self._label] = labels.astype("<i4")[:, None].view(np.uint8)
+        return tails
+
+    def write(self, data: Bytes, offsets: Numbers, labels: Numbers) -> None:
+        """All of each record but its key and matrix. An offset is that of a key's end."""
+        runs_of(data, len(self.head))[offsets] = self.head
+        runs_of(data, len(self._tail))[offsets + self.size - len(self._tail)] = self._tails(labels)
+
+    def frames(self, data: Bytes, offsets: Numbers, labels: Numbers) -> NDArray[np.bool_]:
+        """Whether each record has just what `write` gives it."""
+        tails = runs_of(data, len(self._tail))[offsets + self.size - len(self._tail)]
+        has_head = (runs_of(data, len(self.head))[offsets] == self.head).all(1)
+        return np.asarray(has_head & (tails == self._tails(labels)).all(1))

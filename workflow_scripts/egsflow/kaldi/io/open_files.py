@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.buffers import Buffers
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_input
 from egsflow.kaldi.io.locations import Location, is_pipe
@@ -57,7 +58,7 @@ class OpenFiles:
 
     def __init__(self, is_compiled: bool = False) -> None:
         """Compiled reads scale with threads, but Numba takes half a second to import."""
-        self._is_compiled = is_compiled
+        self._is_compiled, self._buffers = is_compiled, Buffers()
         self.descriptor = lru_cache(min(_MAX_OPEN_FILES, os.sysconf("SC_OPEN_MAX") // 8))(_open)
         self._usual_size = 4096
 
@@ -71,11 +72,12 @@ class OpenFiles:
             raise _unreadable(path, error) from None
 
     def read_each(
-        self, paths: Iterable[str], offsets: Numbers, sizes: Numbers
+        self, paths: Iterable[str], offsets: Numbers, sizes: Numbers, into: np.ndarray | None = None
     ) -> tuple[NDArray[np.uint8], Numbers, Numbers]:
         """A buffer, where each read starts in it, and the bytes that each got: 0 if it failed."""
         ends = np.cumsum(sizes)
-        data, starts = np.empty(ends[-1], np.uint8), ends - sizes
+        room = self._buffers.empty((int(ends[-1]),), np.uint8) if into is None else into
+        data, starts = np.frombuffer(room.data, np.uint8, ends[-1]), ends - sizes
         descriptors = list(map(self._descriptor_or_invalid, islice(paths, len(sizes))))
         if self._is_compiled:
             from egsflow.kaldi.io.kernels import read_each

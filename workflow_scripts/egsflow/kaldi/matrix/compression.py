@@ -27,6 +27,8 @@ BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
 MAX_TWO_BYTE_ROWS = 8
 _PERCENTILE_BYTES = 8
 _PASS_VALUES = 1 << 23
+# The kernels count rows in floats.
+_MOST_ROWS = 1 << 24
 # Decoding multiplies the range by up to 128, in float32.
 LARGEST_VALUE = 1e36
 
@@ -118,6 +120,12 @@ def crop(matrix: CompressedMatrix, rows: range, columns: range) -> CompressedMat
     return CompressedMatrix(matrix.form, matrix.minimum, matrix.range, shape, data)
 
 
+def _within_limit(rows: int) -> int:
+    if rows > _MOST_ROWS:
+        raise EgsflowError(f"cannot compress a matrix of more than {_MOST_ROWS:,} rows")
+    return rows
+
+
 def compress(values: ArrayLike) -> CompressedMatrix:
     """What Kaldi's automatic compression makes of a matrix."""
     array = np.require(values, np.float32, ["C", "A", "W"])
@@ -133,7 +141,7 @@ def compress(values: ArrayLike) -> CompressedMatrix:
 def compress_each(matrices: Floats) -> Bytes:
     """A row with the binary form of `compress` for each of a stack of finite matrices."""
     count, rows, columns = matrices.shape
-    form = fresh_form(rows)
+    form = fresh_form(_within_limit(rows))
     out = np.empty((count, binary_size(form, rows, columns)), np.uint8)
     scales = load_kernels().compress_each(matrices, form == TWO_BYTE, out)
     if not np.isfinite(scales).all():
@@ -145,7 +153,7 @@ def compress_in_passes(
     blocks: Callable[[], Iterable[Floats]], shape: tuple[int, int], write: Callable[[Bytes], None]
 ) -> None:
     """Write the binary form of `compress` of a long matrix, holding a few columns at a time."""
-    (rows, columns), kernels = shape, load_kernels()
+    rows, columns, kernels = _within_limit(shape[0]), shape[1], load_kernels()
     extremes = compress([(block.min(), block.max()) for block in blocks()])
     scale = np.float32(extremes.minimum), np.float32(extremes.range)
     write(np.frombuffer(np.array(("CM ", *scale, rows, columns), _CM_START).tobytes(), np.uint8))
@@ -201,23 +209,13 @@ class CompressedChunks:
     def decode(self, out: Floats, indexes: Numbers) -> None:
         load_kernels().decode_each(self._data, self._spans, self._scales, indexes, out)
 
-    def _blank(self) -> Bytes:
-        return np.empty((len(self._spans), binary_size(BY_COLUMN, *self._shape)), np.uint8)
-
     def sliced(self) -> Bytes:
         """A row with the binary form of `crop` for each."""
         (length, columns), (offsets, rows, firsts) = self._shape, self._spans.T
-        out, percentiles = self._blank(), _PERCENTILE_BYTES * columns
+        out = np.empty((len(rows), binary_size(BY_COLUMN, length, columns)), np.uint8)
+        percentiles = _PERCENTILE_BYTES * columns
         starts = (offsets + percentiles + firsts)[:, None] + rows[:, None] * np.arange(columns)
         data = out[:, _CM_START.itemsize :]
         data[:, :percentiles] = runs_of(self._data, percentiles)[offsets]
         data[:, percentiles:] = runs_of(self._data, length)[starts].reshape(len(out), -1)
         return _with_headers(out, BY_COLUMN, self._scales, self._shape)
-
-    def requantized(self) -> Bytes:
-        """`compress_each` of the values, which must have more than eight rows."""
-        out = self._blank()
-        scales = load_kernels().requantize_each(
-            self._data, self._spans, self._scales, *self._shape, out
-        )
-        return _with_headers(out, BY_COLUMN, scales, self._shape)

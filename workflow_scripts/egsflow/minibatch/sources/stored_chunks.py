@@ -27,25 +27,18 @@ class StoredChunks:
     def read(self, indexes: Numbers, out: Floats) -> tuple[list[bytes], Numbers]:
         """Put the features into `out`, and return the keys and the labels."""
         template, (length, dim) = self._template, self._shape
-        keys = [self._script.keys[index] for index in indexes.tolist()]
-        labels, key_sizes = self._script.labels[indexes], np.array(list(map(len, keys)))
+        keys = list(map(self._script.keys.__getitem__, indexes.tolist()))
+        labels, key_sizes = self._script.labels[indexes], np.fromiter(map(len, keys), int)
         sizes, offsets = key_sizes + template.size, self._script.offsets[indexes] - key_sizes - 1
         data, starts, got = self._files.read_each(repeat(self._path), offsets, sizes)
-        matrices, view = starts + key_sizes + len(template.head), data.data
-        is_framed = (
-            (got == sizes)
-            & (labels < self._num_labels)
-            & [
-                bytes(view[start:matrix]) == key + template.head
-                and bytes(view[matrix + template.matrix_size : start + size])
-                == template.tail(label)
-                for key, label, start, matrix, size in zip(
-                    keys,
-                    *(each.tolist() for each in (labels, starts, matrices, sizes)),
-                    strict=True,
-                )
-            ]
-        )
+        heads, view = starts + key_sizes, data.data
+        matrices = heads + len(template.head)
+        is_framed = (got == sizes) & (labels < self._num_labels)
+        is_framed &= template.frames(data, heads, labels)
+        if b"".join(map(view.__getitem__, map(slice, starts.tolist(), heads.tolist()))) != b"".join(
+            keys
+        ):
+            is_framed[:] = False
         if (is_cm := is_framed & (cm_rows(data, matrices, dim) == length)).any():
             chunks = CompressedChunks(data, matrices[is_cm], 0 * matrices[is_cm], self._shape)
             chunks.decode(out, np.flatnonzero(is_cm))

@@ -10,6 +10,7 @@ from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
 from egsflow.errors import EgsflowError
+from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_corpus
 from egsflow.plan.store import PLAN, Plan, load_plan
@@ -31,6 +32,7 @@ class EgsStage(Stage):
         self.launch_dir, self.storage = plan.launch_dir, storage_dirs(directory)
         self.folders = [layout.PIPE_CACHE] * bool(plan.num_pipes)
         self.spared = settings.label_map and os.path.relpath(settings.label_map, directory)
+        self.num_training_archives = len(plan.archives_of(TRAIN))
         self.pipe_cache = PipeCache(directory / layout.PIPE_CACHE)
         self.new_corpus: SplitCorpus | None = None
         """In the process that has made it, until it is stored."""

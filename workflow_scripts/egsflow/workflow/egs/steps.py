@@ -23,6 +23,7 @@ from egsflow.workflow.stage import Needs, Task, single_threaded
 
 # Below this many examples or utterances, a step takes less time than waiting in a queue.
 _TINY = 2_000_000
+_LARGE_BYTES = 300_000_000
 
 
 def _all_chunks(plan: Plan) -> list[str]:
@@ -132,14 +133,19 @@ def _dump(stage: EgsStage, archive: Archive, *wildcards: str) -> Task:
     plan, settings = stage.plan, stage.settings
     coding = [settings.compress, settings.compress and settings.requantize]
     megabytes = min(settings.buffer_mb, archive.ark_bytes / 1e6) + archive.count * 500 / 1e6
+    # With fewer archives than jobs, large ones share out the spare cores.
+    spare = settings.nj // stage.num_training_archives if archive.ark_bytes > _LARGE_BYTES else 1
+    threads = min(max(spare, 1), 4)
     disk = Counter({"": archive.scp_bytes})
     disk[os.path.dirname(stored_path(archive, stage.storage))] += archive.ark_bytes
     return Task(
         archive.name,
-        single_threaded(dump.dump_archive, plan, archive, stage.directory, settings.buffer_mb),
+        partial(dump.dump_archive, plan, archive, stage.directory, settings.buffer_mb),
         [archive.ark, archive.scp],
         [archive.chunks_digest, coding, plan.feat_dim, plan.num_labels],
-        Needs(megabytes, archive.ark_bytes / 10e6 / 60, is_tiny=False),
+        Needs(
+            megabytes + 30 * (threads - 1), archive.ark_bytes / 10e6 / 60, threads, is_tiny=False
+        ),
         wildcards,
         disk,
         path_files=[archive.scp],

@@ -1,0 +1,38 @@
+"""Large arrays from memory that earlier ones have left. Fresh pages cost more than filling them."""
+
+import math
+import weakref
+from collections import deque
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+_SMALLEST, _MOST_KEPT, _CACHE_LINE = 1 << 19, 8, 64
+
+
+class Buffers:
+    """Threads may share one, and a copy starts empty."""
+
+    def __init__(self) -> None:
+        self._free: deque[np.ndarray] = deque(maxlen=_MOST_KEPT)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Buffers, ()
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+        """The memory is used again only when the array and all views of it are gone."""
+        if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _SMALLEST:
+            return np.empty(shape, dtype)
+        memory = self._taken(size + _CACHE_LINE)
+        # Views of this one refer to it, and not to `memory`.
+        owner = np.frombuffer(memory.data, np.uint8, size, -memory.ctypes.data % _CACHE_LINE)
+        weakref.finalize(owner, self._free.append, memory).atexit = False
+        return owner.view(dtype).reshape(shape)
+
+    def _taken(self, size: int) -> np.ndarray:
+        try:
+            if size <= len(memory := self._free.pop()) <= 4 * size:
+                return memory
+        except IndexError:
+            pass
+        return np.empty(size + size // 4, np.uint8)

@@ -1,0 +1,154 @@
+"""From stored codes to Kaldi's values."""
+
+from typing import Any
+
+import numpy as np
+from numba import float32, float64, int32, uint64
+from numpy.typing import NDArray
+
+from egsflow.compiled import helper, kernel
+from egsflow.lanes import (
+    LANES,
+    add_in_double,
+    if_below,
+    load,
+    load_bytes,
+    prefetch,
+    spread,
+    store,
+    transpose,
+    vectors,
+)
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Numbers = NDArray[np.int64]
+Knots = tuple[float, float, float, float]
+LEVEL_STEP = 1.52590218966964e-05
+
+
+@helper
+def _knots(data: Bytes, column: int, minimum: float, span: float) -> Knots:
+    """The values of a column's 0th, 25th, 75th and 100th percentiles."""
+    step = span * float32(LEVEL_STEP)
+    at = 8 * column
+    return (
+        minimum + step * float32(data[at] + 256 * data[at + 1]),
+        minimum + step * float32(data[at + 2] + 256 * data[at + 3]),
+        minimum + step * float32(data[at + 4] + 256 * data[at + 5]),
+        minimum + step * float32(data[at + 6] + 256 * data[at + 7]),
+    )
+
+
+@helper
+def _between(low: float, high: float, steps: int, step_size: float) -> float:
+    return float32(float64(low) + float64((high - low) * float32(int32(steps))) * step_size)
+
+
+@helper
+def _value_of(code: int, knots: Knots) -> float:
+    if code <= 64:
+        return _between(knots[0], knots[1], code, 1 / 64.0)
+    if code <= 192:
+        return _between(knots[1], knots[2], code - 64, 1 / 128.0)
+    return _between(knots[2], knots[3], code - 192, 1 / 63.0)
+
+
+@helper
+def _values_of(codes: Any, segments: Floats, at: int) -> Any:
+    """`_value_of` for a vector of codes. Only the third segment's arithmetic needs doubles."""
+    lower, upper = spread(64), spread(192)
+    first = spread(segments[at, 0]) + spread(segments[at, 3]) * codes
+    second = spread(segments[at, 1]) + spread(segments[at, 4]) * (codes - lower)
+    third = add_in_double(segments[at, 2], spread(segments[at, 5]) * (codes - upper), 1 / 63.0)
+    return if_below(upper, codes, third, if_below(lower, codes, second, first))
+
+
+@helper
+def _decode(data: Bytes, scale: Any, rows: int, first: int, room: Any, out: Floats) -> None:
+    (count, columns), (segments, tile) = out.shape, room
+    codes = 8 * columns + first
+    # A row narrower than a vector spills into those after it, so the last few go one by one.
+    tiled = count - (LANES - 1) // max(columns, 1)
+    for column in range(columns):
+        p0, p25, p75, p100 = _knots(data, column, *scale)
+        steps = (p25 - p0) * float32(1 / 64), (p75 - p25) * float32(1 / 128)
+        for index, value in enumerate((p0, p25, p75, steps[0], steps[1], p100 - p75)):
+            segments[column, index] = value
+    # Dividing first changes nothing, unless that underflows or Kaldi's product overflows.
+    tiled = tiled if tiled >= LANES and 1e-15 < scale[1] < 1e36 else 0
+    # The last tile of each direction overlaps the one before it.
+    for next_row in range(0, tiled, LANES):
+        row = min(next_row, tiled - LANES)
+        for next_column in range(0, columns, LANES):
+            left = max(min(next_column, columns - LANES), 0)
+            for lane in range(LANES):
+                column = min(left + lane, columns - 1)
+                own = load_bytes(data, codes + column * rows + row)
+                # The processor foresees neither so many columns nor the stores by tiles.
+                prefetch(data, codes + column * rows + row + 4 * LANES)
+                prefetch(out, (row + 2 * LANES) * columns + (left + lane) * LANES)
+                store(tile, lane * LANES, _values_of(own, segments, uint64(column)))
+            transpose(tile, 0)
+            for lane in range(LANES):
+                store(out, (row + lane) * columns + left, load(tile, lane * LANES))
+    for column in range(columns if tiled < count else 0):
+        knots = _knots(data, column, *scale)
+        for row in range(tiled, count):
+            out[row, column] = _value_of(data[codes + column * rows + row], knots)
+
+
+@kernel
+def _room_for(out: Floats) -> Any:
+    if not out.flags.c_contiguous:
+        raise ValueError("the rows to decode into must be contiguous")
+    return np.empty((out.shape[-1], 6), np.float32), vectors(LANES)
+
+
+@kernel
+def decode(data: Bytes, minimum: float, span: float, rows: int, first: int, out: Floats) -> None:
+    """Decode `len(out)` rows, from row `first` on, of a matrix that has `rows` rows."""
+    _decode(data, (float32(minimum), float32(span)), rows, first, _room_for(out), out)
+
+
+@kernel
+def decode_each(
+    stored: Bytes, spans: Numbers, scales: Floats, indexes: Numbers, out: Floats
+) -> None:
+    """A span is the offset of a matrix's data, its number of rows and the first row wanted."""
+    room = _room_for(out)
+    for each, index in enumerate(indexes):
+        offset, rows, first = spans[each]
+        _decode(stored[offset:], (scales[each, 0], scales[each, 1]), rows, first, room, out[index])
+
+
+@kernel
+def splice_each(
+    stored: Bytes, entries: Numbers, scales: Floats, firsts: Numbers, out: Floats
+) -> None:
+    """Decode a few rows of each of many matrices, repeating edge rows.
+
+    An entry is a form (0 for floats, then 1 to 3 for CM to CM3), an offset and a number of rows.
+    """
+    _, width, columns = out.shape
+    for index in range(len(out)):
+        form, offset, rows = entries[index]
+        minimum, span = scales[index]
+        data, spliced, first = stored[offset:], out[index], firsts[index]
+        if form == 1:
+            for column in range(columns):
+                knots, start = _knots(data, column, minimum, span), 8 * columns + column * rows
+                for step in range(width):
+                    code = data[start + min(max(first + step, 0), rows - 1)]
+                    spliced[step, column] = _value_of(code, knots)
+            continue
+        unit = float32(float64(span) * (1 / 65535.0 if form == 2 else 1 / 255.0))
+        for step in range(width):
+            at = min(max(first + step, 0), rows - 1) * columns
+            if form == 0:
+                spliced[step] = data[4 * at : 4 * (at + columns)].view(np.float32)
+                continue
+            for column in range(columns):
+                cell = at + column
+                level = data[2 * cell] + 256 * data[2 * cell + 1] if form == 2 else data[cell] + 0
+                spliced[step, column] = minimum + float32(level) * unit

@@ -1,0 +1,194 @@
+"""From values to Kaldi's codes, a column in each lane. A level is a value on the 16-bit scale."""
+
+from typing import Any
+
+import numpy as np
+from numba import float32, float64, int32, uint8, uint64
+
+from egsflow.compiled import helper, kernel
+from egsflow.kaldi.matrix.kernels.decoding import LEVEL_STEP, Bytes, Floats
+from egsflow.lanes import (
+    LANES,
+    floor,
+    if_below,
+    load,
+    spread,
+    store,
+    store_bytes,
+    transpose,
+    vectors,
+)
+
+_TILE = LANES * LANES
+
+
+@helper
+def _least(a: Any, b: Any) -> Any:
+    return if_below(a, b, a, b)
+
+
+@helper
+def _greatest(a: Any, b: Any) -> Any:
+    return if_below(b, a, a, b)
+
+
+@helper
+def _scale(flat: Floats, room: Floats) -> tuple[float, float]:
+    minimum = maximum = flat[0]
+    lows = highs = spread(minimum)
+    whole = len(flat) // LANES * LANES
+    for at in range(0, whole, LANES):
+        lows, highs = _least(load(flat, at), lows), _greatest(load(flat, at), highs)
+    store(room, 0, lows)
+    store(room, LANES, highs)
+    for values in (room[: 2 * LANES], flat[whole:]):
+        for value in values:
+            minimum, maximum = min(minimum, value), max(maximum, value)
+    # Of 0 and -0, the header gets the one that comes first.
+    for value in flat[: len(flat) if minimum == 0 else 0]:
+        if value == 0:
+            minimum = value
+            break
+    if maximum == minimum:
+        maximum = float32(float64(minimum) + (1.0 + abs(float64(minimum))))
+    return minimum, maximum - minimum
+
+
+@helper
+def _levels(values: Any, minimum: float, span: float) -> Any:
+    fraction = _least(_greatest((values - spread(minimum)) / spread(span), spread(0)), spread(1))
+    scaled = fraction * spread(65535)
+    whole = floor(scaled)
+    # Kaldi adds 0.499 in double and rounds down. This is exactly that, in floats.
+    return if_below(spread(0.501), scaled - whole, whole + spread(1), whole)
+
+
+@helper
+def _quartiles(levels: Floats, rows: int) -> Any:
+    """The levels of the two ranks that Kaldi takes, found bit by bit by counting those below.
+
+    `levels` has an even number of rows, padded with a level that is too high.
+    """
+    zero, one, rank = spread(0), spread(1), rows // 4
+    lower = upper = zero
+    for bit in range(15, -1, -1):
+        low, high = lower + spread(1 << bit), upper + spread(1 << bit)
+        a = b = c = d = zero  # Two counts for each, so that no addition waits for the last.
+        for at in range(0, rows * LANES, 2 * LANES):
+            even, odd = load(levels, at), load(levels, at + LANES)
+            a, b = if_below(even, low, a + one, a), if_below(odd, low, b + one, b)
+            c, d = if_below(even, high, c + one, c), if_below(odd, high, d + one, d)
+        lower = if_below(spread(rank), a + b, lower, low)
+        upper = if_below(spread(3 * rank), c + d, upper, high)
+    return lower, upper
+
+
+@helper
+def _percentiles(flat: Floats, shape: Any, left: int, scale: Any, levels: Floats) -> Any:
+    """The four levels of each column's header."""
+    (rows, columns), lowest, highest, one = shape, spread(65535), spread(0), spread(1)
+    for row in range(rows):
+        level = _levels(load(flat, row * columns + left), *scale)
+        lowest, highest = _least(level, lowest), _greatest(level, highest)
+        store(levels, row * LANES, level)
+    store(levels, rows * LANES, spread(65536))
+    lower, upper = _quartiles(levels, rows)
+    p0 = _least(lowest, spread(65532))
+    p25 = _least(_greatest(lower, p0 + one), spread(65533))
+    p75 = _least(_greatest(upper, p25 + one), spread(65534))
+    return p0, p25, p75, _greatest(highest, p75 + one)
+
+
+@helper
+def _codes(values: Any, knots: Any) -> Any:
+    (p0, p25, p75, p100), zero = knots, spread(0)
+
+    def by_segment(first: Any, second: Any, third: Any) -> Any:
+        return if_below(values, p25, first, if_below(values, p75, second, third))
+
+    low, high = by_segment(p0, p25, p75), by_segment(p25, p75, p100)
+    steps = by_segment(spread(64), spread(128), spread(63))
+    scaled = (values - low) / (high - low) * steps
+    # Kaldi's cast of NaN or of a huge value gives the lowest integer on x86.
+    scaled = _least(_greatest(if_below(scaled, spread(2**31), scaled, zero), zero), steps)
+    whole = floor(scaled)  # Kaldi adds 0.5 in double.
+    rounded = if_below(scaled - whole, spread(0.5), whole, whole + spread(1))
+    return by_segment(zero, spread(64), spread(192)) + rounded
+
+
+@helper
+def _compress_columns(flat: Floats, shape: Any, scale: Any, room: Floats, out: Bytes) -> None:
+    """The last tile of each direction overlaps the one before it."""
+    (rows, columns), tile, levels = shape, room[:_TILE], room[_TILE:]
+    minimum, step = spread(scale[0]), spread(scale[1] * float32(LEVEL_STEP))
+    width, height = min(columns, LANES), min(rows, LANES)
+    for next_column in range(0, columns, LANES):
+        left = min(next_column, columns - width)
+        p0, p25, p75, p100 = _percentiles(flat, shape, left, scale, levels)
+        for index, percentile in enumerate((p0, p25, p75, p100)):
+            store(tile, index * LANES, percentile)
+        for lane in range(width):
+            for index in range(4):
+                level, at = int32(tile[index * LANES + lane]), uint64(8 * (left + lane) + 2 * index)
+                out[at], out[at + uint64(1)] = level & 255, level >> 8
+        knots = (
+            minimum + step * p0,
+            minimum + step * p25,
+            minimum + step * p75,
+            minimum + step * p100,
+        )
+        for next_row in range(0, rows, LANES):
+            top = min(next_row, rows - height)
+            for row in range(height):
+                store(tile, row * LANES, _codes(load(flat, (top + row) * columns + left), knots))
+            transpose(tile, 0)
+            for lane in range(width):
+                at = 8 * columns + (left + lane) * rows + top
+                # A short column spills into the next, which is written after it.
+                if at + LANES <= len(out):
+                    store_bytes(out, at, load(tile, lane * LANES))
+                else:
+                    for row in range(height):
+                        out[at + row] = uint8(int32(tile[lane * LANES + row]))
+
+
+@kernel
+def _with_slack(values: Floats) -> Floats:
+    """Flat, and such that a vector can be loaded from the start of any row."""
+    flat = values.reshape(-1)
+    return flat if values.shape[-1] >= LANES else np.append(flat, np.zeros(LANES, np.float32))
+
+
+@kernel
+def compress_columns(values: Floats, minimum: float, span: float, out: Bytes) -> None:
+    """The data of a CM matrix with that scale."""
+    scale = float32(minimum), float32(span)
+    _compress_columns(
+        _with_slack(values), values.shape, scale, vectors(LANES + len(values) + 1), out
+    )
+
+
+@kernel
+def compress_each(matrices: Floats, two_bytes: bool, out: Bytes) -> Floats:
+    """Write the data of CM or CM2 at the end of each row of `out`, and return the scales."""
+    count, rows, columns = matrices.shape
+    scales, room, cells = (
+        np.empty((count, 2), np.float32),
+        vectors(LANES + rows + 1),
+        rows * columns,
+    )
+    size = 2 * cells if two_bytes else columns * (8 + rows)
+    everything = _with_slack(matrices.reshape(-1, 1 if two_bytes else columns))
+    for index in range(count):
+        flat, data = everything[index * cells :], out[index, -size:]
+        scales[index] = scale = _scale(flat[:cells], room)
+        if not np.isfinite(scale[1]):
+            continue
+        if not two_bytes:
+            _compress_columns(flat, (rows, columns), scale, room, data)
+        for first in range(0, cells if two_bytes else 0, LANES):
+            store(room, 0, _levels(load(flat, first), *scale))
+            for cell in range(first, min(first + LANES, cells)):
+                level = int32(room[cell - first])
+                data[2 * cell], data[2 * cell + 1] = level & 255, level >> 8
+    return scales
