@@ -161,6 +161,8 @@ def make_feats(*arguments: object) -> None:
 
 
 def main(options: argparse.Namespace, augmentation: list[str]) -> None:
+    if options.batch_size < 2:
+        raise egsflow.EgsflowError("batch normalization needs a --batch-size of 2 or more")
     work, noises = options.work, options.test_noises
     make_feats(*augmentation, options.train_audio, work / "train")
     make_feats(options.test_audio, work / "test")

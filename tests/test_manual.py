@@ -1,8 +1,7 @@
-"""The manual's examples run as they stand."""
+"""The manual's examples run as they stand, and give what it says."""
 
 import ast
 import errno
-import importlib.util
 import os
 import re
 import shutil
@@ -12,8 +11,10 @@ from pathlib import Path
 import pytest
 
 import make_audio
+from egsflow import read_egs
 from egsflow.plan.settings import Settings
-from support.audio import make_feats
+from support.audio import make_feats, shard_bytes
+from support.corpora import read_lines
 from support.running import ROOT, build, run
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -31,26 +32,74 @@ def clone():
     make_audio.main("example/audio")
     make_feats("example/audio", "example/feats")
     shutil.copytree(ROOT / "example/data", "example/data")
+    for script in (ROOT / "example").glob("*.py"):
+        shutil.copy(script, "example")
     shutil.copytree(ROOT / "tests/samples", "tests/samples")
     Path("exp").mkdir()
     build("example/feats", "example/egs", **vars(Settings()))
 
 
-@pytest.mark.parametrize("page", ["tools.md", "egs-directory.md", "sampling.md", "audio.md"])
-def test_the_commands_work(clone, page):
+def follow(page):
+    """Runs a page's commands and then its Python, and returns what they print."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    assert "egsflow: " in run(
-        "bash", "-ec", "".join(blocks(page, "sh")), env=os.environ | {"PATH": path}
-    )
+    commands = "".join(each for each in blocks(page, "sh") if not each.startswith("make "))
+    shell = f'snakemake() {{ command snakemake -s {ROOT}/Snakefile "$@"; }}\n{commands}'
+    printed = run("bash", "-ec", shell, env=os.environ | {"PATH": path})
+    code = "" if page == "audio.md" else "".join(blocks(page, "python"))
+    return printed + run(sys.executable, "-c", code)
 
 
-def test_the_python_examples_work(clone):
-    has_torch = importlib.util.find_spec("torch")
-    code = "".join(
-        block for block in blocks("python.md", "python") if has_torch or "torch" not in block
-    )
-    assert "Arc(source=0" in run(sys.executable, "-c", code)
-    assert Path("exp/frames.ark").exists()
+def keys(rspecifier):
+    return [key for key, _ in read_egs(rspecifier)]
+
+
+def test_the_tools(clone):
+    printed, original = follow("tools.md"), keys("ark:example/egs/egs.1.ark")
+    assert (keys("ark:exp/1.ark"), keys("ark:exp/2.txt")) == (original[::2], original[1::2])
+    assert keys("ark:exp/shuffled.ark") != original
+    for name in ("shuffled", "unshuffled"):
+        assert sorted(keys(f"ark:exp/{name}.ark")) == sorted(original)
+    assert {each.input_frames.shape[0] for _, each in read_egs("ark:exp/frames.ark")} == {7}
+    assert f'"count": {len(original)}' in printed
+
+
+def test_the_directorys_and_samplings_pages(clone):
+    assert "files match the manifest" in follow("egs-directory.md")
+    assert re.search(r"num_heldout_speakers 3 puts \d+ utterances", follow("sampling.md"))
+    assert not Path("exp/egs").exists()
+
+
+def test_from_audio(clone):
+    assert "200 utterances, 20 speakers" in follow("audio.md")
+    assert shard_bytes("exp/data") == shard_bytes("example/feats")
+
+
+def test_the_python_api(clone):
+    printed = follow("python.md").splitlines()
+    shapes = [re.match(r"\(8, (\d+), 80\)", line) for line in printed]
+    assert [200 <= int(shape[1]) <= 400 for shape in shapes if shape] == [True] * 25
+    assert "Arc(source=0" in printed[-2]
+    assert printed[-1] == "4"
+    assert keys("ark:exp/egs.txt") == keys("ark:example/egs/egs.1.ark")
+    assert len(keys("ark:exp/frames.ark")) == 7
+
+
+@pytest.mark.long
+def test_the_readme(clone):
+    pytest.importorskip("torch")
+    printed = follow("../README.md")
+    assert len(re.findall(r"Size\(\[128, \d+, 80\]\) torch.Size\(\[128\]\)", printed)) == 600 // 128
+    assert len(keys("scp:exp/more-egs/egs.1.scp")) == 20 * 20
+    assert len(keys("scp:exp/egs/egs.1.scp")) == len(read_lines("example/data/spk2utt")) * 50
+
+
+@pytest.mark.long
+def test_training(clone):
+    pytest.importorskip("torch")
+    printed = follow("training.md")
+    assert float(re.search(r"^trained, clean: EER (\S+)%", printed, re.M)[1]) < 15
+    assert "6 steps in an epoch, over 20 speakers" in printed
+    assert "16 speakers train, and 40 utterances are scored" in printed
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)

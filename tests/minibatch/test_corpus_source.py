@@ -270,3 +270,12 @@ def test_heldout_carries_the_other_tables(data, features):
     write_table(data / "spk2gender", {f"s{n}": "m" for n in range(6)})
     build(num_heldout_speakers=2)
     assert set(read_table(heldout / "spk2gender").values()) == {"m"}
+
+
+def test_a_transform_may_crop_and_compute_in_doubles(data):
+    def crop(batch, rng):
+        batch.features = batch.features[:, :7] + rng.normal(size=1)
+        return batch
+
+    batch = next(iter(Minibatches(CorpusSource(data), 2, transform=crop)))
+    assert (batch.features.dtype, batch.lengths.tolist()) == (np.float32, [7, 7])

@@ -109,7 +109,9 @@ def test_lightning(dataset, expected, workers, validates):
         assert fit(f"{name}.ckpt") == expected[int(name.partition("=")[2]) :], name
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))]
+)
 def test_a_copy_has_an_epoch_of_its_own_that_reaches_its_workers(dataset, expected, clone):
     from torch.utils.data import DataLoader
 
@@ -157,3 +159,30 @@ def test_an_epoch_that_is_set_too_late_for_the_workers_is_an_error(dataset):
     own.set_epoch(1)
     with pytest.raises(egsflow.EgsflowError, match="came after the workers had started on epoch 0"):
         list(batches)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_torchdata_takes_over_the_seed_and_allows_another_batch_size(data, dataset, workers):
+    def loader(size, state=None, **options):
+        own = stateful(egsflow.torch.MinibatchDataset(source, size, **options), workers)
+        own.load_state_dict(state or {})
+        return own
+
+    source = egsflow.CorpusSource(data, 20)
+    batches = iter(first := loader(8, seed=5))
+    assert [next(batches).position for _ in range(3)] == [0, 160, 320]
+    second = loader(4, first.state_dict())
+    assert [batch.position for batch in second] == list(range(480, 840, 80))
+    (third := loader(4, second.state_dict())).dataset.set_epoch(0)
+    assert not list(third)
+    for each in (second, third):
+        each.dataset.set_epoch(1)
+        assert [(batch.state["epoch"], batch.state["seed"]) for batch in each] == [(1, 5)] * 11
+
+
+def test_an_epoch_that_repeats_unasked_is_a_warning(dataset, caplog):
+    own = dataset()
+    next(iter(own)), list(own)
+    assert "repeats" not in caplog.text
+    list(own)
+    assert "repeats the batches" in caplog.text

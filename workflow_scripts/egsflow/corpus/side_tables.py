@@ -9,7 +9,7 @@ from egsflow.kaldi.io.text_tables import numbered_lines
 Lines = dict[bytes, bytes]
 """Values by key."""
 
-_NAME = re.compile(r"text|segments|(wav|vad)\.scp|(utt|spk|reco)2[a-z_]+")
+_NAME = re.compile(r"text|segments|(wav|vad)\.scp|(utt|spk|reco)2\w+")
 _ALWAYS_MADE = ("utt2spk", "spk2utt", "utt2num_frames")
 
 

@@ -59,8 +59,13 @@ def transformed(
         for name, stream in batch.streams.items()
         if stream is getattr(batch, field)
     ]
+    (frames, dim), lengths = batch.features.shape[-2:], batch.lengths
     if not isinstance(result := transform(batch, rng), Batch):
         raise EgsflowError(f"transform must return the batch, not {type(result).__name__}")
+    if result.features.dtype == np.float64:  # As the generator's draws are.
+        result.features = result.features.astype(np.float32)
+    if result.lengths is lengths and result.features.shape[2:] == (dim,):
+        result.lengths = np.where(lengths == frames, result.features.shape[1], lengths)
     for field, name, old in aliases:
         if getattr(result, field) is old:
             setattr(result, field, result.streams.get(name, old))

@@ -90,7 +90,8 @@ class Minibatches:
             raise EgsflowError("drop_last needs batch_size; with batch_frames no size is full")
         if not (transform is None or callable(transform)):
             raise EgsflowError(f"transform must be a function (batch, rng), not {transform!r}")
-        self._least_size, self._transform = (drop_last and self._step_limits[0]) or 0, transform
+        self._least_size = (batch_size or 0) * self._world_size if drop_last else 0
+        self._transform = transform
         if batch_size and (check := getattr(source, "_check_batch_size", None)):
             check(batch_size, self._world_size)
 
@@ -176,7 +177,7 @@ class Minibatches:
             return step.position
         raise EgsflowError(
             f"drop_last leaves no batch: epoch {origin.epoch} never has {self._least_size:,} "
-            "examples that can share a step; lower batch_size, or use CorpusSource"
+            "examples in one archive or sweep; lower batch_size"
         )
 
     def _readings(self) -> Iterator[Reading]:

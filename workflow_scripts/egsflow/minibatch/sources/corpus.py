@@ -98,6 +98,7 @@ class CorpusSource:
         read_share = partial(self._read, seed, sweep)
 
         def read(indexes: Indexes) -> Examples:
+            """For a user's source that wraps this one."""
             return read_share(range(indexes[0], indexes[-1] + 1), indexes)
 
         def length_at(first: int) -> int:
@@ -129,7 +130,8 @@ class CorpusSource:
                 self._has_warned = True
                 logger.warning(
                     "a speaker has too many utterances to be just once in each batch of "
-                    f"{len(share):,} speakers, so others stand in for some of them in each sweep"
+                    f"{len(share):,} speakers, so others stand in for some of them in each sweep; "
+                    "a smaller batch or a larger chunks_per_speaker misses fewer"
                 )
         return members[groups].ravel()
 

@@ -18,8 +18,8 @@ def _firsts(counts: Numbers) -> Numbers:
     return np.cumsum(counts) - counts
 
 
-def _places(counts: Numbers) -> Numbers:
-    """For runs of these lengths, each item's place in its run."""
+def _ordinals(counts: Numbers) -> Numbers:
+    """For runs of these lengths, each item's index in its run."""
     return np.arange(counts.sum()) - np.repeat(_firsts(counts), counts)
 
 
@@ -32,8 +32,12 @@ class SpeakerGroups:
     def __init__(self, labels: NDArray[np.int32], recordings: NDArray[np.int32], size: int) -> None:
         self.size, self._labels = size, labels
         pairs = labels.astype(np.int64) << 32 | recordings
-        pairs, self._recordings, self._uses = np.unique(pairs, False, True, True)
-        self.speakers, self._owners, variety = np.unique(pairs >> 32, False, True, True)
+        pairs, self._recordings, self._uses = np.unique(
+            pairs, return_inverse=True, return_counts=True
+        )
+        self.speakers, self._owners, variety = np.unique(
+            pairs >> 32, return_inverse=True, return_counts=True
+        )
         self._starts, self._is_varied = _firsts(variety), variety >= size
         # A recording serves each group at most once or, if there are too few, at least once.
         self.counts = np.maximum.reduceat(self._uses, self._starts) * self._is_varied
@@ -52,7 +56,11 @@ class SpeakerGroups:
         return self._deal(random), self._spaced_order(random)
 
     def _deal(self, random: SeededRandom) -> Numbers:
-        """A speaker's recordings are dealt to its groups in turn, as cards are."""
+        """A speaker's recordings are dealt to its groups in turn, as cards are.
+
+        With utterances A A B B C and groups of two, there are three, so one more card is needed.
+        A A A B B C then gives AB, AB and AC.
+        """
         owners, counts = self._owners, self.counts
         order = np.lexsort((random.raw(len(owners)), owners))
         least = self._least_uses()[order]
@@ -63,9 +71,9 @@ class SpeakerGroups:
 
         shuffled = np.lexsort((random.raw(len(self._labels)), self._recordings))
         dealt = np.repeat(order, uses)
-        takes = _places(uses) * self._uses[dealt] // np.repeat(uses, uses)
+        takes = _ordinals(uses) * self._uses[dealt] // np.repeat(uses, uses)
         cards = shuffled[_firsts(self._uses)[dealt] + takes]
-        firsts = np.repeat(_firsts(counts) * self.size, counts) + _places(counts)
+        firsts = np.repeat(_firsts(counts) * self.size, counts) + _ordinals(counts)
         return np.asarray(
             cards[firsts[:, None] + np.outer(np.repeat(counts, counts), range(self.size))]
         )
@@ -74,8 +82,8 @@ class SpeakerGroups:
         counts = self.counts
         spacing, phases = np.repeat(1 / counts, counts), random.fractions(len(counts))
         slack = np.maximum(spacing - _ENOUGH_SPACING / len(spacing), 0)
-        places = (_places(counts) + np.repeat(phases, counts)) * spacing
-        return np.argsort((places + slack * random.fractions(len(slack))) % 1, kind="stable")
+        moments = (_ordinals(counts) + np.repeat(phases, counts)) * spacing
+        return np.argsort((moments + slack * random.fractions(len(slack))) % 1, kind="stable")
 
     def stand_ins(self, groups: Numbers, random: SeededRandom) -> Numbers:
         """`groups`, with a group of an absent speaker for each whose speaker came before."""

@@ -1,0 +1,55 @@
+"""What a dataset and its workers tell each other, persistent ones too."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+_MOST_WORKERS = 1024
+_ORDER = ("epoch", "data_pass", "position")
+
+
+def _numbers(*shape: int) -> torch.Tensor:
+    return torch.zeros(shape, dtype=torch.int64, device="cpu").share_memory_()
+
+
+class SharedState:
+    """States are held without their text, which never changes."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        self._names = [name for name, value in state.items() if isinstance(value, int)]
+        self._origin = _numbers(len(self._names))
+        self._restored = _numbers(_MOST_WORKERS, len(self._names))
+        self.restored_workers = _numbers()
+        """How many have had a state from torchdata since `publish`. Theirs replace the origin."""
+        self.chosen_epoch = _numbers().fill_(-1)
+        """That of the last set_epoch."""
+        self.has_workers, self.has_ended = _numbers(), _numbers()
+        self.publish(state)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """A copy's tensors are in plain memory, and a spawned worker's are shared already."""
+        vars(self).update(fields)
+        for tensor in filter(torch.is_tensor, fields.values()):
+            tensor.share_memory_()
+
+    def _state(self, row: torch.Tensor) -> dict[str, int]:
+        return dict(zip(self._names, row.tolist(), strict=True))
+
+    def publish(self, state: Mapping[str, Any]) -> None:
+        self._origin.numpy()[:] = [state[name] for name in self._names]
+        for flag in (self.restored_workers, self.has_workers, self.has_ended):
+            flag.zero_()
+
+    def origin(self) -> dict[str, int]:
+        return self._state(self._origin)
+
+    def restore(self, worker: int, workers: int, state: Mapping[str, Any]) -> None:
+        self._restored.numpy()[worker] = [state[name] for name in self._names]
+        self.restored_workers.fill_(workers)
+
+    def furthest(self, workers: int) -> tuple[int, dict[str, int]]:
+        """The worker that had delivered last, and the state after its batch."""
+        states = list(map(self._state, self._restored[:workers]))
+        last = max(reversed(range(workers)), key=lambda n: [states[n][name] for name in _ORDER])
+        return last, states[last]
