@@ -12,7 +12,11 @@ def digest_of(*values: object) -> str:
     """The digest of bytes and of anything that JSON can hold."""
     checksum = new_checksum()
     for value in values:
-        raw = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
+        raw = (
+            value
+            if isinstance(value, bytes | memoryview)
+            else json.dumps(value, sort_keys=True).encode()
+        )
         checksum.update(b"%d:" % len(raw))
         checksum.update(raw)
     return checksum.hexdigest()

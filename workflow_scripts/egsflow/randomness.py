@@ -60,7 +60,11 @@ class SeededRandom:
         return (self.raw(count) >> np.uint64(11)) * 2.0**-53
 
     def permutation(self, count: int) -> NDArray[np.int64]:
-        return np.argsort(self.raw(count), kind="stable")
+        keys = self.raw(count)
+        order = np.argsort(keys)
+        # Without ties, every sort gives one result, and the stable one is several times slower.
+        ordered = keys[order]
+        return np.argsort(keys, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
 
 
 def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint64]:

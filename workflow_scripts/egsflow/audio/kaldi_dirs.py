@@ -3,8 +3,14 @@
 from pathlib import Path
 
 from egsflow.audio.listing import Entry, Listing, checked_part, is_in_kaldis_order
-from egsflow.corpus.data_dir import check_ids
-from egsflow.corpus.tables import TextTable, fault, read_text_table, require_same_keys, single_words
+from egsflow.corpus.tables import (
+    TextTable,
+    check_ids,
+    fault,
+    read_matching_table,
+    read_text_table,
+    single_words,
+)
 from egsflow.errors import EgsflowError
 
 
@@ -20,10 +26,10 @@ def _listing(entries: list[Entry], *tables: TextTable) -> Listing:
 
 
 def _speakers(table: TextTable) -> list[bytes]:
-    check_ids(table)
-    utt2spk = read_text_table(table.path.with_name("utt2spk"))
-    require_same_keys(utt2spk, table.path, table.keys)
-    return single_words(utt2spk)
+    check_ids(table.path, table.keys)
+    return single_words(
+        read_matching_table(table.path.with_name("utt2spk"), table.path, table.keys)
+    )
 
 
 def _segment(key: bytes, speaker: bytes, line: bytes, sources: dict[bytes, bytes]) -> Entry:

@@ -4,7 +4,7 @@ import io
 import os
 import zipfile
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -27,8 +27,14 @@ def string_array(strings: list[bytes]) -> Strings:
     return np.fromiter(strings, object, len(strings))
 
 
+def joined(separator: bytes, strings: Iterable[bytes]) -> bytes:
+    """`bytes.join` takes 80 bytes for each item, which is most of its time for millions."""
+    rest = iter(strings)
+    return separator.join(map(separator.join, iter(lambda: list(islice(rest, 2048)), [])))
+
+
 def pack_strings(strings: Iterable[bytes]) -> NDArray[np.uint8]:
-    return np.frombuffer(b"\0".join(strings), np.uint8)
+    return np.frombuffer(joined(b"\0", strings), np.uint8)
 
 
 def unpack_strings(packed: NDArray[np.uint8]) -> list[bytes]:
@@ -52,7 +58,9 @@ def rows_by_label(labels: NDArray[np.int32], num_labels: int) -> list[NDArray[np
 
 
 def arrays_digest(arrays: Mapping[str, np.ndarray]) -> str:
-    return digest_of(*(array.tobytes() for array in arrays.values()))
+    return digest_of(
+        *(np.ascontiguousarray(each).ravel().view(np.uint8).data for each in arrays.values())
+    )
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

@@ -4,28 +4,46 @@ import re
 from functools import lru_cache
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings, factorize, string_array
 
 Numbers = NDArray[np.int32]
 CLEAN = b"clean"
-_MARKS = re.compile(rb"sp(?!1\.0+-)\d+\.\d+|rev|rvb|noise|music|babble")
+_AT_ONCE = 4096
+_SUFFIX_KINDS = (b"reverb", b"noise", b"music", b"babble")
 _PREFIXES = re.compile(rb"\n(?:sp\d+\.\d+-|(?:rev|rvb|reverb)\d+-)+(?=[^\n])")
-_SUFFIXES = re.compile(rb"-(?:reverb|noise|music|babble)(?:-(?:reverb|noise|music|babble))*(?=\n)")
+_SUFFIXES = re.compile(rb"(?:-(?:%b))+(?=\n)" % b"|".join(_SUFFIX_KINDS))
+_MARKS = re.compile(rb"sp(?!1\.0+-)\d+\.\d+|rev|rvb|" + b"|".join(_SUFFIX_KINDS))
 
 
 def originals_by_name(ids: list[bytes]) -> Strings | None:
     """By the names that Kaldi's scripts give copies. None if no two ids share a stem."""
-    lines = b"\n%b\n" % b"\n".join(ids)
-    stripped = _SUFFIXES.sub(b"", _PREFIXES.sub(b"\n", lines))
-    if len(stripped) == len(lines):
+    stems, is_marked = [], False
+    for first in range(0, len(ids), _AT_ONCE):
+        lines = b"\n%b\n" % b"\n".join(own := ids[first : first + _AT_ONCE])
+        stripped = _without_marks(lines)
+        is_marked |= len(stripped) < len(lines)
+        stems += stripped.split(b"\n")[1:-1] if len(stripped) < len(lines) else own
+    if not is_marked:
         return None
-    import pandas as pd
+    # Stems with equal hashes but other names stay apart all the same.
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), np.uint64, len(stems))
+    ordered = np.sort(hashes)
+    if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return None
+    is_shared = np.isin(hashes, shared) & (hashes != xxhash.xxh3_64_intdigest(b""))
+    originals = np.where(is_shared, string_array(stems), string_array(ids))
+    return originals if is_shared.any() else None
 
-    stems = string_array(stripped.split(b"\n")[1:-1])
-    is_shared = pd.Index(stems, dtype=object).duplicated(keep=False) & (stems != b"")
-    return np.where(is_shared, stems, string_array(ids)) if is_shared.any() else None
+
+def _without_marks(lines: bytes) -> bytes:
+    lines, length = _PREFIXES.sub(b"\n", lines), 0
+    while length != (length := len(lines)):  # Several times faster than _SUFFIXES.sub.
+        for kind in _SUFFIX_KINDS:
+            lines = lines.replace(b"-%b\n" % kind, b"\n")
+    return lines
 
 
 def originals_by_table(ids: list[bytes], uniqs: list[bytes]) -> Strings:

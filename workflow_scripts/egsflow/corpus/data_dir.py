@@ -1,34 +1,27 @@
 """The tables of a Kaldi data directory, checked against each other."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from egsflow.corpus.arrays import Strings, factorize, rows_by_label, string_array
+from egsflow.corpus.arrays import Strings, factorize, rows_by_label
 from egsflow.corpus.copies import originals_by_table
-from egsflow.corpus.stamps import stamp_sources
+from egsflow.corpus.feats_scp import read_feats_scp
 from egsflow.corpus.tables import (
     TextTable,
     fault,
     line_of,
+    read_matching_table,
     read_text_table,
-    require_same_keys,
     single_words,
     whole_numbers,
 )
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.locations import WHOLE, Bounds, is_pipe, split_entry
 from egsflow.wording import as_text
 
 REQUIRED_TABLES = ("feats.scp", "utt2spk")
 OPTIONAL_TABLES = ("utt2num_frames", "spk2utt", "utt2uniq")
-MAX_ID_BYTES = 4000
-_CONTROL_CHARACTERS = bytes([*range(32), 127])
-_CONTROL_CHARACTER = re.compile(b"[%b]" % re.escape(_CONTROL_CHARACTERS))
 
 
 @dataclass
@@ -67,13 +60,11 @@ def frame_seconds(data_dir: Path) -> float:
 def read_data_dir(data_dir: Path, launch_dir: str, refreshes: int = 0) -> DataDir:
     """One table at a time is in memory as text, which matters at millions of lines."""
     paths = table_paths(data_dir)
-    utterances = _read_feats_scp(paths["feats.scp"], launch_dir, refreshes)
+    utterances = read_feats_scp(paths["feats.scp"], launch_dir, refreshes)
     ids = utterances.ids.tolist()
 
     def matching_table(name: str) -> TextTable:
-        table = read_text_table(paths[name])
-        require_same_keys(table, paths["feats.scp"], ids)
-        return table
+        return read_matching_table(paths[name], paths["feats.scp"], ids)
 
     speakers, utterances.labels = factorize(single_words(matching_table("utt2spk")))
     if "utt2num_frames" in paths:
@@ -88,59 +79,6 @@ def read_data_dir(data_dir: Path, launch_dir: str, refreshes: int = 0) -> DataDi
     return DataDir(utterances, speakers, recordings, has_lengths="utt2num_frames" in paths)
 
 
-def _read_feats_scp(path: Path, launch_dir: str, refreshes: int) -> Utterances:
-    table = read_text_table(path)
-    check_ids(table)
-    spellings: dict[bytes, int] = {}
-    numbers, offsets = [], []
-    ranged: dict[int, Bounds] = {}
-    for row, entry in enumerate(table.values):
-        try:
-            source, offset, bounds = split_entry(entry)
-        except EgsflowError as error:
-            raise fault(path, [table.keys[row]], str(error), "correct the entry") from None
-        numbers.append(spellings.setdefault(source, len(spellings)))
-        offsets.append(offset)
-        if bounds is not WHOLE:
-            ranged[row] = bounds
-    bounds_array = np.empty((0, 4), np.int32)
-    if ranged:
-        bounds_array = np.full((len(offsets), 4), WHOLE, np.int32)
-        bounds_array[list(ranged)] = list(ranged.values())
-    sources = [
-        source if is_pipe(source) else os.path.join(launch_dir, source)
-        for source in map(os.fsdecode, spellings)
-    ]
-    unknown = np.zeros(len(offsets), np.int32)
-    return Utterances(
-        ids=string_array(table.keys),
-        frames=unknown,
-        labels=unknown,
-        source_numbers=np.array(numbers, np.int32),
-        offsets=np.array(offsets, np.int64),
-        bounds=bounds_array,
-        sources=sources,
-        stamps=stamp_sources(sources, launch_dir, refreshes),
-    )
-
-
-def check_ids(table: TextTable) -> None:
-    """Kaldi cannot read a key with a control character."""
-    joined = b"".join(table.keys)
-    is_printable = len(joined.translate(None, _CONTROL_CHARACTERS)) == len(joined)
-    if not is_printable or max(map(len, table.keys)) > MAX_ID_BYTES:
-        bad = [
-            key for key in table.keys if len(key) > MAX_ID_BYTES or _CONTROL_CHARACTER.search(key)
-        ]
-        raise fault(
-            table.path,
-            [repr(as_text(key[:40])).encode() for key in bad],
-            f"an id holds a control character or more than {MAX_ID_BYTES:,} bytes",
-            "rename it",
-            line_of(table.path, bad[0]),
-        )
-
-
 def _check_spk2utt(path: Path, utterances: Utterances, speakers: list[bytes]) -> None:
     table = read_text_table(path)
     listed = dict(zip(table.keys, table.values, strict=True))
@@ -148,9 +86,9 @@ def _check_spk2utt(path: Path, utterances: Utterances, speakers: list[bytes]) ->
     for speaker, rows in zip(
         speakers, rows_by_label(utterances.labels, len(speakers)), strict=True
     ):
-        expected, found = utterances.ids[rows].tolist(), listed.pop(speaker, b"").split()
-        if expected != found:
-            disputed += [(speaker, utterance) for utterance in sorted(set(expected) ^ set(found))]
+        expected, found = utterances.ids[rows].tolist(), listed.pop(speaker, b"")
+        if b" ".join(expected) != found:
+            disputed += [(speaker, each) for each in sorted(set(expected) ^ set(found.split()))]
     disputed += [
         (speaker, utterance) for speaker in listed for utterance in listed[speaker].split()
     ]

@@ -1,6 +1,7 @@
 """One table of a data directory: read, sorted, and matched against another."""
 
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,13 +10,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import string_array
+from egsflow.corpus.arrays import joined, string_array
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_for_reading
-from egsflow.kaldi.io.text_tables import numbered_lines, table_columns
-from egsflow.wording import counted, excerpt, first_few
+from egsflow.kaldi.io.text_tables import column_blocks, numbered_lines, table_columns
+from egsflow.wording import as_text, counted, excerpt, first_few
 
 FIX_DATA_DIR = "run Kaldi's utils/fix_data_dir.sh"
+MAX_ID_BYTES = 4000
+_CONTROL_CHARACTER = re.compile(rb"[\0-\x1f\x7f]")
 
 
 @dataclass
@@ -44,12 +47,16 @@ def fault(path: Path, keys: Sequence[bytes], problem: str, fix: str, line: int =
     )
 
 
+def are_rising(keys: list[bytes]) -> bool:
+    return all(map(operator.lt, keys, islice(keys, 1, None)))
+
+
 def read_text_table(path: Path) -> TextTable:
     with open_for_reading(path) as file:
         keys, values = table_columns(file, str(path))
     if not keys:
         raise EgsflowError(f"{path} is empty")
-    if all(map(operator.lt, keys, islice(keys, 1, None))):
+    if are_rising(keys):
         return TextTable(path, keys, values)
     return _sorted_without_repeats(path, keys, values)
 
@@ -96,7 +103,8 @@ def single_words(table: TextTable) -> list[bytes]:
 
 
 def whole_numbers(table: TextTable) -> NDArray[np.int32]:
-    bad = {value for value in set(table.values) if not value.isdigit() or len(value) > 9}
+    distinct = set(table.values)
+    bad = {value for value in distinct if not value.isdigit() or len(value) > 9}
     if bad:
         rows = [row for row, value in enumerate(table.values) if value in bad]
         raise fault(
@@ -105,4 +113,36 @@ def whole_numbers(table: TextTable) -> NDArray[np.int32]:
             f"{excerpt(table.values[rows[0]])} is not a whole number below 1,000,000,000",
             "write it in plain digits",
         )
-    return np.fromiter(map(int, table.values), np.int32, len(table.values))
+    numbers = {value: int(value) for value in distinct}
+    return np.fromiter(map(numbers.__getitem__, table.values), np.int32, len(table.values))
+
+
+def read_matching_table(path: Path, other: Path, keys: list[bytes]) -> TextTable:
+    """A table with just the keys of the one at `other`. It shares them, and its equal values."""
+    values: list[bytes] = []
+    distinct: dict[bytes, bytes] = {}
+    with open_for_reading(path) as file:
+        for some_keys, some in column_blocks(file, str(path)):
+            if some_keys != keys[len(values) : len(values) + len(some)]:
+                break
+            values += map(distinct.setdefault, some, some)
+        else:
+            if len(values) == len(keys):
+                return TextTable(path, keys, values)
+    require_same_keys(table := read_text_table(path), other, keys)
+    return table
+
+
+def check_ids(path: Path, ids: list[bytes]) -> None:
+    """Kaldi cannot read a key with a control character."""
+    text = joined(b"", ids)
+    is_printable = np.frombuffer(text, np.uint8).min() > 31 and b"\x7f" not in text
+    if not is_printable or max(map(len, ids)) > MAX_ID_BYTES:
+        bad = [key for key in ids if len(key) > MAX_ID_BYTES or _CONTROL_CHARACTER.search(key)]
+        raise fault(
+            path,
+            [repr(as_text(key[:40])).encode() for key in bad],
+            f"an id holds a control character or more than {MAX_ID_BYTES:,} bytes",
+            "rename it",
+            line_of(path, bad[0]),
+        )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.egs_dir.ranges import ranges_text
-from egsflow.files import write_bytes
+from egsflow.files import atomic_write, write_bytes
 from egsflow.plan.chunks import Chunks, save_chunks
 from egsflow.plan.sample import Pool
 from egsflow.plan.sets import SETS
@@ -38,7 +38,9 @@ class _Allocator:
         rows, starts = self.pools[archive.set_name].draw(archive.length, archive.count, random)
         chunks = Chunks.from_draw(self.corpus.utterances, rows, starts, archive.length)
         save_chunks(chunks, rows, archive, self.egs_dir)
-        write_bytes(self.egs_dir / archive.ranges, ranges_text(chunks, archive.number))
+        (self.egs_dir / archive.ranges).parent.mkdir(exist_ok=True)
+        with atomic_write(self.egs_dir / archive.ranges) as file:
+            file.writelines(ranges_text(chunks, archive.number))
         # Kaldi lists its unshuffled archives here, which it has deleted by the end.
         unshuffled = f"{plan.egs_dir}/{archive_set.prefix}egs_temp.{archive.number}.ark\n"
         write_bytes(self.egs_dir / archive.outputs, os.fsencode(unshuffled))

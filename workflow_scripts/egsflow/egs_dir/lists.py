@@ -1,6 +1,7 @@
 """The split_lists step: Kaldi's `temp/` lists and `info/` files."""
 
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,8 @@ def list_files(plan: Plan) -> list[str]:
 def write_lines(path: Path, template: bytes, *columns: Iterable[object]) -> None:
     path.parent.mkdir(exist_ok=True)
     with atomic_write(path) as file:
-        file.writelines(map(template.__mod__, zip(*columns, strict=True)))
+        lines = map(template.__mod__, zip(*columns, strict=True))
+        file.writelines(iter(lambda: b"".join(islice(lines, 2048)), b""))
 
 
 def write_lists(plan: Plan, egs_dir: Path) -> None:

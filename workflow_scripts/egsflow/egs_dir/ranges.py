@@ -1,17 +1,19 @@
 """Kaldi's ranges files: `utterance relative-archive absolute-archive start length label`."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import Strings, string_array
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_input
 from egsflow.kaldi.io.text_tables import numbered_lines
 from egsflow.plan.chunks import Chunks
 from egsflow.wording import excerpt
+
+_LINES_AT_ONCE = 4096
 
 
 class Range(NamedTuple):
@@ -21,18 +23,21 @@ class Range(NamedTuple):
     label: int
 
 
-def ranges_text(chunks: Chunks, archive_number: int) -> bytes:
-    """Lines are joined from shared pieces, which is several times faster than formatting each."""
-    pieces = np.empty((len(chunks), 3), object)
-    pieces[:, 0] = chunks.utterances.ids[chunks.rows]
-    pieces[:, 1] = _formatted(b" 0 %d %%d" % archive_number, chunks.starts)
-    pieces[:, 2] = _formatted(b" %d %%d\n" % chunks.length, chunks.labels)
-    return b"".join(pieces.ravel().tolist())
+def ranges_text(chunks: Chunks, archive_number: int) -> Iterator[bytes]:
+    """Padded columns without their padding, which is several times faster than formatting lines."""
+    starts = _formatted(b" 0 %d %%d" % archive_number, chunks.starts)
+    labels = _formatted(b" %d %%d\n" % chunks.length, chunks.labels)
+    for first in range(0, len(chunks), _LINES_AT_ONCE):
+        own = slice(first, first + _LINES_AT_ONCE)
+        columns = [chunks.utterances.ids[chunks.rows[own]].astype("S"), starts[own], labels[own]]
+        lines = np.hstack([each[:, None].view(np.uint8) for each in columns])
+        yield lines.tobytes().translate(None, b"\0")
 
 
-def _formatted(template: bytes, values: NDArray[np.int32]) -> Strings:
-    distinct, indexes = np.unique(values, return_inverse=True)
-    return string_array([template % value for value in distinct.tolist()])[indexes]
+def _formatted(template: bytes, values: NDArray[np.int32]) -> NDArray[np.bytes_]:
+    if values.max() < len(values):
+        return np.array([template % value for value in range(values.max() + 1)])[values]
+    return np.array([template % value for value in values.tolist()])
 
 
 def read_ranges(name: str, num_outputs: int, num_labels: int) -> dict[bytes, list[Range]]:

@@ -62,8 +62,8 @@ class Pool:
             spots = (cards + random.fractions(1)) * (limits[-1] / deck_size)
             owners = np.searchsorted(limits[:-1], spots, side="right")
         rows, starts = self.draw_for(speakers[owners], length, random)
-        order = np.argsort((rows << _FRAME_BITS) + starts, kind="stable")
-        return rows[order], starts[order]
+        ordered = np.sort((rows << _FRAME_BITS) + starts)
+        return ordered >> _FRAME_BITS, ordered & (1 << _FRAME_BITS) - 1
 
     def _weights(self, length: int) -> NDArray[np.float64]:
         """For `speakers_for(length)`. Whole numbers, so that no last bit of a power matters."""

@@ -4,19 +4,22 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.corpus.arrays import unpack_strings
 from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.plan.chunks import load_corpus_rows
 from egsflow.plan.sets import TRAIN
-from egsflow.plan.split_corpus import SplitCorpus
+from egsflow.plan.split_corpus import RECORDINGS
 from egsflow.plan.store import Plan
 
 
-def shares_of_kinds(plan: Plan, corpus: SplitCorpus, egs_dir: Path) -> list[tuple[str, int, int]]:
+def shares_of_kinds(
+    plan: Plan, corpus: dict[str, np.ndarray], egs_dir: Path
+) -> list[tuple[str, int, int]]:
     """Each kind, with its training utterances and examples. Nothing if all is clean."""
-    if not corpus.recordings:
+    if RECORDINGS not in corpus:
         return []
-    kinds, numbers = kinds_of_copy(corpus.utterances.ids.tolist(), corpus.recordings)
-    utterances = np.bincount(numbers[corpus.rows[TRAIN.name]], minlength=len(kinds))
+    kinds, numbers = kinds_of_copy(*(unpack_strings(corpus[name]) for name in ("ids", RECORDINGS)))
+    utterances = np.bincount(numbers[corpus[TRAIN.name]], minlength=len(kinds))
     examples = np.zeros_like(utterances)
     for archive in plan.archives_of(TRAIN):
         rows, _ = load_corpus_rows(archive, egs_dir)

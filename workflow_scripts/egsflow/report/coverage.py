@@ -13,7 +13,7 @@ from egsflow.plan.store import Plan
 _POINTS = 24
 _MOST_PENDING = 4_000_000
 
-Frames = NDArray[np.int64]
+Frames = NDArray[np.integer]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ def coverage_curve(
     plan: Plan, frames: NDArray[np.int32], num_train: int, egs_dir: Path
 ) -> list[Coverage]:
     """Exact, through intervals on one line of all frames; a bit for each would take too much."""
-    first_frames = np.cumsum(frames, dtype=np.int64) - frames
+    # Sorting takes most of the time, and narrow numbers sort faster.
+    kind = np.uint32 if frames.sum(dtype=np.int64) < 2**32 - 2**21 else np.int64
+    first_frames = (np.cumsum(frames, dtype=np.int64) - frames).astype(kind)
     archives = plan.archives_of(TRAIN)
     is_seen = np.zeros(len(frames), bool)
     starts: list[Frames] = []
@@ -44,7 +46,7 @@ def coverage_curve(
     for archive in archives:
         rows, offsets = load_corpus_rows(archive, egs_dir)
         is_seen[rows] = True
-        starts.append(first_frames[rows] + offsets)
+        starts.append(first_frames[rows] + offsets.astype(kind))
         ends.append(starts[-1] + archive.length)
         pending += archive.count
         is_due = archive.number * _POINTS // len(archives) > (archive.number - 1) * _POINTS // len(

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from egsflow.corpus.arrays import load_arrays, unpack_strings
 from egsflow.egs_dir import layout
 from egsflow.plan.heldout import HELD_OUT
 from egsflow.plan.sets import TRAIN
-from egsflow.plan.split_corpus import load_corpus
+from egsflow.plan.split_corpus import CORPUS
 from egsflow.plan.store import Plan
 from egsflow.records import write_record
 from egsflow.report import plots
@@ -23,9 +24,10 @@ _SPEAKERS_NAMED = 3
 
 
 def draw_report(plan: Plan, egs_dir: Path) -> None:
-    corpus = load_corpus(egs_dir)
-    frames, train_rows = corpus.utterances.frames, corpus.rows[TRAIN.name]
-    speakers, present = corpus.speakers, np.flatnonzero(np.bincount(corpus.utterances.labels))
+    corpus = load_arrays(egs_dir / CORPUS)
+    frames, train_rows = corpus["frames"], corpus[TRAIN.name]
+    speakers = unpack_strings(corpus["speakers"])
+    present = np.flatnonzero(np.bincount(corpus["labels"]))
     copies = shares_of_kinds(plan, corpus, egs_dir)
     del corpus
     examples = np.array((egs_dir / TRAIN.pdf2num).read_bytes().split(), np.int64)

@@ -1,15 +1,15 @@
 """Utterances with per-frame posteriors in, shuffled single-frame nnet2 examples out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from functools import lru_cache
-from itertools import starmap
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from egsflow.corpus.arrays import string_array
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds, nnet2
 from egsflow.kaldi.egs.nnet2 import Nnet2Example
@@ -18,11 +18,12 @@ from egsflow.kaldi.io.token_writers import BinaryWriter, object_writer
 from egsflow.kaldi.labels.posteriors import Pairs, Posteriors
 from egsflow.kaldi.matrix.compression import CompressedMatrix, compress_each
 from egsflow.kaldi.matrix.formats import Matrix, check_finite
-from egsflow.kaldi.matrix.frames import FrameStore, check_context
+from egsflow.kaldi.matrix.frames import FrameStore, Numbers, check_context
 from egsflow.randomness import Purpose, SeededRandom
+from egsflow.read_ahead import read_ahead
 from egsflow.wording import as_bytes, as_text
 
-_VALUES_PER_BATCH = 1 << 18
+_VALUES_PER_BATCH = 1 << 19
 
 
 class FrameRandomizer:
@@ -104,36 +105,41 @@ class FrameRandomizer:
             yield from (order[first : first + step] for first in range(0, len(order), step))
 
 
-def record_batches(randomizer: FrameRandomizer) -> Iterator[list[bytes]]:
+def record_batches(randomizer: FrameRandomizer, threads: int = 1) -> Iterator[list[bytes]]:
     """The examples as binary records, without making an object of each."""
     if not len(randomizer):
         return
-    store, ids, endings = randomizer._store, randomizer._ids, randomizer._endings
-    counts, labels, weights = (
-        np.concatenate([getattr(each, column) for each in randomizer._posteriors])
-        for column in ("counts", "labels", "weights")
-    )
-    ends = np.cumsum(counts, dtype=np.int64)
-    for frames in randomizer._frame_batches():
+    store = randomizer._store
+    ids, endings = string_array(randomizer._ids), string_array(randomizer._endings)
+    openings = _openings(randomizer._posteriors)
+
+    def records(frames: Numbers) -> list[bytes]:
         utterances, times = store.locate(frames)
         matrices = compress_each(store.cut(utterances, times, randomizer._left, randomizer._right))
-        if (counts[frames] == 1).all():
-            last = ends[frames] - 1
-            openings: Iterator[bytes] = map(
-                _opening, zip(labels[last].tolist(), weights[last].tolist(), strict=True)
-            )
-        else:
-            spans = map(slice, (ends[frames] - counts[frames]).tolist(), ends[frames].tolist())
-            pairs = (
-                zip(labels[span].tolist(), weights[span].tolist(), strict=True) for span in spans
-            )
-            openings = starmap(_opening, pairs)
         rows = matrices.view(f"V{matrices.shape[1]}").ravel().tolist()
-        columns = zip(utterances.tolist(), times.tolist(), openings, rows, strict=True)
-        yield [
-            b"%b-%d %b%b%b" % (ids[utterance], time, opening, matrix, endings[utterance])
-            for utterance, time, opening, matrix in columns
-        ]
+        columns = ids[utterances], times.tolist(), openings(frames), rows, endings[utterances]
+        return list(map(b"%b-%d %b%b%b".__mod__, zip(*columns, strict=True)))
+
+    work = (partial(records, frames) for frames in randomizer._frame_batches())
+    yield from read_ahead(work, 2 * (threads - 1), threads)
+
+
+def _openings(posteriors: list[Posteriors]) -> Callable[[Numbers], Iterable[bytes]]:
+    """For some frames, what stands before the matrix in their records."""
+    counts, labels, weights = (
+        np.concatenate([getattr(each, column) for each in posteriors])
+        for column in ("counts", "labels", "weights")
+    )
+    if (counts == 1).all() and (weights == 1).all() and labels.max() < len(labels) // 4:
+        texts = string_array([_opening((label, 1)) for label in range(labels.max() + 1)])
+        return lambda frames: texts[labels[frames]]
+    ends = np.cumsum(counts, dtype=np.int64)
+
+    def of_frames(frames: Numbers) -> Iterator[bytes]:
+        for span in map(slice, (ends[frames] - counts[frames]).tolist(), ends[frames].tolist()):
+            yield _opening(*zip(labels[span].tolist(), weights[span].tolist(), strict=True))
+
+    return of_frames
 
 
 @lru_cache(maxsize=1 << 16)

@@ -53,7 +53,8 @@ class MinibatchDataset(IterableDataset):
 
     def __copy__(self) -> "MinibatchDataset":
         twin: MinibatchDataset = object.__new__(type(self))
-        vars(twin).update(vars(self), _batches=copy(self._batches), _shared=deepcopy(self._shared))
+        twin.__dict__.update(vars(self))
+        twin._batches, twin._shared = copy(self._batches), deepcopy(self._shared)
         return twin
 
     def _publish(self) -> None:

@@ -15,7 +15,7 @@ WHOLE: Bounds = (0, TO_THE_END, 0, TO_THE_END)
 _SPAN = rb"(?:(\d{1,9}):(\d{1,9})|:)"
 _RANGE = re.compile(rb"\[%b(?:,%b)?\]" % (_SPAN, _SPAN))
 _ROWS_PAST_THE_END = 3
-_MAX_OFFSET_DIGITS = 18
+MAX_OFFSET_DIGITS = 18
 
 
 class Location(NamedTuple):
@@ -47,7 +47,7 @@ def split_entry(entry: bytes) -> tuple[bytes, int, Bounds]:
         bounds = (first_row, last_row, first_column, last_column)
         entry = entry[:bracket].rstrip()
     source, _, offset = entry.rpartition(b":")
-    if source and offset.isdigit() and len(offset) <= _MAX_OFFSET_DIGITS:
+    if source and offset.isdigit() and len(offset) <= MAX_OFFSET_DIGITS:
         return source, int(offset), bounds
     return entry, 0, bounds
 

@@ -36,7 +36,7 @@ def numbered_lines(file: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
     return enumerate(chain.from_iterable(map(bytes.splitlines, _blocks(file, name))), 1)
 
 
-def _column_blocks(file: BinaryIO, name: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
+def column_blocks(file: BinaryIO, name: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
     number = 0
     for block in _blocks(file, name):
         words = block.split()
@@ -62,12 +62,12 @@ def table_columns(file: BinaryIO, name: str) -> tuple[list[bytes], list[bytes]]:
     """The keys and the values of the lines that are not blank."""
     keys: list[bytes] = []
     values: list[bytes] = []
-    for some_keys, some_values in _column_blocks(file, name):
+    for some_keys, some_values in column_blocks(file, name):
         keys += some_keys
         values += some_values
     return keys, values
 
 
 def table_entries(file: BinaryIO, name: str) -> Iterator[tuple[bytes, bytes]]:
-    for keys, values in _column_blocks(file, name):
+    for keys, values in column_blocks(file, name):
         yield from zip(keys, values, strict=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.corpus.arrays import joined
 from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
@@ -75,7 +76,7 @@ class CorpusSource:
             count = int(self._groups.counts.sum())
         self._nominal = equal_lengths(size * lengths[(len(lengths) - 1) // 2], count)
         self.total_frames = count * int(self._nominal[0])
-        ids, shape = b" ".join(table.ids[rows].tolist()), [lengths[0], lengths[-1], size, self.dim]
+        ids, shape = joined(b" ", table.ids[rows]), [lengths[0], lengths[-1], size, self.dim]
         self.fingerprint = digest_of(ids, *(each.tobytes() for each in drawn_from), shape)[:16]
         self._latest, self._has_warned = Latest(), False
 

@@ -131,16 +131,20 @@ def splice_each(
     An entry is a form (0 for floats, then 1 to 3 for CM to CM3), an offset and a number of rows.
     """
     _, width, columns = out.shape
+    window, room = np.empty((max(width, LANES), columns), np.float32), _room_for(out)
     for index in range(len(out)):
         form, offset, rows = entries[index]
         minimum, span = scales[index]
         data, spliced, first = stored[offset:], out[index], firsts[index]
         if form == 1:
-            for column in range(columns):
-                knots, start = _knots(data, column, minimum, span), 8 * columns + column * rows
-                for step in range(width):
-                    code = data[start + min(max(first + step, 0), rows - 1)]
-                    spliced[step, column] = _value_of(code, knots)
+            # Whole tiles around the rows cost less than the rows alone, one by one.
+            count = min(len(window), rows)
+            top = min(max(first, 0), rows - count)
+            _decode(data, (minimum, span), rows, top, room, window[:count])
+            for step in range(width):
+                row = uint64(min(max(first + step, 0), rows - 1) - top)
+                for column in range(columns):
+                    spliced[step, column] = window[row, column]
             continue
         unit = float32(float64(span) * (1 / 65535.0 if form == 2 else 1 / 255.0))
         for step in range(width):
