@@ -8,7 +8,7 @@ export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
 run: .venv/has-run
 	.venv/bin/python example/make_audio.py example/audio
 	.venv/bin/snakemake --cores 2 --quiet all \
-	  --config audio=example/audio data=example/feats egs_dir=example/egs
+	  --config audio=example/audio data=example/feats egs_dir=example/egs num_repeats=20
 
 # The tests start hundreds of processes, which should not each compile the package.
 test: .venv/has-test
@@ -38,9 +38,9 @@ torch: .venv/has-test
 	.venv/bin/pip install --quiet torch==2.13.0
 	.venv/bin/pip install --quiet --editable ".[test-torch]"
 
-# Needs GNU time, 40 GB of disk and half an hour.
+# Needs GNU time, 60 GB of disk and an hour.
 benchmark: .venv/has-benchmark kaldi torch
-	for name in features augmentation get_egs tools minibatches training_batches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
+	for name in features augmentation get_egs one_archive tools minibatches training_batches scale; do .venv/bin/python benchmarks/$$name.py || exit; done
 
 .kaldi/bin/copy-feats:
 	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml

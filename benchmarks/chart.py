@@ -1,4 +1,4 @@
-"""Redraws docs/performance.svg from the first table of docs/performance.md."""
+"""Redraws docs/performance.svg from the table on making egs in docs/performance.md."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,8 @@ COLOURS = ("#9aa5b1", "#d9822b", "#3b6ea5", "#d5dbe1")
 
 
 def main() -> None:
-    table = re.search(r"(?:^\|.*\n)+", (DOCS / "performance.md").read_text(), re.MULTILINE)[0]
+    section = (DOCS / "performance.md").read_text().partition("## Making egs")[2]
+    table = re.search(r"(?:^\|.*\n)+", section, re.MULTILINE)[0]
     header, _, *rows = (
         [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.splitlines()
     )

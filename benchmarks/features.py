@@ -30,31 +30,31 @@ def lhotse_cuts(folder: Path) -> Path:
     return path
 
 
-def compare(hours: float, rounds: int) -> None:
-    folder, mfcc = audio.audio_dir(hours), audio.conf("mfcc.conf", audio.MFCC)
-    lines, cuts = (folder / "wav.scp").read_text().splitlines(), lhotse_cuts(folder)
-    kaldi, lhotse, ours, fbank = [], [], [], []
+def show(kind: str, baseline: str, theirs: list[float], ours: list[tuple[float, int]]) -> None:
+    seconds, memory = zip(*ours, strict=True)
+    ratio = median(theirs) / median(seconds)
+    report(f"{kind}, {baseline}", measure.spread(theirs))
+    report(f"{kind}, egsflow", f"{measure.spread(seconds)}, {ratio:.1f} x; job {max(memory)} MB")
+
+
+def against_kaldi(folder: Path, rounds: int) -> None:
+    lines, mfcc = (folder / "wav.scp").read_text().splitlines(), audio.conf("mfcc.conf", audio.MFCC)
+    kaldi, ours = [], []
     for _ in range(rounds):
         measure.set_cache(folder, warm=True)
         kaldi.append(audio.time_recipe(lines))
         ours.append(audio.time_egsflow(folder, "--mfcc-config", mfcc))
-        # With more threads than one in each of its two processes, it is many times slower.
-        command = ["env", "OMP_NUM_THREADS=1", sys.executable, "-c", LHOTSE, cuts]
-        out = remove(WORK / "lhotse")
-        measure.set_cache(folder, warm=True)
-        lhotse.append(measure.run([*command, out]).seconds)
-        remove(out)
-        fbank.append(audio.time_egsflow(folder))
-    for kind, name, theirs, own in (
-        ("MFCC", "Kaldi", kaldi, ours),
-        ("fbank", "Lhotse", lhotse, fbank),
-    ):
-        seconds, memory = zip(*own, strict=True)
-        report(f"{kind}, {name}", measure.spread(theirs))
-        ratio = median(theirs) / median(seconds)
-        report(
-            f"{kind}, egsflow", f"{measure.spread(seconds)}, {ratio:.1f} x; job {max(memory)} MB"
-        )
+    show("MFCC", "Kaldi", kaldi, ours)
+
+
+def against_lhotse(folder: Path) -> None:
+    # With more threads than one in each of its two processes, it is many times slower.
+    command = ["env", "OMP_NUM_THREADS=1", sys.executable, "-c", LHOTSE, lhotse_cuts(folder)]
+    out = remove(WORK / "lhotse")
+    measure.set_cache(folder, warm=True)
+    seconds = measure.run([*command, out]).seconds
+    remove(out)
+    show("fbank", "Lhotse", [seconds], [audio.time_egsflow(folder)])
 
 
 def one_long_recording() -> None:
@@ -86,14 +86,14 @@ def planning(folder: Path, count: int = 1_300_000) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=50)
-    parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
+    parser.add_argument("--rounds", type=int, default=3, help="Against Kaldi; the median counts.")
     options = parser.parse_args()
     measure.prepare("compute-mfcc-feats")
     audio.time_egsflow(audio.audio_dir(0.1))  # Fills the cache of compiled kernels.
-    if options.rounds:
-        compare(options.hours, options.rounds)
+    against_kaldi(folder := audio.audio_dir(options.hours), options.rounds)
+    against_lhotse(folder)
     one_long_recording()
-    planning(audio.audio_dir(options.hours))
+    planning(folder)
 
 
 if __name__ == "__main__":

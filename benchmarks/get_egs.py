@@ -71,14 +71,17 @@ def main() -> None:
     parser.add_argument("--speakers", type=int, default=500)
     parser.add_argument("--cold", action="store_true", help="Drop the features from the cache.")
     parser.add_argument("--uncompressed", action="store_true", help="Read float features.")
+    parser.add_argument("--dim", type=int, default=corpus.DIM)
     parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
     options = parser.parse_args()
     measure.prepare("copy-feats", "nnet3-xvector-get-egs", "nnet3-shuffle-egs")
-    data, warm = corpus.data_dir(options.speakers, not options.uncompressed), not options.cold
-    modes = {"egsflow": [], "egsflow, requantize": ["--requantize", "true"]}
+    data = corpus.data_dir(options.speakers, not options.uncompressed, options.dim)
+    warm, requantize = not options.cold, ["--requantize", "true"]
+    # Float features are compressed in any case.
+    modes = {"egsflow": []} | ({} if options.uncompressed else {"egsflow, requantize": requantize})
 
     # Untimed: it gives Kaldi its ranges, and fills the cache of compiled kernels.
-    time_egsflow(data, modes["egsflow, requantize"], warm=True)
+    time_egsflow(data, requantize, warm=True)
     size = measure.directory_size(WORK / "egs")
     temp = Path(shutil.move(WORK / "egs/temp", remove(WORK / "temp")))
     remove(WORK / "egs")

@@ -70,16 +70,25 @@ def compare(label: str, kaldi: str, ours: str, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--only-randomize", action="store_true")
+    options = parser.parse_args()
+    rounds = options.rounds
     measure.prepare("nnet3-copy-egs", "nnet-get-egs")
     remove(WORK / "tools").mkdir(parents=True)
-    egs = corpus.egs_dir()
-    joined_archive(egs, "large", 2.4e9)
-    joined_archive(egs, "small", 240e6)
     make_frame_inputs(corpus.data_dir())
     randomize = f"{OURS} randomize-frames {CONTEXT} --num-epochs=1 scp:feats.scp ark:post"
     shell(f"{randomize} ark:/dev/null")  # Fills the cache of compiled kernels.
 
+    kaldi = f"nnet-get-egs {CONTEXT} scp:feats.scp ark:post ark:- | nnet-shuffle-egs ark:-"
+    compare("randomize a million frames", kaldi, randomize, rounds)
+    if not options.only_randomize:
+        copy_and_shuffle(rounds)
+    remove(WORK / "tools")
+
+
+def copy_and_shuffle(rounds: int) -> None:
+    joined_archive(egs := corpus.egs_dir(), "large", 2.4e9)
+    joined_archive(egs, "small", 240e6)
     for label, name, program in (
         ("2.4 GB", "large", "nnet3"),
         ("240 MB", "small", "nnet3"),
@@ -88,9 +97,6 @@ def main() -> None:
         for verb in ("copy", "shuffle"):
             kaldi, ours = f"{program}-{verb}-egs ark:{name}", f"{OURS} {verb}-egs ark:{name}"
             compare(f"{verb}, {label}", kaldi, ours, rounds)
-    kaldi = f"nnet-get-egs {CONTEXT} scp:feats.scp ark:post ark:- | nnet-shuffle-egs ark:-"
-    compare("randomize a million frames", kaldi, randomize, rounds)
-    remove(WORK / "tools")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def clone():
         shutil.copy(script, "example")
     shutil.copytree(ROOT / "tests/samples", "tests/samples")
     Path("exp").mkdir()
-    build("example/feats", "example/egs", **vars(Settings()))
+    build("example/feats", "example/egs", **vars(Settings(num_repeats=20)))
 
 
 def follow(page):
@@ -66,7 +66,7 @@ def test_the_tools(clone):
 def test_the_directorys_and_samplings_pages(clone):
     assert "files match the manifest" in follow("egs-directory.md")
     assert re.search(r"num_heldout_speakers 3 puts \d+ utterances", follow("sampling.md"))
-    assert not Path("exp/egs").exists()
+    assert not Path("exp/filtered").exists()
 
 
 def test_from_audio(clone):

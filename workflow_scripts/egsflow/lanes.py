@@ -1,6 +1,6 @@
 """A Numba type of 16 floats, whose operations LLVM maps to whatever vectors the machine has.
 
-Indexes are flat, and nothing checks them. Numba's cache misses a change here: delete it.
+Indexes are flat, and nothing checks them. Numba's cached kernels outlive a change here.
 """
 
 import operator

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings, factorize, string_array
 
-Numbers = NDArray[np.int32]
 CLEAN = b"clean"
 _AT_ONCE = 4096
 _SUFFIX_KINDS = (b"reverb", b"noise", b"music", b"babble")
@@ -39,10 +38,13 @@ def originals_by_name(ids: list[bytes]) -> Strings | None:
 
 
 def _without_marks(lines: bytes) -> bytes:
-    lines, length = _PREFIXES.sub(b"\n", lines), 0
-    while length != (length := len(lines)):  # Several times faster than _SUFFIXES.sub.
+    """Plain replacing is several times faster than `_SUFFIXES`."""
+    lines, has_shrunk = _PREFIXES.sub(b"\n", lines), True
+    while has_shrunk:
+        length = len(lines)
         for kind in _SUFFIX_KINDS:
             lines = lines.replace(b"-%b\n" % kind, b"\n")
+        has_shrunk = len(lines) < length
     return lines
 
 
@@ -63,7 +65,9 @@ def originals_by_table(ids: list[bytes], uniqs: list[bytes]) -> Strings:
     return string_array(list(map(original, uniqs)) if parents else uniqs)
 
 
-def kinds_of_copy(ids: list[bytes], originals: list[bytes]) -> tuple[list[bytes], Numbers]:
+def kinds_of_copy(
+    ids: list[bytes], originals: list[bytes]
+) -> tuple[list[bytes], NDArray[np.int32]]:
     """The kinds, such as `clean` and `sp0.9 noise`, and each utterance's index among them."""
     known = set(ids)
 

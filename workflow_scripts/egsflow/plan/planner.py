@@ -1,10 +1,9 @@
 """Making the plan, or finding that the stored one still holds."""
 
 import logging
-import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,21 +18,19 @@ from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan import estimate
+from egsflow.plan.advice import little_use, sampling_notes
+from egsflow.plan.archives import plan_set, training_lengths
 from egsflow.plan.heldout import carried_names, heldout_files
-from egsflow.plan.sample import Pool
 from egsflow.plan.select import Selector
-from egsflow.plan.sets import SETS, TRAIN, VALID, ArchiveSet
-from egsflow.plan.settings import MAX_ARCHIVES, Settings
+from egsflow.plan.sets import SETS, TRAIN, VALID
+from egsflow.plan.settings import Settings
 from egsflow.plan.split import diagnostic_lengths, split_utterances
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus
-from egsflow.plan.store import Archive, Plan, load_plan
-from egsflow.randomness import Purpose, SeededRandom
+from egsflow.plan.store import Plan, load_plan
 from egsflow.records import FORMAT_VERSION, NewerFormatError
-from egsflow.wording import counted, first_few
+from egsflow.wording import counted
 
 logger = logging.getLogger("egsflow")
-_LITTLE_USE = 0.2
-MAX_DECK_SIZE = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -95,7 +92,7 @@ def plan_afresh(
     settings, launch_dir = request.settings, str(request.launch_dir)
     data = read_data_dir(request.data_dir, launch_dir, refreshes)
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
-    notes: list[str] = _sampling_notes(settings)
+    notes: list[str] = sampling_notes(settings)
     warnings: list[str] = []
     corpus = _make_corpus(data, settings, notes, warnings)
     utterances = corpus.utterances
@@ -105,12 +102,14 @@ def plan_afresh(
     for archive_set in SETS.values():
         is_train = archive_set is TRAIN
         lengths = (
-            _training_lengths(settings, train_frames) if is_train else diagnostic_lengths(settings)
+            training_lengths(settings, train_frames) if is_train else diagnostic_lengths(settings)
         )
         if len(corpus.rows[archive_set.name]):
-            archives += _plan_set(request, corpus, archive_set, lengths, feat_dim, warnings)
+            archives += plan_set(
+                settings, request.egs_dir, corpus, archive_set, lengths, feat_dim, warnings
+            )
     training = [archive for archive, _ in archives if archive.archive_set is TRAIN]
-    warnings += _little_use(settings, training, train_frames, utterances.labels)
+    warnings += little_use(settings, training, train_frames, utterances.labels)
     if too_short := int((utterances.frames < settings.min_frames_per_chunk).sum()):
         warnings.append(
             f"{counted(too_short, 'utterance')} below min_frames_per_chunk will never be used"
@@ -140,41 +139,6 @@ def plan_afresh(
         warnings=warnings,
     )
     return plan, corpus
-
-
-def _little_use(
-    settings: Settings, archives: list[Archive], frames: int, labels: np.ndarray
-) -> list[str]:
-    share = sum(archive.count * archive.length for archive in archives) / frames
-    if share >= _LITTLE_USE:
-        return []
-    speakers = np.count_nonzero(np.bincount(labels))
-    length = (settings.min_frames_per_chunk + settings.max_frames_per_chunk) / 2
-    rounds = frames / (speakers * length)
-    # Ten archives or more give a spread of chunk lengths. Kaldi's recipes stop at 50 repeats.
-    repeats = min(math.ceil(rounds / 10), 50)
-    enough = min(3 * math.ceil(rounds / repeats), MAX_ARCHIVES)
-    drawn = np.cumsum(_training_lengths(replace(settings, num_archives=enough), frames))
-    count = min(np.searchsorted(drawn * speakers * repeats, frames) + 1, enough)
-    advice = f"num_repeats {repeats} and num_archives {count}"
-    if (full := speakers * repeats * settings.max_frames_per_chunk) > settings.frames_per_iter:
-        advice = f"frames_per_iter {full}, {advice}"
-    return [f"the examples use only {share:.1%} of the training frames; {advice} would cover them"]
-
-
-def _sampling_notes(settings: Settings) -> list[str]:
-    power = 1 - settings.speaker_balance
-    effects = {
-        "num_archives": "replaces the formula",
-        "utterance_weighting": "picks a speaker's utterances in proportion to their frames",
-        "speaker_balance": f"draws speakers by their speech to the power {power:g}",
-    }
-    values, usual = asdict(settings), asdict(Settings())
-    return [
-        f"{name} {values[name]} {effect}"
-        for name, effect in effects.items()
-        if values[name] != usual[name]
-    ]
 
 
 def _make_corpus(
@@ -218,60 +182,3 @@ def _features_digest(
     sources: list[str], stamps: np.ndarray, unused: list[str], launch_dir: str
 ) -> str:
     return digest_of(sources, stamps.tobytes(), stamp_sources(unused, launch_dir).tobytes())
-
-
-def _training_lengths(settings: Settings, train_frames: int) -> list[int]:
-    count = (
-        settings.num_archives or train_frames * settings.num_repeats // settings.frames_per_iter + 1
-    )
-    if count > MAX_ARCHIVES:
-        raise EgsflowError(
-            f"these settings make {count:,} archives, and the limit is {MAX_ARCHIVES:,}; "
-            "raise frames_per_iter or lower num_repeats"
-        )
-    # The Nth draw is archive N's, however many archives there are.
-    choices = settings.max_frames_per_chunk - settings.min_frames_per_chunk + 1
-    draws = SeededRandom(settings.seed, Purpose.CHUNK_LENGTH).below(choices, count)
-    return [settings.min_frames_per_chunk + draw for draw in draws.tolist()]
-
-
-def _plan_set(
-    request: Request,
-    corpus: SplitCorpus,
-    archive_set: ArchiveSet,
-    lengths: list[int],
-    feat_dim: int,
-    warnings: list[str],
-) -> list[tuple[Archive, estimate.RecordSize]]:
-    settings = request.settings
-    pool = Pool(corpus, archive_set, settings)
-    if len(pool.labels) * pool.repeats > MAX_DECK_SIZE:
-        raise EgsflowError(
-            f"{counted(len(pool.labels), 'speaker')} times num_repeats ({pool.repeats:,}) is above "
-            f"the limit of {MAX_DECK_SIZE:,}; lower num_repeats"
-        )
-    left_out = [corpus.speakers[label] for label in pool.labels[pool.longest < max(lengths)]]
-    if left_out:
-        warnings.append(
-            f"{counted(len(left_out), 'speaker')} left out of {archive_set.stem}.* archives whose "
-            f"chunks are longer than any of their utterances there: {first_few(left_out)} "
-            "(all are in temp/speakers_left_out)"
-        )
-    is_train = archive_set is TRAIN
-    target_frames = settings.frames_per_iter if is_train else settings.frames_per_iter_diagnostic
-    pool_digest = arrays_digest(corpus.utterances.take(corpus.rows[archive_set.name]).to_arrays())
-
-    @cache
-    def count_and_size(length: int) -> tuple[int, estimate.RecordSize]:
-        count = min(target_frames // length + 1, len(pool.speakers_for(length)) * pool.repeats)
-        return count, estimate.record_size(corpus, pool, length, count, feat_dim, settings.compress)
-
-    archives = []
-    for number, length in enumerate(lengths, 1):
-        count, record = count_and_size(length)
-        ark_path = f"{request.egs_dir}/{archive_set.stem}.{number}.ark"
-        drawn_from = [pool_digest, settings.seed, archive_set.number, number, pool.rules()]
-        size = record.ark_bytes(count), record.scp_bytes(count, ark_path)
-        digest = digest_of(FORMAT_VERSION, drawn_from, length, count)
-        archives.append((Archive(archive_set.name, number, length, count, *size, digest), record))
-    return archives

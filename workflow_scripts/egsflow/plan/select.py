@@ -18,7 +18,7 @@ from egsflow.randomness import Purpose, hash_ranks
 from egsflow.wording import counted, first_few
 
 Mask = NDArray[np.bool_]
-Numbers = NDArray[np.integer]
+Integers = NDArray[np.integer]
 
 
 @dataclass
@@ -124,7 +124,7 @@ class Selector:
         return np.ones_like(self._is_kept)
 
     def _choose_speakers(
-        self, is_usable: Mask, recordings: Numbers, people: Numbers, label_map: dict[bytes, int]
+        self, is_usable: Mask, recordings: Integers, people: Integers, label_map: dict[bytes, int]
     ) -> NDArray[np.int64]:
         """By a seeded hash of the id, among those with two recordings for a target trial."""
         data, wanted = self._data, self._settings.num_heldout_speakers
@@ -165,7 +165,7 @@ class Selector:
         return [label_map[speaker] for speaker in speakers]
 
 
-def _people(labels: Numbers, recordings: Numbers) -> Numbers:
+def _people(labels: Integers, recordings: Integers) -> Integers:
     """For each speaker id, the first of those linked to it by shared recordings.
 
     Speed perturbation gives a person's copies new speaker ids.

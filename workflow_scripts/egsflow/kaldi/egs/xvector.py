@@ -102,10 +102,10 @@ class RecordTemplate:
         writer = object_writer(text=False)
         nnet3.write_example(writer, chunk_example(blank, marked_label, num_labels))
         record = b" " + writer.value()
-        head, matrix, tail = record.partition(matrix_bytes(blank))
+        head, _, tail = record.partition(matrix_bytes(blank))
         self.head, self._tail = (np.frombuffer(each, np.uint8) for each in (head, tail))
         self._label = slice(at := tail.rindex(b"MARK"), at + INT32.size)
-        self.matrix_size, self.size = len(matrix), len(record)
+        self.size = len(record)
 
     def _tails(self, labels: Numbers) -> Bytes:
         tails = np.tile(self._tail, (len(labels), 1))

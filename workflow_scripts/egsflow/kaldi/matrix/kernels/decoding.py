@@ -24,6 +24,7 @@ Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 Knots = tuple[float, float, float, float]
+_FLOATS, _CM, _CM2 = range(3)
 LEVEL_STEP = 1.52590218966964e-05
 
 
@@ -136,7 +137,7 @@ def splice_each(
         form, offset, rows = entries[index]
         minimum, span = scales[index]
         data, spliced, first = stored[offset:], out[index], firsts[index]
-        if form == 1:
+        if form == _CM:
             # Whole tiles around the rows cost less than the rows alone, one by one.
             count = min(len(window), rows)
             top = min(max(first, 0), rows - count)
@@ -146,13 +147,15 @@ def splice_each(
                 for column in range(columns):
                     spliced[step, column] = window[row, column]
             continue
-        unit = float32(float64(span) * (1 / 65535.0 if form == 2 else 1 / 255.0))
+        unit = float32(float64(span) * (1 / 65535.0 if form == _CM2 else 1 / 255.0))
         for step in range(width):
             at = min(max(first + step, 0), rows - 1) * columns
-            if form == 0:
+            if form == _FLOATS:
                 spliced[step] = data[4 * at : 4 * (at + columns)].view(np.float32)
                 continue
             for column in range(columns):
                 cell = at + column
-                level = data[2 * cell] + 256 * data[2 * cell + 1] if form == 2 else data[cell] + 0
+                level = (
+                    data[2 * cell] + 256 * data[2 * cell + 1] if form == _CM2 else data[cell] + 0
+                )
                 spliced[step, column] = minimum + float32(level) * unit

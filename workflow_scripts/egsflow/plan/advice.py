@@ -1,0 +1,47 @@
+"""What a plan says about the effect of its settings."""
+
+import math
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from egsflow.plan.archives import training_lengths
+from egsflow.plan.settings import MAX_ARCHIVES, Settings
+from egsflow.plan.store import Archive
+
+_LITTLE_USE = 0.2
+
+
+def little_use(
+    settings: Settings, archives: list[Archive], frames: int, labels: np.ndarray
+) -> list[str]:
+    share = sum(archive.count * archive.length for archive in archives) / frames
+    if share >= _LITTLE_USE:
+        return []
+    speakers = np.count_nonzero(np.bincount(labels))
+    length = (settings.min_frames_per_chunk + settings.max_frames_per_chunk) / 2
+    rounds = frames / (speakers * length)
+    # Ten archives or more give a spread of chunk lengths. Kaldi's recipes stop at 50 repeats.
+    repeats = min(math.ceil(rounds / 10), 50)
+    enough = min(3 * math.ceil(rounds / repeats), MAX_ARCHIVES)
+    drawn = np.cumsum(training_lengths(replace(settings, num_archives=enough), frames))
+    count = min(np.searchsorted(drawn * speakers * repeats, frames) + 1, enough)
+    advice = f"num_repeats {repeats} and num_archives {count}"
+    if (full := speakers * repeats * settings.max_frames_per_chunk) > settings.frames_per_iter:
+        advice = f"frames_per_iter {full}, {advice}"
+    return [f"the examples use only {share:.1%} of the training frames; {advice} would cover them"]
+
+
+def sampling_notes(settings: Settings) -> list[str]:
+    power = 1 - settings.speaker_balance
+    effects = {
+        "num_archives": "replaces the formula",
+        "utterance_weighting": "picks a speaker's utterances in proportion to their frames",
+        "speaker_balance": f"draws speakers by their speech to the power {power:g}",
+    }
+    values, usual = asdict(settings), asdict(Settings())
+    return [
+        f"{name} {values[name]} {effect}"
+        for name, effect in effects.items()
+        if values[name] != usual[name]
+    ]

@@ -1,0 +1,76 @@
+"""The archives of a plan: their chunk lengths, counts and sizes."""
+
+from functools import cache
+from pathlib import Path
+
+from egsflow.corpus.arrays import arrays_digest
+from egsflow.digests import digest_of
+from egsflow.errors import EgsflowError
+from egsflow.plan import estimate
+from egsflow.plan.sample import Pool
+from egsflow.plan.sets import TRAIN, ArchiveSet
+from egsflow.plan.settings import MAX_ARCHIVES, Settings
+from egsflow.plan.split_corpus import SplitCorpus
+from egsflow.plan.store import Archive
+from egsflow.randomness import Purpose, SeededRandom
+from egsflow.records import FORMAT_VERSION
+from egsflow.wording import counted, first_few
+
+MAX_DECK_SIZE = 50_000_000
+
+
+def training_lengths(settings: Settings, train_frames: int) -> list[int]:
+    count = (
+        settings.num_archives or train_frames * settings.num_repeats // settings.frames_per_iter + 1
+    )
+    if count > MAX_ARCHIVES:
+        raise EgsflowError(
+            f"these settings make {count:,} archives, and the limit is {MAX_ARCHIVES:,}; "
+            "raise frames_per_iter or lower num_repeats"
+        )
+    # The Nth draw is archive N's, however many archives there are.
+    choices = settings.max_frames_per_chunk - settings.min_frames_per_chunk + 1
+    draws = SeededRandom(settings.seed, Purpose.CHUNK_LENGTH).below(choices, count)
+    return [settings.min_frames_per_chunk + draw for draw in draws.tolist()]
+
+
+def plan_set(
+    settings: Settings,
+    egs_dir: Path,
+    corpus: SplitCorpus,
+    archive_set: ArchiveSet,
+    lengths: list[int],
+    feat_dim: int,
+    warnings: list[str],
+) -> list[tuple[Archive, estimate.RecordSize]]:
+    pool = Pool(corpus, archive_set, settings)
+    if len(pool.labels) * pool.repeats > MAX_DECK_SIZE:
+        raise EgsflowError(
+            f"{counted(len(pool.labels), 'speaker')} times num_repeats ({pool.repeats:,}) is above "
+            f"the limit of {MAX_DECK_SIZE:,}; lower num_repeats"
+        )
+    left_out = [corpus.speakers[label] for label in pool.labels[pool.longest < max(lengths)]]
+    if left_out:
+        warnings.append(
+            f"{counted(len(left_out), 'speaker')} left out of {archive_set.stem}.* archives whose "
+            f"chunks are longer than any of their utterances there: {first_few(left_out)} "
+            "(all are in temp/speakers_left_out)"
+        )
+    is_train = archive_set is TRAIN
+    target_frames = settings.frames_per_iter if is_train else settings.frames_per_iter_diagnostic
+    pool_digest = arrays_digest(corpus.utterances.take(corpus.rows[archive_set.name]).to_arrays())
+
+    @cache
+    def count_and_size(length: int) -> tuple[int, estimate.RecordSize]:
+        count = min(target_frames // length + 1, len(pool.speakers_for(length)) * pool.repeats)
+        return count, estimate.record_size(corpus, pool, length, count, feat_dim, settings.compress)
+
+    archives = []
+    for number, length in enumerate(lengths, 1):
+        count, record = count_and_size(length)
+        ark_path = f"{egs_dir}/{archive_set.stem}.{number}.ark"
+        drawn_from = [pool_digest, settings.seed, archive_set.number, number, pool.rules()]
+        size = record.ark_bytes(count), record.scp_bytes(count, ark_path)
+        digest = digest_of(FORMAT_VERSION, drawn_from, length, count)
+        archives.append((Archive(archive_set.name, number, length, count, *size, digest), record))
+    return archives
