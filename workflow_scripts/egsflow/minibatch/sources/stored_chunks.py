@@ -42,6 +42,8 @@ class StoredChunks:
         if (is_cm := is_framed & (cm_rows(data, matrices, dim) == length)).any():
             chunks = CompressedChunks(data, matrices[is_cm], 0 * matrices[is_cm], self._shape)
             chunks.decode(out, np.flatnonzero(is_cm))
+        if is_cm.all():
+            return keys, labels
         if (is_float := is_framed & (fm_rows(data, matrices, dim) == length)).any():
             values = runs_of(data, 4 * length * dim)[matrices[is_float] + FM_START.itemsize]
             out[is_float] = values.view("<f4").reshape(-1, length, dim)
