@@ -13,6 +13,8 @@ from pathlib import Path
 if __name__ == "__main__":
     # Collecting garbage as often as usual costs a tenth of a short job, mostly in imports.
     gc.set_threshold(1_000_000)
+    # Once glibc has freed a block this large, it reuses smaller ones without page faults.
+    bytes(30 << 20)
     # Numba would import this only to look for a BLAS that the kernels never use.
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
     # A job has threads of its own, as many as it has asked for.
