@@ -93,8 +93,7 @@ def time_one_archive(data: Path) -> None:
     """The dump is timed alone, by deleting its archive and running the job's command again."""
     egs = remove(HOME / "egs")
     measure.run(get_egs(data, "--num-archives", "1"), HOME)
-    run_id = json.loads((egs / ".egsflow/run.json").read_text())["run_id"]
-    job = shlex.join([EGSFLOW[0], "-P", LAUNCHER, "--run", run_id, "egs.1"])
+    job = shlex.join([EGSFLOW[0], "-P", LAUNCHER, "step", "dump-archive", "1"])
     remove(egs / "egs.1.ark")
     measure.set_cache(HOME, warm=False)
     usage = measure.run(["bash", "-c", f"ulimit -n 256 && {job}"], egs)
