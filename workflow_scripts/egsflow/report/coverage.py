@@ -26,7 +26,8 @@ class Coverage:
 
 def _union(starts: Frames, ends: Frames) -> tuple[Frames, Frames]:
     """Which end belongs to which start has no bearing on a union, so both sort on their own."""
-    starts, ends = np.sort(starts), np.sort(ends)
+    # They arrive as a few sorted runs, which the stable sort only has to merge.
+    starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
     is_gap = starts[1:] > ends[:-1]
     return starts[np.append(True, is_gap)], ends[np.append(is_gap, True)]
 
