@@ -26,7 +26,8 @@ _CM_START = np.dtype([("token", "S3"), *_HEADER.descr])
 BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
 MAX_TWO_BYTE_ROWS = 8
 _PERCENTILE_BYTES = 8
-_PASS_VALUES = 1 << 23
+# More would be faster, but take a job on 5 hours of audio past 500 MB when it also compiles.
+_PASS_VALUES = 1 << 22
 # The kernels count rows in floats.
 _MOST_ROWS = 1 << 24
 # Decoding multiplies the range by up to 128, in float32.
