@@ -1,0 +1,123 @@
+"""Which utterances are one recording: a speaker's part of one call or video, and its copies.
+
+They share a room, a microphone and a day, so a model that has heard one knows the others. The
+split, the trials and `chunks_per_speaker` all go by the numbers of `recording_numbers`.
+"""
+
+import re
+from bisect import bisect_left
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import factorize, joined
+from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.text_tables import table_columns
+
+Numbers = NDArray[np.int64]
+
+RECORDING_TABLES = ("utt2reco", "segments", "reco2file_and_channel")
+# As in id10001-1zcIwhmdeo4-00001. The match ends before the clip's number.
+_VOXCELEB_VIDEO = re.compile(rb"id\d+[-/][\w-]{11}[-/](?=\d{5})")
+
+
+def _first_words(path: Path) -> dict[bytes, bytes]:
+    if not path.exists():
+        return {}
+    with open_for_reading(path) as file:
+        keys, values = table_columns(file, str(path))
+    return {key: value.split(None, 1)[0] for key, value in zip(keys, values, strict=True)}
+
+
+def listed_recordings(data_dir: Path) -> dict[bytes, bytes]:
+    """The recording of each utterance that the directory's tables say anything about.
+
+    Kaldi's scripts do not know utt2reco, so it may list more utterances than there are, or fewer.
+    """
+    wav_ids = _first_words(data_dir / "segments")
+    files = _first_words(data_dir / "reco2file_and_channel")
+    if wav_ids:
+        listed = {utterance: files.get(name, name) for utterance, name in wav_ids.items()}
+    else:
+        listed = files
+    listed.update(_first_words(data_dir / "utt2reco"))
+    return listed
+
+
+def recording_numbers(
+    ids: list[bytes],
+    labels: NDArray[np.int32],
+    originals: list[bytes] | None,
+    listed: dict[bytes, bytes],
+) -> NDArray[np.int32]:
+    """A number for each utterance, which those of one recording share. `ids` are in byte order.
+
+    `originals` has what each utterance is a copy of, and `listed` is from `listed_recordings`.
+    """
+    links = []
+    numbers = np.arange(len(ids))
+    if originals is not None:
+        numbers = factorize(originals)[1].astype(np.int64)
+        links.append(numbers)
+    if listed:
+        pairs = zip(ids, originals or ids, strict=True)
+        names = [listed.get(original) or listed.get(own, original) for own, original in pairs]
+        distinct, indexes = factorize(names)
+        numbers = _within_speakers(indexes, labels)
+        if (videos := _video_numbers(distinct)) is not None:
+            links.append(_within_speakers(videos[indexes], labels))
+    if (videos := _video_numbers(ids)) is not None:
+        links.append(_within_speakers(videos, labels))
+    return renumbered(joined_by(numbers, links))
+
+
+def joined_by(groups: NDArray[np.integer], links: list[Numbers]) -> NDArray[np.integer]:
+    """Each row's group, after those that share a value in any of `links` have become one.
+
+    Groups that are joined take the lowest of their numbers.
+    """
+    lowest = groups
+    while links:
+        before = lowest
+        for link in (*links, groups):
+            lowest = _least_of_equals(lowest, link)
+        if np.array_equal(lowest, before):
+            break
+    return lowest
+
+
+def renumbered(numbers: NDArray[np.integer]) -> NDArray[np.int32]:
+    """From 0 without gaps, in the same order."""
+    is_used = np.bincount(numbers) > 0
+    return np.asarray(np.cumsum(is_used, dtype=np.int32)[numbers] - 1)
+
+
+def _least_of_equals(values: NDArray[np.integer], keys: NDArray[np.integer]) -> NDArray[np.integer]:
+    least = np.full(keys.max() + 1, values.max())
+    np.minimum.at(least, keys, values)
+    return np.asarray(least[keys])
+
+
+def _within_speakers(numbers: NDArray[np.integer], labels: NDArray[np.int32]) -> Numbers:
+    """The two sides of a call are two recordings."""
+    pairs = numbers.astype(np.int64) << 32 | labels
+    if (pairs[1:] >= pairs[:-1]).all():  # As usual, and much faster than sorting.
+        return np.cumsum(np.diff(pairs, prepend=pairs[0]) > 0)
+    return np.unique(pairs, return_inverse=True)[1]
+
+
+def _video_numbers(names: list[bytes]) -> Numbers | None:
+    """For names in byte order, where a video's clips are neighbours. None if there is no video."""
+    if not _VOXCELEB_VIDEO.search(joined(b" ", names)):
+        return None
+    is_first = np.zeros(len(names), bool)
+    row = 0
+    while row < len(names):
+        is_first[row] = True
+        if video := _VOXCELEB_VIDEO.search(names[row]):
+            after_the_digits = names[row][: video.end()] + b":"
+            row = bisect_left(names, after_the_digits, row)
+        else:
+            row += 1
+    return np.cumsum(is_first) - 1
