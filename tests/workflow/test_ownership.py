@@ -1,18 +1,26 @@
 """Only egsflow's own files are ever replaced or removed, and its records heal."""
 
+import base64
+import os
 import shutil
 from pathlib import Path
 
 import kaldiio
 import pytest
 
-from egsflow import EgsflowError
+from egsflow import ChunkSource, EgsflowError, Minibatches
 from egsflow.egs_dir.verify import verify
+from egsflow.workflow.request import plan_run
 from support import corpora
+from support.audio import make_feats, speech, write_folder, write_sound
 from support.running import (
     ark_identities,
     build,
+    egsflow,
     plan_for,
+    run,
+    run_in_process,
+    snakemake_command,
     tool,
 )
 
@@ -99,3 +107,149 @@ def test_a_run_does_not_remove_its_own_input(data):
         with pytest.raises(EgsflowError, match="is an input, but a run in"):
             build(source)
     assert verify(egs).problems == []
+
+
+def tree(folder="."):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def assert_refused(message, work):
+    before = tree()
+    with pytest.raises(EgsflowError, match=message):
+        work()
+    assert tree() == before
+
+
+def first_line(path):
+    path.write_bytes(path.read_bytes().splitlines(True)[0])
+
+
+def same_size(path):
+    path.write_bytes(path.read_bytes().replace(b"s", b"t", 1))
+
+
+def older_file(path):
+    path.write_text("mine")
+    os.utime(path, (0, 0))
+
+
+def shuffled(path):
+    tool("shuffle-egs", f"ark:{path}", f"ark:{path}")
+
+
+@pytest.mark.parametrize("later", [{}, {"seed": 2}, {"num_heldout_speakers": 0}])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("heldout/trials", first_line),
+        ("heldout/trials", same_size),
+        ("heldout/trials", older_file),
+        ("egs.1.scp", first_line),
+        ("egs.1.ark", shuffled),
+        ("egs.1.ark", older_file),
+        ("report.html", older_file),
+    ],
+)
+def test_a_file_that_the_user_has_changed_is_kept(data, name, change, later):
+    settings = {"num_heldout_speakers": 2}
+    change(build(**settings) / name)
+    assert_refused(f"did not write: {name}; they were changed", lambda: build(**settings | later))
+    Path("egs", name).unlink()
+    assert verify(build(**settings | later)).problems == []
+
+
+def test_a_copy_with_new_dates_is_still_ours(data):
+    shutil.copytree(build(), "copy", copy_function=shutil.copy)
+    assert verify(build(egs="copy", seed=2)).problems == []
+
+
+def test_a_run_that_failed_claims_no_table():
+    write_folder()
+    Path("wav/s0/bad.wav").touch()
+    with pytest.raises(EgsflowError, match="bad audio"):
+        make_feats()
+    Path("data/utt2spk").write_text("mine")
+    assert_refused("did not write: utt2spk", lambda: make_feats(skip_bad_audio=True))
+
+
+def test_what_a_task_wrote_before_it_failed_is_ours(data, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("egsflow.egs_dir.lists._left_out_lines", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            build()
+    assert Path("egs/temp/utt2int").exists()
+    assert verify(build(seed=2)).problems == []
+
+
+def test_a_log_of_the_users_is_kept(data):
+    Path("egs/log").mkdir(parents=True)
+    Path("egs/log/egs.1.log").write_text("mine")
+    assert_refused("did not write: log/egs.1.log", build)
+
+
+@pytest.mark.parametrize("form", ["range", "file link", "folder link", "pipe", "scp in a pipe"])
+def test_prepare_feats_keeps_its_input(form):
+    raw = make_feats(write_folder(), "raw", remove_silence=False)
+    ark = next(each for each in raw.glob("shards/*.ark") if "vad" not in each.name).absolute()
+    Path("link.ark").symlink_to(ark)
+    Path("folder").symlink_to(ark.parent)
+    shutil.copy(raw / "feats.scp", "listed.scp")
+    entries = {
+        "range": f"{ark}:6[0:99]",
+        "file link": "link.ark:6",
+        "folder link": f"folder/{ark.name}:6",
+        "pipe": f"tail -c +7 '{ark}' |",
+        "scp in a pipe": "tail -c +7 scp:listed.scp |",
+    }
+    Path("scp:listed.scp").write_bytes(ark.read_bytes())
+    Path("sub").mkdir()
+    corpora.write_table("sub/feats.scp", {"s0-u0": entries[form]})
+    corpora.write_table("sub/utt2spk", {"s0-u0": "s0"})
+    corpora.write_table("sub/vad.scp", {"s0-u0": "echo [ 1 ] |"})
+    values = {"raw_features": "sub", "data": "raw"}
+    assert_refused("is an input", lambda: run_in_process(plan_run(values, is_dry=False).stage))
+
+
+@pytest.mark.parametrize("role", ["speech", "noise"])
+def test_audio_in_listen_is_kept(role):
+    make_feats(write_folder(), speeds="0.9", num_wavs=1)
+    Path("kaldi").mkdir()
+    corpora.write_table("kaldi/wav.scp", {"s-1": "data/listen/sp0.9-1.wav"})
+    corpora.write_table("kaldi/utt2spk", {"s-1": "s"})
+    settings = {"audio": "kaldi"} if role == "speech" else {"noises": "data/listen"}
+    assert_refused("is an input", lambda: make_feats(**settings))
+
+
+def test_a_conf_file_among_the_outputs_is_kept():
+    write_sound("wav/s/silent.wav", speech())
+    data = make_feats()
+    assert_refused("is an input", lambda: make_feats(vad_config=str(data / "utts_skipped")))
+
+
+def test_a_reader_removes_no_cached_pipe(data, monkeypatch):
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    egs = build(virtual=True, num_heldout_utts=0)
+    os.unlink(egs / "plan/pipes.json")  # As in the first release, which had no checksums.
+    os.truncate(next(egs.glob("plan/pipes/*")), 9)
+    assert_refused("s0-u0", lambda: list(Minibatches(ChunkSource(egs), 8)))
+
+
+@pytest.mark.long
+def test_a_snakemake_projects_records_are_left_alone():
+    write_folder()
+    mark = Path(".snakemake/incomplete", base64.urlsafe_b64encode(b"model.pt").decode())
+    mark.parent.mkdir(parents=True)
+    mark.write_text('{"external_jobid": null}')
+    egsflow("make-feats", "wav", ".")
+    assert mark.exists()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("egs", ["exp #2", "&a exp", "<results>"])
+def test_a_path_on_snakemakes_command_line_stays_text(data, egs):
+    before = ark_identities(build(egs="exp"))
+    data.rename("data <temp>")
+    Path("data").symlink_to("data <temp>")
+    run(*snakemake_command("data <temp>", egs, seed=2))
+    assert verify(Path(egs)).problems == []
+    assert ark_identities("exp") == before

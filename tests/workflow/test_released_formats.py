@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from egsflow import ChunkSource, EgsflowError, Minibatches
+from egsflow import ChunkSource, CorpusSource, EgsflowError, Minibatches
 from egsflow.egs_dir.verify import verify
+from support.audio import make_feats
+from support.corpora import read_lines, read_table
 from support.running import ROOT, ark_identities, build, rebuilt_since
 
 RELEASED = ROOT / "tests/released"
@@ -92,3 +95,97 @@ def test_a_releases_damaged_manifest_is_refused(recipe):
     path.write_text(path.read_text().replace('"train"', '"trahn"', 1))
     with pytest.raises(EgsflowError, match="is damaged"):
         ChunkSource("../dumped")
+
+
+@pytest.fixture
+def calls():
+    """What released/make-4fa4e29.py says. Two segments to a call, and babble from the corpus."""
+    with tarfile.open(RELEASED / "4fa4e29.tar.gz") as archive:
+        archive.extractall(filter="tar")
+    # It stands for the directory where it was written, and is never run in.
+    shutil.copytree("data", "unmoved")
+    scp = Path("unmoved/feats.scp")
+    scp.write_text(scp.read_text().replace("/recipe/data", str(Path("unmoved").absolute())))
+    return json.loads(Path("made.json").read_text())
+
+
+def call_of(utterance):
+    return re.search(r"s\d-c\d", utterance)[0]
+
+
+def resumed(source, state):
+    batches = Minibatches(source, 4)
+    batches.load_state_dict(state)
+    return batches
+
+
+def test_a_rerun_keeps_a_releases_shards(calls):
+    assert [each for each in verify(Path("data")).problems if "point into" not in each] == []
+    before, tables = ark_identities("data/shards"), read_table("data/utt2augmentation")
+    data = make_feats("calls", **calls["features"])
+    assert before
+    assert ark_identities("data/shards") == before
+    assert read_table(data / "utt2augmentation") == tables
+    assert verify(data).problems == []
+    assert all(call_of(key) == call for key, call in read_table(data / "utt2reco").items())
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "options"),
+    [
+        ("data", "unmoved", {"frames": (20, 30)}),
+        ("together in pairs", "together", {"frames": 20, "chunks_per_speaker": 2}),
+        ("sound", "sound", {"frames": 20}),
+    ],
+)
+def test_a_corpus_sources_states_give_the_same_batches(calls, name, folder, options):
+    os.chdir("start")
+    source, saved = CorpusSource(f"../{folder}", **options), calls["states"][name]
+    assert summary(Minibatches(source, 4, epoch=1, seed=2)) == saved["batches"]
+    assert summary(resumed(source, saved["state_after_two"])) == saved["batches"][2:]
+
+
+def test_a_state_that_paired_one_call_goes_on_without_that(calls):
+    source = CorpusSource("unmoved", (20, 30), chunks_per_speaker=2)
+    state = calls["states"]["data in pairs"]["state_after_two"]
+    rest = list(resumed(source, state))
+    whole = list(Minibatches(source, 4, epoch=1, seed=2))
+    assert summary(rest) == summary(whole[2:])
+    assert all(call_of(batch.keys[0]) != call_of(batch.keys[1]) for batch in rest)
+    with pytest.raises(EgsflowError, match="of another source"):
+        resumed(CorpusSource("unmoved", (20, 31), chunks_per_speaker=2), state)
+
+
+def test_egs_with_a_leak_open_and_are_planned_anew(calls, caplog):
+    assert (
+        summary(Minibatches(ChunkSource("leaky"), 4, epoch=1, seed=2)) == calls["leaky"]["batches"]
+    )
+    egs = build("unmoved", "leaky", **calls["egs"], num_heldout_speakers=2)
+    for cause in ("shared a recording with training", "held-out speaker's voice", "trials"):
+        assert cause in caplog.text
+    train, valid = (read_table(egs / f"temp/utt2int.{name}") for name in ("train", "valid"))
+    assert set(map(call_of, train)).isdisjoint(map(call_of, valid))
+    for one, other, _ in map(str.split, read_lines(egs / "heldout/trials")):
+        assert call_of(one) != call_of(other)
+    additions = read_table("unmoved/utt2augmentation")
+    for speaker in read_table(egs / "heldout/spk2utt"):
+        assert not any(f"wav/{speaker}-" in additions.get(key, "") for key in train)
+
+
+def test_egs_without_a_leak_are_kept(calls, caplog):
+    os.chdir("start")
+    before = ark_identities("../sound")
+    assert (
+        ark_identities(build("../apart", "../sound", **calls["egs"], frames_per_iter=10**7))
+        == before
+    )
+    assert "leak" not in caplog.text
+
+
+def test_a_releases_claim_on_a_table_that_it_never_wrote_is_void(calls):
+    for name in ("manifest.json", ".egsflow/receipts/write_tables.json"):
+        Path("data", name).unlink()
+    Path("data/utt2spk").write_text("mine\n")
+    with pytest.raises(EgsflowError, match="did not write"):
+        make_feats("calls", **calls["features"])
+    assert Path("data/utt2spk").read_text() == "mine\n"

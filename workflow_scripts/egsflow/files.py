@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,6 +13,7 @@ from egsflow.errors import EgsflowError
 
 PARTIAL_SUFFIX = ".egsflow-partial"
 _draft_folder = ""
+_witnesses: list[Callable[[Path, os.stat_result], None]] = []
 
 
 @contextmanager
@@ -24,6 +25,16 @@ def drafted_in(folder: str) -> Iterator[None]:
         yield
     finally:
         _draft_folder = ""
+
+
+@contextmanager
+def witnessed_by(note: Callable[[Path, os.stat_result], None]) -> Iterator[None]:
+    """`note` learns of every file, in any thread, just before it gets its name."""
+    _witnesses.append(note)
+    try:
+        yield
+    finally:
+        _witnesses.remove(note)
 
 
 def partial_path(path: Path) -> Path:
@@ -41,6 +52,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             _sync(file.fileno())
+        for note in _witnesses:
+            note(path, partial.stat())
         os.replace(partial, path)
     except OSError as error:
         if error.filename not in (None, str(partial)):
@@ -83,6 +96,8 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_symlink(path: Path, target: str) -> None:
     partial = partial_path(path)
     partial.symlink_to(target)
+    for note in _witnesses:
+        note(path, (path.parent / target).stat())
     os.replace(partial, path)
 
 

@@ -26,10 +26,11 @@ OPTIONAL_TABLES = ("utt2num_frames", "spk2utt", "utt2uniq")
 
 @dataclass
 class DataDir:
+    path: Path
     utterances: Utterances
     speakers: list[bytes]
     """In byte order; a label is an index in this list."""
-    recordings: Strings | None
+    originals: Strings | None
     """Each utterance's value in utt2uniq, which its augmented copies share."""
     has_lengths: bool
     """Whether `utterances.frames` is filled in yet."""
@@ -71,12 +72,12 @@ def read_data_dir(data_dir: Path, launch_dir: str, refreshes: int = 0) -> DataDi
         utterances.frames = whole_numbers(matching_table("utt2num_frames"))
     if "spk2utt" in paths:
         _check_spk2utt(paths["spk2utt"], utterances, speakers)
-    recordings = (
+    originals = (
         originals_by_table(ids, single_words(matching_table("utt2uniq")))
         if "utt2uniq" in paths
         else None
     )
-    return DataDir(utterances, speakers, recordings, has_lengths="utt2num_frames" in paths)
+    return DataDir(data_dir, utterances, speakers, originals, has_lengths="utt2num_frames" in paths)
 
 
 def _check_spk2utt(path: Path, utterances: Utterances, speakers: list[bytes]) -> None:

@@ -6,14 +6,17 @@ split, the trials and `chunks_per_speaker` all go by the numbers of `recording_n
 
 import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import factorize, joined
+from egsflow.corpus.arrays import factorize
 from egsflow.kaldi.io.filenames import open_for_reading
-from egsflow.kaldi.io.text_tables import table_columns
+from egsflow.kaldi.io.text_tables import table_columns, table_entries
+from egsflow.store import migration
+from egsflow.store.zips import joined
 
 Numbers = NDArray[np.int64]
 
@@ -41,8 +44,21 @@ def listed_recordings(data_dir: Path) -> dict[bytes, bytes]:
         listed = {utterance: files.get(name, name) for utterance, name in wav_ids.items()}
     else:
         listed = files
-    listed.update(_first_words(data_dir / "utt2reco"))
+    if (data_dir / "utt2reco").exists():
+        listed.update(_first_words(data_dir / "utt2reco"))
+    else:
+        unlisted = migration.unlisted_recordings(data_dir)
+        listed.update({utterance: files.get(name, name) for utterance, name in unlisted.items()})
     return listed
+
+
+def listed_voices(data_dir: Path) -> dict[bytes, set[bytes]]:
+    """For a copy whose babble was drawn from the corpus itself, the speakers heard in it."""
+    path = data_dir / "utt2voices"
+    if not path.exists():
+        return migration.unlisted_voices(data_dir)
+    with open_for_reading(path) as file:
+        return {copy: set(speakers.split()) for copy, speakers in table_entries(file, str(path))}
 
 
 def recording_numbers(
@@ -72,7 +88,9 @@ def recording_numbers(
     return renumbered(joined_by(numbers, links))
 
 
-def joined_by(groups: NDArray[np.integer], links: list[Numbers]) -> NDArray[np.integer]:
+def joined_by(
+    groups: NDArray[np.integer], links: Sequence[NDArray[np.integer]]
+) -> NDArray[np.integer]:
     """Each row's group, after those that share a value in any of `links` have become one.
 
     Groups that are joined take the lowest of their numbers.
@@ -120,4 +138,4 @@ def _video_numbers(names: list[bytes]) -> Numbers | None:
             row = bisect_left(names, after_the_digits, row)
         else:
             row += 1
-    return np.cumsum(is_first) - 1
+    return np.asarray(np.cumsum(is_first) - 1)

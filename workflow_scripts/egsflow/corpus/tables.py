@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import joined, string_array
+from egsflow.corpus.arrays import string_array
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_for_reading
 from egsflow.kaldi.io.text_tables import column_blocks, numbered_lines, table_columns
+from egsflow.store.zips import joined
 from egsflow.wording import as_text, counted, excerpt, first_few
 
 FIX_DATA_DIR = "run Kaldi's utils/fix_data_dir.sh"

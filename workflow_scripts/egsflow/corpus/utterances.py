@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import Strings, pack_strings, string_array, unpack_paths, unpack_strings
+from egsflow.corpus.arrays import Strings, string_array, unpack_paths
 from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.stamps import first_changed, require_unchanged
 from egsflow.errors import EgsflowError
@@ -18,6 +17,7 @@ from egsflow.kaldi.io.locations import WHOLE, Location, is_pipe
 from egsflow.kaldi.io.table_reader import utterance_error
 from egsflow.kaldi.matrix.features import FeatureFiles, PagedMatrix
 from egsflow.kaldi.matrix.formats import Matrix
+from egsflow.store.zips import pack_strings, unpack_strings
 
 _NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "bounds", "stamps")
 _STORED_NAMES = {name: name for name in _NUMERIC_COLUMNS} | {"bounds": "windows"}
@@ -116,13 +116,10 @@ class UtteranceReader:
         return Location(self.paths[table.source_numbers.item(row)], table.offsets.item(row), bounds)
 
     def blame(self, row: int, error: EgsflowError) -> EgsflowError:
-        """A pipe's bad output leaves the cache, so that a mended command gets another chance."""
+        """The error, with the utterance and where it was read."""
         source = self.utterances.sources[self.utterances.source_numbers[row]]
         location = self.location(row)
-        if source != location.source:
-            with suppress(OSError):
-                os.unlink(location.source)
-        elif not is_pipe(source) and not os.path.exists(source) and "No such file" in str(error):
+        if not is_pipe(source) and not os.path.exists(source) and "No such file" in str(error):
             error = EgsflowError(f"{error}; relative paths start where the workflow is started")
         where = f"the output of `{source}`" if is_pipe(source) else location
         return utterance_error(self.utterances.ids[row], where, error)

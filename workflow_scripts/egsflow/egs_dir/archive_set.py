@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.stamps import Stamp, file_stamp
-from egsflow.egs_dir import layout
 from egsflow.egs_dir.info import read_archive_count, read_info
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
@@ -19,6 +18,7 @@ from egsflow.kaldi.io.scanner import ArchiveScanner
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.text_tables import table_columns
 from egsflow.plan.sets import TRAIN, ArchiveSet
+from egsflow.store.layout import MANIFEST
 from egsflow.wording import as_text
 
 
@@ -34,9 +34,9 @@ class ArchiveSetView:
 
     def __init__(self, egs_dir: Path, archive_set: ArchiveSet) -> None:
         self.egs_dir, self.archive_set = egs_dir, archive_set
-        self._manifest_stamp = file_stamp(str(egs_dir / layout.MANIFEST))
+        self._manifest_stamp = file_stamp(str(egs_dir / MANIFEST))
         self._stamps: list[tuple[str, Stamp]] = []
-        self.manifest = read_manifest(egs_dir) if (egs_dir / layout.MANIFEST).exists() else None
+        self.manifest = read_manifest(egs_dir) if (egs_dir / MANIFEST).exists() else None
         if self.manifest:
             archives = [
                 each for each in self.manifest["archives"] if each["set"] == archive_set.name
@@ -64,7 +64,7 @@ class ArchiveSetView:
 
     def require_same_run(self) -> None:
         """A reader must not go on in a directory that the workflow has since rebuilt."""
-        path = self.egs_dir / layout.MANIFEST
+        path = self.egs_dir / MANIFEST
         is_same = all(file_stamp(name) == stamp for name, stamp in self._stamps)
         if file_stamp(str(path)) != self._manifest_stamp:
             is_same = path.exists() and read_manifest(self.egs_dir) == self.manifest

@@ -3,16 +3,16 @@
 import re
 
 from egsflow.plan.sets import SETS, TRAIN_SUBSET, VALID
+from egsflow.store.layout import MANIFEST, STATE
 
-MANIFEST = "manifest.json"
 PIPE_CACHE = "plan/pipes"
 PIPE_INDEX = "plan/pipes.json"
-STATE = ".egsflow"
 STORAGE = "storage"
 NUM_ARCHIVES = "info/num_archives"
 COMBINE_SCP = "combine.scp"
 REPORT = "report.html"
 REPORT_PARTS = f"{STATE}/report.json"
+LABELS = "temp/spk2int"
 REMOVED = "temp/utts_removed"
 LEFT_OUT = "temp/speakers_left_out"
 

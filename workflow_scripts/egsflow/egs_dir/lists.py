@@ -32,8 +32,12 @@ def info_values(plan: Plan) -> dict[str, int]:
 
 def carried_tables(plan: Plan) -> dict[str, str]:
     """Those that heldout/ takes from the data directory, with their checksums."""
-    own = (*REQUIRED_TABLES, *OPTIONAL_TABLES, "label_map")
-    return {name: each for name, each in plan.table_checksums.items() if name not in own}
+    made = (*REQUIRED_TABLES, *OPTIONAL_TABLES)
+    return {
+        name: checksum
+        for name, checksum in plan.table_checksums.items()
+        if f"{HELD_OUT}/{name}" in plan.heldout_files and name not in made
+    }
 
 
 def list_files(plan: Plan) -> list[str]:

@@ -8,6 +8,7 @@ from egsflow.egs_dir.manifest import write_manifest
 from egsflow.files import describe_content, write_bytes, write_symlink
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.plan.store import Plan
+from egsflow.store.layout import MANIFEST
 
 
 def merge_scp(plan: Plan, files: dict[str, Any], egs_dir: Path) -> None:
@@ -26,7 +27,7 @@ def merge_scp(plan: Plan, files: dict[str, Any], egs_dir: Path) -> None:
     contents[layout.NUM_ARCHIVES] = b"%d\n" % len(plan.archives_of(TRAIN))
     files |= {name: describe_content(content) for name, content in contents.items()}
     for name in layout.READY_FILES:
-        if name == layout.MANIFEST:
+        if name == MANIFEST:
             write_manifest(plan, files, egs_dir)
         elif name == layout.COMBINE_SCP:
             write_symlink(egs_dir / name, TRAIN_SUBSET.merged_scp)

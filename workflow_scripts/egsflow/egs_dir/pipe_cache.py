@@ -5,13 +5,21 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from egsflow.corpus.pipes import PipeCache, cache_pipes
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterances import UtteranceReader, Utterances
 from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.locations import is_pipe
+from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Plan
-from egsflow.records import damaged, record_or_nothing, write_record
+from egsflow.store import schemas
+from egsflow.store.layout import MANIFEST
+from egsflow.store.records import record_or_nothing, write_record
+from egsflow.store.seals import damaged
 
 
 def keep_only_outputs_of(utterances: Utterances, cache: PipeCache) -> None:
@@ -25,7 +33,7 @@ def keep_only_outputs_of(utterances: Utterances, cache: PipeCache) -> None:
 
 
 def _checksums(egs_dir: Path) -> dict[str, str]:
-    return dict(record_or_nothing(egs_dir / layout.PIPE_INDEX).get("files", {}))
+    return dict(record_or_nothing(egs_dir / layout.PIPE_INDEX, schemas.PIPE_INDEX).get("files", {}))
 
 
 def damaged_outputs(egs_dir: Path) -> list[Path]:
@@ -35,7 +43,7 @@ def damaged_outputs(egs_dir: Path) -> list[Path]:
 
 
 def checked_cache(egs_dir: Path, scratch: Path) -> PipeCache:
-    is_unchecked = (egs_dir / layout.MANIFEST).exists() and not _checksums(egs_dir)
+    is_unchecked = (egs_dir / MANIFEST).exists() and not _checksums(egs_dir)
     altered = set(damaged_outputs(egs_dir))
     return PipeCache(egs_dir / layout.PIPE_CACHE, scratch, altered, is_unchecked)
 
@@ -61,7 +69,26 @@ def remove_damaged_outputs(cache: PipeCache) -> None:
 
 
 def fill_pipe_cache(plan: Plan, egs_dir: Path, threads: int) -> None:
-    pipes = list(load_corpus(egs_dir).utterances.pipes(PipeCache(egs_dir / layout.PIPE_CACHE)))
+    utterances = load_corpus(egs_dir).utterances
+    cache = PipeCache(egs_dir / layout.PIPE_CACHE)
+    pipes = list(utterances.pipes(cache))
     cache_pipes(pipes, plan.launch_dir, threads)
+    _require_fitting(utterances, cache, plan.feat_dim)
     checksums = {path.name: file_checksum(path) for *_, path in pipes}
-    write_record(egs_dir / layout.PIPE_INDEX, {"files": checksums})
+    write_record(egs_dir / layout.PIPE_INDEX, schemas.PIPE_INDEX, {"files": checksums})
+
+
+def _require_fitting(utterances: Utterances, cache: PipeCache, dim: int) -> None:
+    """An output that disagrees with the tables goes, so that a mended pipe gets another chance."""
+    reader = UtteranceReader(utterances, cache, FeatureFiles())
+    is_piped = np.array([is_pipe(source) for source in utterances.sources])
+    faults = {}
+    for row in np.flatnonzero(is_piped[utterances.source_numbers]).tolist():
+        try:
+            reader.open(row, dim)
+        except EgsflowError as error:
+            faults[reader.location(row).source] = reader.blame(row, error)
+    for path in faults:
+        os.unlink(path)
+    if faults:
+        raise next(iter(faults.values()))

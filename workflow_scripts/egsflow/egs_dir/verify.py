@@ -1,6 +1,5 @@
 """Checking an egs or data directory against its manifest."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,19 +7,19 @@ from typing import Any
 
 from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
-from egsflow.egs_dir.manifest import read_any_manifest, written_in
 from egsflow.egs_dir.pipe_cache import damaged_outputs
-from egsflow.egs_dir.sealed_page import is_unaltered
 from egsflow.egs_dir.verify_kaldi import KaldiDirectory
 from egsflow.errors import EgsflowError, describe
 from egsflow.files import size_of
 from egsflow.plan.split_corpus import require_unchanged_features
-from egsflow.records import record_or_nothing
+from egsflow.store.layout import MANIFEST, STATE
+from egsflow.store.manifests import read_any_manifest
+from egsflow.store.records import is_damaged
+from egsflow.store.sealed_page import is_unaltered
 from egsflow.wording import counted
 
 _READERS = 4
 _ALTERED = "has a wrong checksum"
-_HAS_HEADER = re.compile(rb'"format_version"|"checksum": "\w{32}",')
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,11 @@ class Verdict:
 def verify(egs_dir: Path) -> Verdict:
     if not egs_dir.is_dir():
         raise EgsflowError(f"{egs_dir} is not a directory")
-    if (egs_dir / layout.MANIFEST).exists():
+    if (egs_dir / MANIFEST).exists():
         return _verify_manifest(egs_dir)
-    if (egs_dir / layout.STATE).exists() and (egs_dir / "plan").exists():
+    if (egs_dir / STATE).exists() and (egs_dir / "plan").exists():
         raise EgsflowError(
-            f"{egs_dir / layout.MANIFEST} is missing, so the directory is unfinished; "
+            f"{egs_dir / MANIFEST} is missing, so the directory is unfinished; "
             "run the workflow again"
         )
     if (egs_dir / "utt2spk").exists() and not (egs_dir / "info").exists():
@@ -54,7 +53,7 @@ def verify(egs_dir: Path) -> Verdict:
 
 def _verify_manifest(egs_dir: Path) -> Verdict:
     manifest = read_any_manifest(egs_dir)
-    files = manifest["files"]
+    files = manifest.files
     with ThreadPoolExecutor(_READERS) as pool:
         findings = pool.map(_check_file, (egs_dir / name for name in files), files.values())
         problems = [finding for finding in findings if finding]
@@ -62,8 +61,8 @@ def _verify_manifest(egs_dir: Path) -> Verdict:
     if (report := egs_dir / layout.REPORT).exists() and not is_unaltered(report):
         problems.append(f"{report} {_ALTERED}")
     problems += [f"{path} {_ALTERED}" for path in _damaged_records(egs_dir)]
-    home = written_in(manifest)
-    if manifest["settings"].get("virtual"):
+    home = manifest.home
+    if manifest.content["settings"].get("virtual"):
         try:
             require_unchanged_features(egs_dir)
         except EgsflowError as error:
@@ -79,12 +78,7 @@ def _verify_manifest(egs_dir: Path) -> Verdict:
 
 
 def _damaged_records(egs_dir: Path) -> list[Path]:
-    """Release 0.1 gave them neither a version nor a checksum."""
-    return [
-        path
-        for path in sorted((egs_dir / layout.STATE).rglob("*.json"))
-        if _HAS_HEADER.search(path.read_bytes()[:99]) and not record_or_nothing(path)
-    ]
+    return list(filter(is_damaged, sorted((egs_dir / STATE).rglob("*.json"))))
 
 
 def _check_file(path: Path, expected: dict[str, Any]) -> str | None:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from egsflow.audio.listing import Entry
-from egsflow.corpus.arrays import Row, load_rows
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.side_tables import Lines, carried_table, table_text
 from egsflow.errors import EgsflowError
 from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Note, Skipped, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.settings import FeatureSettings
+from egsflow.store.bundles import Row, load_rows
 from egsflow.wording import as_text, counted, first_few
 
 _BAD_FILES_SHOWN = 1000

@@ -9,7 +9,6 @@ import numpy as np
 import soundfile
 
 from egsflow.audio.listing import Entry
-from egsflow.corpus.arrays import load_rows
 from egsflow.features.augment.kinds import copy_id
 from egsflow.features.index import Written
 from egsflow.features.plan import WAV_INDEX, FeaturePlan
@@ -17,6 +16,7 @@ from egsflow.features.results import Results
 from egsflow.features.utterances import UtteranceCutter
 from egsflow.files import write_bytes
 from egsflow.randomness import Purpose, hash_ranks
+from egsflow.store.bundles import load_rows
 
 _MOST_SECONDS = 60
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shards import Shard
 from egsflow.features.signal.options import FeatureOptions, VadOptions
-from egsflow.records import read_record, write_record
+from egsflow.store import schemas
+from egsflow.store.records import read_record, write_record
 
 FEATURE_PLAN = "plan/shards.json"
 WAV_INDEX = "listen/index"
@@ -59,11 +60,11 @@ class FeaturePlan:
 
 
 def save_feature_plan(plan: FeaturePlan, data_dir: Path) -> None:
-    write_record(data_dir / FEATURE_PLAN, asdict(plan))
+    write_record(data_dir / FEATURE_PLAN, schemas.FEATURE_PLAN, asdict(plan))
 
 
 def load_feature_plan(data_dir: Path) -> FeaturePlan:
-    content = read_record(data_dir / FEATURE_PLAN)
+    content = read_record(data_dir / FEATURE_PLAN, schemas.FEATURE_PLAN)
     content["settings"] = FeatureSettings(**content["settings"])
     content["options"] = content["options"] and FeatureOptions(**content["options"])
     content["vad"] = VadOptions(**content["vad"])

@@ -10,7 +10,6 @@ from typing import Any
 
 from egsflow.audio.decode import prefetch
 from egsflow.audio.listing import Entry
-from egsflow.corpus.arrays import load_rows, save_rows
 from egsflow.features.extract import AudioExtractor, prepare
 from egsflow.features.index import BAD, Note, Skipped, Written
 from egsflow.features.plan import FeaturePlan
@@ -19,6 +18,7 @@ from egsflow.features.shards import Shard, by_recording
 from egsflow.features.stored import StoredFeatures
 from egsflow.files import WriteBehind, atomic_write
 from egsflow.read_ahead import read_ahead
+from egsflow.store.bundles import load_rows, save_rows
 
 _RECORDINGS_AHEAD = 8
 

@@ -11,6 +11,9 @@ import xxhash
 from egsflow.audio.listing import Entry
 from egsflow.digests import digest_of
 
+# What a shard's bytes depend on. A change here recomputes everyone's shards.
+_DIGESTED = attrgetter("id", "speaker", "recording", "source", "part", "channel", "copies")
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -68,7 +71,8 @@ def shard_edges(recordings: list[bytes], sizes: np.ndarray, mean_bytes: float) -
 
 
 def make_shard(entries: list[Entry], stamps: np.ndarray, copies: int, seconds: float) -> Shard:
-    digest = digest_of(b"\0".join(map(b"\0".join, entries)), stamps.tobytes())
+    lines = map(b"\0".join, map(_DIGESTED, entries))
+    digest = digest_of(b"\0".join(lines), stamps.tobytes())
     return Shard(
         digest_of(entries[0].recording)[:12], digest, len(entries) + copies, round(seconds, 2)
     )

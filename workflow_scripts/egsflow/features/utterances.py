@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from egsflow.audio.decode import SetupError, open_sound, read_channels
 from egsflow.audio.listing import TO_THE_END, Entry
-from egsflow.corpus.arrays import load_rows
 from egsflow.errors import EgsflowError
 from egsflow.features.augment.kinds import copy_id, sound_kinds, speed_kinds
 from egsflow.features.augment.sounds import SOUNDS, ListedSound
@@ -18,6 +17,7 @@ from egsflow.features.plan import FeaturePlan
 from egsflow.features.results import Results
 from egsflow.features.signal.options import FeatureOptions
 from egsflow.spool import Joined, Sliceable, Spool
+from egsflow.store.bundles import load_rows
 from egsflow.wording import as_text
 
 if TYPE_CHECKING:

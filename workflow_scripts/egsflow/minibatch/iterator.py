@@ -17,6 +17,7 @@ from egsflow.minibatch.source import Source
 from egsflow.minibatch.timeline import Step, Timeline
 from egsflow.randomness import Purpose, SeededRandom
 from egsflow.read_ahead import read_ahead
+from egsflow.store import migration
 
 logger = logging.getLogger("egsflow")
 STATE_VERSION = 1
@@ -37,6 +38,10 @@ class _State:
     passes: int
     data_pass: int
     position: int
+
+
+def _identity(total_frames: int, fingerprint: str) -> str:
+    return f"{total_frames} frames {fingerprint}".strip()
 
 
 def _at_its_start(state: _State) -> _State:
@@ -107,7 +112,7 @@ class Minibatches:
         else:
             start = whole("start_frame", start_frame or 0, 0)
             end = whole("end_frame", end_frame, start)
-        identity = f"{total} frames {getattr(source, 'fingerprint', '')}".strip()
+        identity = _identity(total, getattr(source, "fingerprint", ""))
         seed, passes = whole("seed", seed, 0), whole("passes", passes, 1)
         self._origin = self._state = _State(
             STATE_VERSION, identity, seed, epoch, start, end, passes, 0, start
@@ -147,15 +152,20 @@ class Minibatches:
             or state.keys() != asdict(self._state).keys()
         ):
             raise EgsflowError("this is not a state of Minibatches, or it is from a newer egsflow")
-        if state["source"] != self._origin.source:
-            raise EgsflowError(
-                f"the state is of another source: {state['source']}, not {self._origin.source}"
-            )
         numbers = {name: whole(name, state[name], 0) for name in state if name != "source"}
-        loaded = _State(source=state["source"], **numbers)
+        if state["source"] != self._origin.source:
+            numbers = self._from_earlier_release(state["source"], numbers)
+        loaded = _State(source=self._origin.source, **numbers)
         if loaded.position < loaded.start_frame or loaded.data_pass >= loaded.passes:
             raise EgsflowError("the state's position or pass lies outside its epoch")
         self._origin = self._state = loaded
+
+    def _from_earlier_release(self, identity: str, numbers: dict[str, int]) -> dict[str, int]:
+        if earlier_identity := getattr(self._source, "earlier_identity", None):
+            total, fingerprint = earlier_identity()
+            if identity == _identity(total, fingerprint):
+                return migration.moved_state(numbers, total, self._source.total_frames)
+        raise EgsflowError(f"the state is of another source: {identity}, not {self._origin.source}")
 
     def __len__(self) -> int:
         """The batches that iterating gives. They are counted one by one, but not read."""

@@ -3,7 +3,6 @@
 from functools import cache
 from pathlib import Path
 
-from egsflow.corpus.arrays import arrays_digest
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.plan import estimate
@@ -13,10 +12,12 @@ from egsflow.plan.settings import MAX_ARCHIVES, Settings
 from egsflow.plan.split_corpus import SplitCorpus
 from egsflow.plan.store import Archive
 from egsflow.randomness import Purpose, SeededRandom
-from egsflow.records import FORMAT_VERSION
+from egsflow.store.bundles import arrays_digest
 from egsflow.wording import counted, first_few
 
 MAX_DECK_SIZE = 50_000_000
+# Raising this rebuilds everyone's archives.
+_DRAW_VERSION = 1
 
 
 def training_lengths(settings: Settings, train_frames: int) -> list[int]:
@@ -71,6 +72,6 @@ def plan_set(
         ark_path = f"{egs_dir}/{archive_set.stem}.{number}.ark"
         drawn_from = [pool_digest, settings.seed, archive_set.number, number, pool.rules()]
         size = record.ark_bytes(count), record.scp_bytes(count, ark_path)
-        digest = digest_of(FORMAT_VERSION, drawn_from, length, count)
+        digest = digest_of(_DRAW_VERSION, drawn_from, length, count)
         archives.append((Archive(archive_set.name, number, length, count, *size, digest), record))
     return archives

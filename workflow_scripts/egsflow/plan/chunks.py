@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import load_arrays, save_arrays
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.egs.xvector import chunk_key
 from egsflow.plan.store import Archive, Plan
 from egsflow.randomness import Purpose, SeededRandom
+from egsflow.store import schemas
+from egsflow.store.bundles import load_arrays, save_arrays
 
 
 @dataclass
@@ -53,14 +54,14 @@ def save_chunks(
         "starts": chunks.starts,
         "corpus_rows": corpus_rows.astype(np.int32),
     }
-    save_arrays(egs_dir / archive.chunks, chunks.utterances.to_arrays() | columns)
+    save_arrays(egs_dir / archive.chunks, schemas.CHUNKS, chunks.utterances.to_arrays() | columns)
 
 
 def load_corpus_rows(
     archive: Archive, egs_dir: Path
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Each chunk's row in the whole corpus, and its start."""
-    arrays = load_arrays(egs_dir / archive.chunks, ["corpus_rows", "starts"])
+    arrays = load_arrays(egs_dir / archive.chunks, schemas.CHUNKS, ["corpus_rows", "starts"])
     return arrays["corpus_rows"], arrays["starts"]
 
 
@@ -70,15 +71,15 @@ def save_orders(plan: Plan, egs_dir: Path, threads: int) -> None:
     def save(archive: Archive) -> None:
         key = archive.archive_set.number, archive.number
         order = SeededRandom(plan.settings.seed, Purpose.ORDER, *key).permutation(archive.count)
-        save_arrays(egs_dir / archive.order, {"order": order.astype(np.int32)})
+        save_arrays(egs_dir / archive.order, schemas.ORDER, {"order": order.astype(np.int32)})
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(save, plan.archives))
 
 
 def load_shuffled_chunks(archive: Archive, egs_dir: Path) -> Chunks:
-    arrays = load_arrays(egs_dir / archive.chunks)
+    arrays = load_arrays(egs_dir / archive.chunks, schemas.CHUNKS)
     chunks = Chunks(
         Utterances.from_arrays(arrays), arrays["rows"], arrays["starts"], archive.length
     )
-    return chunks[load_arrays(egs_dir / archive.order)["order"]]
+    return chunks[load_arrays(egs_dir / archive.order, schemas.ORDER)["order"]]

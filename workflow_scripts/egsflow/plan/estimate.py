@@ -14,10 +14,11 @@ from egsflow.randomness import Purpose, SeededRandom
 
 _SAMPLE_SIZE = 1000
 # Measured: the headers of the array bundles, and an archive's lines in the JSON files.
-_FIXED_BYTES_PER_ARCHIVE = 4000
+_FIXED_BYTES_PER_ARCHIVE = 5000
 _FIXED_BYTES = 9000
 _REPORT_BYTES, _MOST_REPORT_ROW_BYTES = 72_000, 50_000
 _UTTERANCE_COLUMN_BYTES = 21
+_RECORDING_NUMBER_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def table_bytes(
     set_rows = sum(map(len, corpus.rows.values()))
 
     total = _FIXED_BYTES + len(utterances) * stored_utterance + 8 * set_rows
+    total += len(utterances) * _RECORDING_NUMBER_BYTES
     total += (len(utterances) + set_rows) * (2 * id_bytes + frame_digits + label_digits + 4)
     total += len(utterances.sources) * stored_source
     total += 2 * sum(map(len, corpus.speakers)) + len(corpus.speakers) * (label_digits + 10)

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import Rows, factorize, pack_strings, rows_by_label, unpack_strings
+from egsflow.corpus.arrays import Rows, rows_by_label
 from egsflow.corpus.side_tables import carried_table, side_table_names, table_text
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.io.locations import WHOLE, Location, format_entry
 from egsflow.randomness import Purpose, SeededRandom
+from egsflow.store.zips import pack_strings, unpack_strings
 
 HELD_OUT = "heldout"
 TRIALS_OF_EACH_KIND = 20_000
@@ -25,20 +26,27 @@ Pairs = NDArray[np.int64]
 class HeldOut:
     utterances: Utterances
     speakers: list[bytes]
-    recordings: list[bytes]
+    originals: list[bytes]
     """Each utterance's value in utt2uniq; empty without that table."""
+    recordings: NDArray[np.int32] | None
+    """None if an earlier release stored them."""
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        names = {
+        names: dict[str, np.ndarray] = {
             "speakers": pack_strings(self.speakers),
-            "recordings": pack_strings(self.recordings),
+            "recordings": pack_strings(self.originals),
+            "recording_numbers": np.asarray(self.recordings, np.int32),
         }
         return self.utterances.to_arrays() | names
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "HeldOut":
-        speakers, recordings = (unpack_strings(arrays[name]) for name in ("speakers", "recordings"))
-        return HeldOut(Utterances.from_arrays(arrays), speakers, recordings)
+        return HeldOut(
+            Utterances.from_arrays(arrays),
+            speakers=unpack_strings(arrays["speakers"]),
+            originals=unpack_strings(arrays["recordings"]),
+            recordings=arrays.get("recording_numbers"),
+        )
 
 
 def carried_names(data_dir: Path) -> list[str]:
@@ -47,7 +55,7 @@ def carried_names(data_dir: Path) -> list[str]:
 
 def heldout_files(held_out: HeldOut, data_dir: Path) -> list[str]:
     names = ["feats.scp", "utt2spk", "spk2utt", "utt2num_frames", "trials"]
-    names += ["utt2uniq"] * bool(held_out.recordings) + carried_names(data_dir)
+    names += ["utt2uniq"] * bool(held_out.originals) + carried_names(data_dir)
     return [f"{HELD_OUT}/{name}" for name in names]
 
 
@@ -70,7 +78,7 @@ def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, 
         ),
         "utt2spk": [held_out.speakers[label] for label in table.labels],
         "utt2num_frames": [b"%d" % frames for frames in table.frames],
-        **({"utt2uniq": held_out.recordings} if held_out.recordings else {}),
+        **({"utt2uniq": held_out.originals} if held_out.originals else {}),
     }
     tables = {name: list(zip(ids, values, strict=True)) for name, values in columns.items()}
     lists = [b" ".join(table.ids[rows]) for rows in own_rows]
@@ -89,9 +97,9 @@ def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, 
 
 
 def _trials(held_out: HeldOut, own_rows: list[NDArray[np.int64]], random: SeededRandom) -> Pairs:
-    """As many nontarget as target pairs, sorted. None joins two copies of one recording."""
+    """As many nontarget as target pairs, sorted. None lies within one recording."""
     labels = held_out.utterances.labels
-    recordings = factorize(held_out.recordings or held_out.utterances.ids.tolist())[1]
+    recordings = np.asarray(held_out.recordings)
 
     def pairs_of(rows: Rows, partners: Rows, most: int) -> Pairs:
         if len(rows) * len(partners) <= _MOST_TO_LIST:

@@ -7,12 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import arrays_digest, load_arrays, unpack_paths
+from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
 from egsflow.corpus.pipes import PipeCache, has_changed_output
 from egsflow.corpus.probe import probe_features
+from egsflow.corpus.recordings import RECORDING_TABLES, listed_recordings, recording_numbers
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
@@ -21,16 +23,21 @@ from egsflow.plan import estimate
 from egsflow.plan.advice import little_use, sampling_notes
 from egsflow.plan.archives import plan_set, training_lengths
 from egsflow.plan.heldout import carried_names, heldout_files
+from egsflow.plan.leaks import earlier_leak
 from egsflow.plan.select import Selector
 from egsflow.plan.sets import SETS, TRAIN, VALID
 from egsflow.plan.settings import Settings
 from egsflow.plan.split import diagnostic_lengths, split_utterances
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus
 from egsflow.plan.store import Plan, load_plan
-from egsflow.records import FORMAT_VERSION, NewerFormatError
+from egsflow.store import schemas
+from egsflow.store.bundles import arrays_digest, load_arrays
+from egsflow.store.seals import NewerFormatError
 from egsflow.wording import counted
 
 logger = logging.getLogger("egsflow")
+# Raising this has every stored plan made again. Archives that come out the same are kept.
+_PLANNER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Request:
     @cached_property
     def table_checksums(self) -> dict[str, str]:
         paths = table_paths(self.data_dir)
+        grouping = (self.data_dir / name for name in RECORDING_TABLES)
+        paths |= {path.name: path for path in grouping if path.is_file()}
         if self.settings.num_heldout_speakers:
             paths |= {name: self.data_dir / name for name in carried_names(self.data_dir)}
         if label_map := self.settings.label_map:
@@ -57,14 +66,14 @@ class Request:
     def key(self) -> str:
         directories = [str(self.data_dir), str(self.egs_dir), str(self.launch_dir)]
         settings = asdict(self.settings.content_only())
-        return digest_of(FORMAT_VERSION, settings, directories, self.table_checksums)
+        return digest_of(_PLANNER_VERSION, settings, directories, self.table_checksums)
 
 
 def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpus | None]:
     """The corpus is None when the stored plan holds, and the stored corpus with it."""
     arrays = {}
     with suppress(EgsflowError):
-        arrays = load_arrays(request.egs_dir / CORPUS)
+        arrays = load_arrays(request.egs_dir / CORPUS, schemas.CORPUS)
     sources = unpack_paths(arrays["sources"]) if arrays else []
     stamps = arrays.get("stamps", np.empty((0, 2), np.int64))
     refreshes = next((int(stamps[n, 1]) for n, source in enumerate(sources) if is_pipe(source)), 0)
@@ -94,7 +103,10 @@ def plan_afresh(
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
     notes: list[str] = sampling_notes(settings)
     warnings: list[str] = []
-    corpus = _make_corpus(data, settings, notes, warnings)
+    recordings = _recordings(data, settings, notes)
+    if leak := earlier_leak(request.egs_dir, data, recordings):
+        logger.warning("the egs are planned anew, because %s", leak)
+    corpus = _make_corpus(data, recordings, settings, notes, warnings)
     utterances = corpus.utterances
     train_frames = int(utterances.frames[corpus.rows[TRAIN.name]].sum(dtype=np.int64))
 
@@ -141,25 +153,47 @@ def plan_afresh(
     return plan, corpus
 
 
+def _recordings(data: DataDir, settings: Settings, notes: list[str]) -> NDArray[np.int32]:
+    """Also fills in `data.originals`, if only the names tell them."""
+    ids = data.utterances.ids.tolist()
+    if data.originals is not None:
+        notes.append("utt2uniq keeps copies together")
+    elif settings.group_copies:
+        data.originals = originals_by_name(ids)
+        if data.originals is not None:
+            notes.append("group_copies keeps copies together, by their names")
+    originals = None if data.originals is None else data.originals.tolist()
+    listed = listed_recordings(data.path)
+    return recording_numbers(ids, data.utterances.labels, originals, listed)
+
+
 def _make_corpus(
-    data: DataDir, settings: Settings, notes: list[str], warnings: list[str]
+    data: DataDir,
+    recordings: NDArray[np.int32],
+    settings: Settings,
+    notes: list[str],
+    warnings: list[str],
 ) -> SplitCorpus:
-    source = "utt2uniq"
-    if data.recordings is None and settings.group_copies:
-        source, data.recordings = "group_copies", originals_by_name(data.utterances.ids.tolist())
-    chosen = Selector(data, settings, notes, warnings).select()
-    rows = split_utterances(chosen.utterances, chosen.recordings, settings, warnings)
-    if chosen.recordings:
-        valid = rows[VALID.name].tolist()
-        how = "" if source == "utt2uniq" else ", by their names"
-        recordings = counted(len({chosen.recordings[row] for row in valid}), "recording")
+    chosen = Selector(data, recordings, settings, notes, warnings).select()
+    rows = split_utterances(
+        chosen.utterances, chosen.originals, chosen.recordings, settings, warnings
+    )
+    if np.bincount(recordings).max() > 1:
+        valid = chosen.recordings[rows[VALID.name]]
         notes.append(
-            f"{source} keeps copies together{how}: {len(valid):,} held-out utterances "
-            f"of {recordings}"
+            f"a recording stays on one side of the split: {len(valid):,} held-out utterances "
+            f"of {counted(len(np.unique(valid)), 'recording')}"
         )
-    unused = sorted(set(data.utterances.sources) - set(chosen.utterances.sources))
-    parts = chosen.utterances, chosen.speakers, rows, chosen.held_out, chosen.removed
-    return SplitCorpus(*parts, unused, chosen.recordings)
+    return SplitCorpus(
+        chosen.utterances,
+        chosen.speakers,
+        rows,
+        chosen.held_out,
+        chosen.removed,
+        unused_sources=sorted(set(data.utterances.sources) - set(chosen.utterances.sources)),
+        originals=chosen.originals,
+        recordings=chosen.recordings,
+    )
 
 
 def _stored_plan(request: Request, corpus: dict[str, np.ndarray], refreshes: int) -> Plan | None:

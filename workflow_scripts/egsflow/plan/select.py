@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import factorize
 from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.corpus.data_dir import DataDir
+from egsflow.corpus.recordings import joined_by, listed_voices
 from egsflow.corpus.tables import fault, read_text_table, whole_numbers
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
@@ -26,8 +26,9 @@ class Selection:
     utterances: Utterances
     speakers: list[bytes]
     """By label."""
-    recordings: list[bytes] | None
+    originals: list[bytes] | None
     """Each utterance's value in utt2uniq."""
+    recordings: NDArray[np.int32]
     held_out: HeldOut | None
     removed: bytes
     """Lines of `utterance speaker reason`."""
@@ -37,8 +38,14 @@ class Selector:
     """Applies the filters in the order of Kaldi's recipes, then holds speakers out."""
 
     def __init__(
-        self, data: DataDir, settings: Settings, notes: list[str], warnings: list[str]
+        self,
+        data: DataDir,
+        recordings: NDArray[np.int32],
+        settings: Settings,
+        notes: list[str],
+        warnings: list[str],
     ) -> None:
+        self._recordings = recordings
         self._data, self._settings, self._notes, self._warnings = data, settings, notes, warnings
         self._labels = data.utterances.labels
         self._is_kept = np.ones(len(self._labels), bool)
@@ -64,7 +71,8 @@ class Selector:
         return Selection(
             replace(utterances, labels=new_labels[utterances.labels]),
             speakers if label_map is None else sorted(label_map, key=label_map.__getitem__),
-            None if data.recordings is None else data.recordings[rows].tolist(),
+            None if data.originals is None else data.originals[rows].tolist(),
+            self._recordings[rows],
             held_out,
             b"".join(self._removed),
         )
@@ -92,12 +100,7 @@ class Selector:
 
     def _hold_out(self, label_map: dict[bytes, int] | None) -> HeldOut:
         data, wanted = self._data, self._settings.num_heldout_speakers
-        ids = data.utterances.ids
-        recordings = (
-            np.arange(len(ids))
-            if data.recordings is None
-            else factorize(data.recordings.tolist())[1]
-        )
+        recordings = self._recordings
         people = _people(self._labels, recordings)
         is_usable = self._clean_ones() & self._is_kept
         chosen = self._choose_speakers(is_usable, recordings, people, label_map or {})
@@ -106,18 +109,24 @@ class Selector:
         self._notes.append(
             f"num_heldout_speakers {wanted} puts {counted(len(rows), 'utterance')} in heldout/"
         )
-        is_copy = np.isin(people, people[chosen])[self._labels] & self._is_kept
+        is_held_out = np.isin(people, people[chosen])
+        is_copy = is_held_out[self._labels] & self._is_kept
         if is_copy.any() or not self._is_kept.any():
             self._remove(is_copy, "num_heldout_speakers", wanted, " (copies of held-out speech)")
+        voices = {data.speakers[label] for label in np.flatnonzero(is_held_out)}
+        if (is_heard := copies_with_voices(data, voices) & self._is_kept).any():
+            what = " (copies with a held-out voice in their babble)"
+            self._remove(is_heard, "num_heldout_speakers", wanted, what)
         utterances = data.utterances.take(rows)
         utterances.labels = np.searchsorted(chosen, utterances.labels).astype(np.int32)
-        own_recordings = [] if data.recordings is None else data.recordings[rows].tolist()
-        return HeldOut(utterances, [data.speakers[label] for label in chosen], own_recordings)
+        originals = [] if data.originals is None else data.originals[rows].tolist()
+        speakers = [data.speakers[label] for label in chosen]
+        return HeldOut(utterances, speakers, originals, recordings[rows])
 
     def _clean_ones(self) -> Mask:
         data = self._data
-        if data.recordings is not None:
-            kinds, numbers = kinds_of_copy(data.utterances.ids.tolist(), data.recordings.tolist())
+        if data.originals is not None:
+            kinds, numbers = kinds_of_copy(data.utterances.ids.tolist(), data.originals.tolist())
             if CLEAN in kinds:
                 return np.asarray(numbers == kinds.index(CLEAN))
             self._warnings.append("every utterance is an augmented copy, so heldout/ has copies")
@@ -132,9 +141,9 @@ class Selector:
         any_one = np.zeros(len(speakers), np.int64)
         any_one[labels] = recordings
         eligible = np.unique(labels[recordings != any_one[labels]])
-        if data.recordings is not None:
+        if data.originals is not None:
             # One id stands for each person: if it can be, the one with the original recordings.
-            originals = self._labels[data.recordings == data.utterances.ids]
+            originals = self._labels[data.originals == data.utterances.ids]
             eligible = eligible[np.argsort(~np.isin(eligible, originals), kind="stable")]
             eligible = eligible[np.unique(people[eligible], return_index=True)[1]]
         if len(eligible) < wanted:
@@ -165,16 +174,20 @@ class Selector:
         return [label_map[speaker] for speaker in speakers]
 
 
+def copies_with_voices(data: DataDir, speakers: set[bytes]) -> Mask:
+    """The utterances in whose background one of these speakers is heard."""
+    voices = listed_voices(data.path)
+    copies = {copy for copy, heard in voices.items() if not speakers.isdisjoint(heard)}
+    return np.fromiter(map(copies.__contains__, data.utterances.ids), bool)
+
+
 def _people(labels: Integers, recordings: Integers) -> Integers:
     """For each speaker id, the first of those linked to it by shared recordings.
 
     Speed perturbation gives a person's copies new speaker ids.
     """
-    people, linked = np.empty(0, np.int64), np.arange(labels.max() + 1)
-    while not np.array_equal(people, linked):
-        people, owners = linked.copy(), np.full(recordings.max() + 1, len(linked))
-        np.minimum.at(owners, recordings, people[labels])
-        np.minimum.at(linked, labels, owners[recordings])
+    people = np.arange(labels.max() + 1)
+    people[labels] = joined_by(labels, [recordings])
     return people
 
 

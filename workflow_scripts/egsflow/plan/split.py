@@ -24,9 +24,13 @@ def diagnostic_lengths(settings: Settings) -> list[int]:
 
 
 def split_utterances(
-    utterances: Utterances, recordings: list[bytes] | None, settings: Settings, warnings: list[str]
+    utterances: Utterances,
+    originals: list[bytes] | None,
+    recordings: NDArray[np.int32],
+    settings: Settings,
+    warnings: list[str],
 ) -> dict[str, Rows]:
-    """Copies of a recording share its rank, and so its side of the split."""
+    """Utterances are ranked, and each takes all of its recording along to its side."""
     wanted, frames = settings.num_heldout_utts, utterances.frames
     if frames.max() < settings.min_frames_per_chunk:
         raise EgsflowError(
@@ -39,18 +43,13 @@ def split_utterances(
             f"the corpus has {counted(len(utterances), 'utterance')}; lower it"
         )
     ids = utterances.ids.tolist()
-    ranks = hash_ranks(recordings or ids, settings.seed, Purpose.HELD_OUT)
+    ranks = hash_ranks(originals or ids, settings.seed, Purpose.HELD_OUT)
     lengths_covered = np.searchsorted(diagnostic_lengths(settings), frames, side="right")
-    is_kept, best_covered = (
-        _speakers_best(utterances, ranks, settings.max_frames_per_chunk),
-        lengths_covered,
-    )
-    if recordings:
-        groups = np.unique(ranks, return_inverse=True)[1]
-        is_kept, best_covered = (
-            _group_maximum(is_kept, groups),
-            _group_maximum(lengths_covered, groups),
-        )
+    is_best = _speakers_best(utterances, ranks, settings.max_frames_per_chunk)
+    is_kept = _group_maximum(is_best, recordings)
+    best_covered = _group_maximum(lengths_covered, recordings)
+    # A recording has the lowest rank among those of its utterances that serve the most archives.
+    ranks = ~_group_maximum(~ranks * (lengths_covered == best_covered), recordings)
     spare = np.flatnonzero(~is_kept)
     is_validated = bool(wanted and len(spare))
     _require_long_enough(frames, frames[spare] if is_validated else frames, settings)

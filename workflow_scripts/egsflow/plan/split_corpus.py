@@ -7,20 +7,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import (
-    load_arrays,
-    pack_strings,
-    save_arrays,
-    unpack_paths,
-    unpack_strings,
-)
+from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.stamps import require_unchanged
 from egsflow.corpus.utterances import Utterances
 from egsflow.plan.heldout import HeldOut
 from egsflow.plan.sets import SETS
+from egsflow.store import schemas
+from egsflow.store.bundles import load_arrays, save_arrays
+from egsflow.store.zips import pack_strings, unpack_strings
 
 CORPUS = "plan/corpus.npz"
-RECORDINGS = "recordings"
+ORIGINALS = "recordings"
+"""The name under which they are stored."""
 _HELD_OUT = "heldout."
 
 
@@ -36,8 +34,10 @@ class SplitCorpus:
     """Lines of `utterance speaker reason`."""
     unused_sources: list[str]
     """Those of removed and held-out utterances only, on which the plan still depends."""
-    recordings: list[bytes] | None
-    """Each utterance's original, if there are copies. Release 0.1 did not store them."""
+    originals: list[bytes] | None
+    """Each utterance's original, if there are copies."""
+    recordings: NDArray[np.int32] | None
+    """A number for each utterance; None if an earlier release stored the corpus."""
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         held_out = self.held_out.to_arrays() if self.held_out else {}
@@ -47,17 +47,18 @@ class SplitCorpus:
             "unused_sources": pack_strings(map(os.fsencode, self.unused_sources)),
             "removed": np.frombuffer(self.removed, np.uint8),
             **self.rows,
-            **({RECORDINGS: pack_strings(self.recordings)} if self.recordings else {}),
+            "recording_numbers": np.asarray(self.recordings, np.int32),
+            **({ORIGINALS: pack_strings(self.originals)} if self.originals else {}),
             **{_HELD_OUT + name: array for name, array in held_out.items()},
         }
 
 
 def save_corpus(corpus: SplitCorpus, egs_dir: Path) -> None:
-    save_arrays(egs_dir / CORPUS, corpus.to_arrays())
+    save_arrays(egs_dir / CORPUS, schemas.CORPUS, corpus.to_arrays())
 
 
 def load_corpus(egs_dir: Path) -> SplitCorpus:
-    arrays = load_arrays(egs_dir / CORPUS)
+    arrays = load_arrays(egs_dir / CORPUS, schemas.CORPUS)
     held_out = {
         name.removeprefix(_HELD_OUT): arrays[name] for name in arrays if name.startswith(_HELD_OUT)
     }
@@ -68,10 +69,16 @@ def load_corpus(egs_dir: Path) -> SplitCorpus:
         HeldOut.from_arrays(held_out) if held_out else None,
         arrays["removed"].tobytes(),
         unpack_paths(arrays["unused_sources"]),
-        unpack_strings(arrays[RECORDINGS]) if RECORDINGS in arrays else None,
+        unpack_strings(arrays[ORIGINALS]) if ORIGINALS in arrays else None,
+        arrays.get("recording_numbers"),
     )
 
 
+def stored_sources(egs_dir: Path) -> list[str]:
+    arrays = load_arrays(egs_dir / CORPUS, schemas.CORPUS, ["sources", "unused_sources"])
+    return unpack_paths(arrays["sources"]) + unpack_paths(arrays["unused_sources"])
+
+
 def require_unchanged_features(egs_dir: Path) -> None:
-    arrays = load_arrays(egs_dir / CORPUS, ["sources", "stamps"])
+    arrays = load_arrays(egs_dir / CORPUS, schemas.CORPUS, ["sources", "stamps"])
     require_unchanged(zip(unpack_paths(arrays["sources"]), arrays["stamps"].tolist(), strict=True))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from egsflow.plan.sets import SETS, ArchiveSet
 from egsflow.plan.settings import Settings
-from egsflow.records import read_record, write_record
+from egsflow.store import schemas
+from egsflow.store.records import read_record, write_record
 
 PLAN = "plan/plan.json"
 
@@ -91,11 +92,11 @@ class Plan:
 
 
 def save_plan(plan: Plan, egs_dir: Path) -> None:
-    write_record(egs_dir / PLAN, asdict(plan))
+    write_record(egs_dir / PLAN, schemas.EGS_PLAN, asdict(plan))
 
 
 def load_plan(egs_dir: Path) -> Plan:
-    content = read_record(egs_dir / PLAN)
+    content = read_record(egs_dir / PLAN, schemas.EGS_PLAN)
     content["settings"] = Settings(**content["settings"])
     content["archives"] = [Archive(**archive) for archive in content["archives"]]
     return Plan(**content)

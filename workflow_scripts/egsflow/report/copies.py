@@ -4,21 +4,21 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.corpus.arrays import unpack_strings
 from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.plan.chunks import load_corpus_rows
 from egsflow.plan.sets import TRAIN
-from egsflow.plan.split_corpus import RECORDINGS
+from egsflow.plan.split_corpus import ORIGINALS
 from egsflow.plan.store import Plan
+from egsflow.store.zips import unpack_strings
 
 
 def shares_of_kinds(
     plan: Plan, corpus: dict[str, np.ndarray], egs_dir: Path
 ) -> list[tuple[str, int, int]]:
     """Each kind, with its training utterances and examples. Nothing if all is clean."""
-    if RECORDINGS not in corpus:
+    if ORIGINALS not in corpus:
         return []
-    kinds, numbers = kinds_of_copy(*(unpack_strings(corpus[name]) for name in ("ids", RECORDINGS)))
+    kinds, numbers = kinds_of_copy(*(unpack_strings(corpus[name]) for name in ("ids", ORIGINALS)))
     utterances = np.bincount(numbers[corpus[TRAIN.name]], minlength=len(kinds))
     examples = np.zeros_like(utterances)
     for archive in plan.archives_of(TRAIN):

@@ -7,24 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from egsflow.corpus.arrays import load_arrays, unpack_strings
 from egsflow.egs_dir import layout
 from egsflow.plan.heldout import HELD_OUT
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.split_corpus import CORPUS
 from egsflow.plan.store import Plan
-from egsflow.records import write_record
 from egsflow.report import plots
 from egsflow.report.copies import shares_of_kinds
 from egsflow.report.coverage import coverage_curve
 from egsflow.report.page import MOST_ROWS
+from egsflow.store import schemas
+from egsflow.store.bundles import load_arrays
+from egsflow.store.records import write_record
+from egsflow.store.zips import unpack_strings
 from egsflow.wording import as_text, counted
 
 _SPEAKERS_NAMED = 3
 
 
 def draw_report(plan: Plan, egs_dir: Path) -> None:
-    corpus = load_arrays(egs_dir / CORPUS)
+    corpus = load_arrays(egs_dir / CORPUS, schemas.CORPUS)
     frames, train_rows = corpus["frames"], corpus[TRAIN.name]
     speakers = unpack_strings(corpus["speakers"])
     present = np.flatnonzero(np.bincount(corpus["labels"]))
@@ -58,7 +60,7 @@ def draw_report(plan: Plan, egs_dir: Path) -> None:
         "left_out": [row for rows in reasons for row in rows[: MOST_ROWS // 2]],
         "num_left_out": sum(map(len, reasons)),
     }
-    write_record(egs_dir / layout.REPORT_PARTS, parts)
+    write_record(egs_dir / layout.REPORT_PARTS, schemas.REPORT_PARTS, parts)
 
 
 def _rows(path: Path) -> Iterator[list[str]]:

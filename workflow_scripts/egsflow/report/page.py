@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from egsflow.egs_dir import layout
-from egsflow.egs_dir.sealed_page import write_sealed
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
 from egsflow.plan.store import Plan
-from egsflow.records import read_record
+from egsflow.store import schemas
+from egsflow.store.records import read_record
+from egsflow.store.sealed_page import write_sealed
 from egsflow.wording import size_text
 
 # These two keep the page small with any corpus.
@@ -44,6 +45,6 @@ def write_report(
         jobs=list(receipts.items())[:MOST_ROWS],
         num_jobs=len(receipts),
         most_rows=MOST_ROWS,
-        **read_record(egs_dir / layout.REPORT_PARTS),
+        **read_record(egs_dir / layout.REPORT_PARTS, schemas.REPORT_PARTS),
     )
     write_sealed(egs_dir / layout.REPORT, page.encode("utf-8", "backslashreplace"))

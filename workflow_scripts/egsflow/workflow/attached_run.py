@@ -25,7 +25,7 @@ from egsflow.workflow.snakemake_internals import Internals, keep_track_of_slurm_
 from egsflow.workflow.stage import Job
 
 _WENT_ON = "EGSFLOW_WENT_ON"
-_UNSAFE_FOR_EXECUTORS = re.compile(r"""['"$`\\{}%]""")
+_UNSAFE_FOR_EXECUTORS = re.compile(r"""['"$`\\{}<>%]""")
 
 
 class AttachedRun:

@@ -14,6 +14,7 @@ from egsflow.errors import EgsflowError, describe
 from egsflow.kaldi.io.text_tables import require_text
 from egsflow.wording import as_bytes
 from egsflow.workflow.attached_run import AttachedRun
+from egsflow.workflow.command_line import as_typed, config_words
 from egsflow.workflow.job import stage_with_step
 from egsflow.workflow.messages import ERROR_PREFIX, exit_on_error, show_warnings
 from egsflow.workflow.packing import unpack_config
@@ -45,9 +46,10 @@ class RunForRules:
         is_module, run = snakemake.is_module, None
         show_warnings()
         with exit_on_error():
-            values = unpack_config(config) or with_overrides(
-                config, {} if is_module else snakemake.overrides
-            )
+            values = unpack_config(config) or dict(config)
+            if not is_module and not unpack_config(config):
+                values = as_typed(values, config_words(sys.argv))
+                values = with_overrides(values, snakemake.overrides)
             self.prefix = self._prefix_for(values) if is_module else ""
             """Stands before each path in the rules."""
             if not snakemake.is_on_node:
@@ -68,7 +70,9 @@ class RunForRules:
     def _prefix_for(self, values: Mapping[str, Any]) -> str:
         prefix = f"{os.path.normpath(os.path.expanduser(str(values.get('data'))))}/"
         if self._snakemake.path_prefix or not self.real_inputs([prefix]):
-            raise EgsflowError("as a module, the rules take no `prefix:`, and no braces in `data`")
+            raise EgsflowError(
+                "as a module, the rules take no `prefix:`, and no {} or <> in `data`"
+            )
         return prefix
 
     def _join(self, values: Mapping[str, Any]) -> Stage:
@@ -91,8 +95,8 @@ class RunForRules:
         return self._files(*next(reversed(self.stage.jobs)))
 
     def real_inputs(self, paths: Iterable[str]) -> list[str]:
-        """Snakemake would take braces in a path for wildcards."""
-        return [path for path in paths if not {"{", "}"} & set(path)]
+        """Snakemake would take {word} in a path for a wildcard, and <word> for a variable."""
+        return [path for path in paths if set(path).isdisjoint("{}<>")]
 
     def _needs(self, *job: str) -> Needs:
         return job_needs(self.stage.jobs[job]) if job in self.stage.jobs else Needs()

@@ -11,9 +11,10 @@ from pathlib import Path
 from egsflow.errors import EgsflowError
 from egsflow.files import drafted_in
 from egsflow.processes import end_with
+from egsflow.store.receipts import read_receipt
 from egsflow.workflow import publishing
 from egsflow.workflow.messages import exit_on_error, say
-from egsflow.workflow.receipts import perform, read_receipt, vouches
+from egsflow.workflow.receipts import perform, vouches
 from egsflow.workflow.stage import Job, Stage, job_needs
 from egsflow.workflow.wrapper import submit
 

@@ -12,9 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from egsflow.egs_dir.layout import STATE
 from egsflow.errors import EgsflowError
-from egsflow.records import record_or_nothing, write_record
+from egsflow.store import schemas
+from egsflow.store.layout import STATE
+from egsflow.store.records import record_or_nothing, write_record
 from egsflow.workflow.messages import say
 
 RUN_VARIABLE = "EGSFLOW_RUN"
@@ -51,7 +52,7 @@ def draft_files(directory: Path, folders: Iterable[str]) -> list[Path]:
 def admit_jobs(directory: Path, folders: Iterable[str], run_id: str, settings: Any) -> None:
     for folder in folders:
         (directory / folder / draft_folder(run_id)).mkdir(parents=True)
-    write_record(directory / _RECORD, {"run_id": run_id, "settings": settings})
+    write_record(directory / _RECORD, schemas.RUN, {"run_id": run_id, "settings": settings})
 
 
 def dismiss_jobs(directory: Path, folders: Iterable[str]) -> None:
@@ -65,6 +66,6 @@ def dismiss_jobs(directory: Path, folders: Iterable[str]) -> None:
 
 
 def settings_of_run(directory: Path, run_id: str) -> dict[str, Any]:
-    if (record := record_or_nothing(directory / _RECORD)).get("run_id") == run_id:
+    if (record := record_or_nothing(directory / _RECORD, schemas.RUN)).get("run_id") == run_id:
         return dict(record["settings"])
     raise EgsflowError(f"this job belongs to an earlier run in {directory}, so it stops")

@@ -1,4 +1,4 @@
-"""Receipts vouch for a task's files.
+"""Doing a task, and checking its files against its receipt.
 
 Snakemake's metadata cannot be trusted with this: it may be deleted, and it knows nothing of
 truncated files.
@@ -8,30 +8,13 @@ import resource
 import time
 from pathlib import Path
 
-from egsflow.egs_dir.layout import STATE
 from egsflow.errors import EgsflowError
 from egsflow.files import describe_file, size_of, sync_directory
-from egsflow.records import record_or_nothing, write_record
-from egsflow.workflow.stage import Receipt, Stage, Task
+from egsflow.store.receipts import Receipt, journal, read_receipt, receipt_path, write_receipt
+from egsflow.workflow.stage import Stage, Task
 
-RECEIPTS = f"{STATE}/receipts"
 # NFS can hide a file that another machine has made for this long.
 LATENCY_SECONDS = 60
-_RELEASED_KEYS = ("digest", "files", "seconds", "peak_mb", "moved_chunks")
-
-
-def receipt_path(name: str, directory: Path) -> Path:
-    return directory / RECEIPTS / f"{name}.json"
-
-
-def read_receipt(name: str, directory: Path) -> Receipt:
-    """Empty if there is none that can be read."""
-    receipt = record_or_nothing(receipt_path(name, directory), _RELEASED_KEYS)
-    files = receipt.get("files")
-    is_sound = isinstance(files, dict) and all(
-        isinstance(each, dict) and each.keys() == {"size", "checksum"} for each in files.values()
-    )
-    return receipt if is_sound else {}
 
 
 def vouches(receipt: Receipt, task: Task, directory: Path, written_in: Path | None = None) -> bool:
@@ -44,7 +27,8 @@ def vouches(receipt: Receipt, task: Task, directory: Path, written_in: Path | No
 
 def perform(task: Task, directory: Path, threads: int) -> Receipt:
     started = time.monotonic()
-    notes = dict(task.work(threads) or {})
+    with journal(task.name, task.files, directory):
+        notes = dict(task.work(threads) or {})
     known = notes.pop("checksums", {})
     files = {name: describe_file(directory / name, known.get(name)) for name in task.files}
     for folder in {(directory / name).parent for name in task.files}:
@@ -56,7 +40,7 @@ def perform(task: Task, directory: Path, threads: int) -> Receipt:
         "seconds": round(time.monotonic() - started, 2),
         "peak_mb": round(max(each.ru_maxrss for each in usage) * 1024 / 1e6),
     }
-    write_record(receipt_path(task.name, directory), receipt)
+    write_receipt(task.name, directory, receipt)
     return receipt
 
 

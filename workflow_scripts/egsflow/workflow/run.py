@@ -1,21 +1,21 @@
 """One run of a stage, whatever schedules its jobs."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from egsflow.egs_dir.layout import STATE
 from egsflow.errors import EgsflowError
 from egsflow.files import write_symlink
+from egsflow.store.layout import STATE
+from egsflow.store.receipts import read_receipt
 from egsflow.workflow import publishing
 from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.disk import disk_needs
 from egsflow.workflow.messages import say
-from egsflow.workflow.receipts import read_receipt, vouches
+from egsflow.workflow.receipts import vouches
 from egsflow.workflow.stage import Job, Stage, Task
 from egsflow.workflow.wrapper import SCRIPTS, remove_alias, require_wrapper
 
@@ -28,8 +28,7 @@ class Run:
         self.goes_on = False
         """Whether the same command has another stage to run after this one."""
         self.state = DirectoryState(stage)
-        self.state.refuse_foreign_files()
-        self.state.refuse_own_input()
+        self.state.refuse_losses(self.state.stale)
         self.folders = self.state.folders() | {SCRIPTS}
         self.chosen: dict[Job, list[Task]] = {}
 
@@ -71,6 +70,9 @@ class Run:
             raise EgsflowError(f"{stage.directory} changed during planning; run the command again")
         self.chosen = {job: stale_jobs.get(job, stage.jobs[job]) for job in jobs}
         names, last = self._chosen_names(), stage.last_task.name
+        # There may be millions of inputs, and they have been checked against the stale tasks.
+        is_forced = not names <= self.state.stale
+        state.refuse_losses(names | {last}, checks_inputs=is_forced)
         state.clear(names | {last}, is_partial=last not in names)
         self._link_folders()
         written = {os.path.dirname(name) for name in self.state.planned}
@@ -89,9 +91,11 @@ class Run:
         return {task.name for tasks in self.chosen.values() for task in tasks}
 
     def remove_all(self) -> None:
-        for folder in self.stage.folders:
-            shutil.rmtree(self.stage.directory / folder, ignore_errors=True)
-        DirectoryState(self.stage).clear(self.stage.tasks)
+        state = DirectoryState(self.stage)
+        state.refuse_losses(self.stage.tasks)
+        for name in self.stage.cached_files():
+            (self.stage.directory / name).unlink()
+        state.clear(self.stage.tasks)
 
     def is_complete(self) -> bool:
         last, directory = self.stage.last_task, self.stage.directory

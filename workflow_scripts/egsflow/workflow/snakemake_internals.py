@@ -177,8 +177,8 @@ class Internals:
             with context(kind.local_exec) as is_locked:
                 if is_locked and not self.is_module:
                     workflow.logger_manager.setup_logfile()
-                    # These would make an executor wait for a killed run's jobs, not submit its own.
-                    shutil.rmtree(".snakemake/incomplete", ignore_errors=True)
+                    # Otherwise an executor would wait for a killed run's jobs, not submit its own.
+                    workflow.dag_settings.force_incomplete = True
                 return original(executor_plugin=executor_plugin, **options)
 
         wrap(workflow, "execute", execute)

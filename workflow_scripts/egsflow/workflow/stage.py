@@ -13,7 +13,6 @@ from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.settings import StageSettings
 
-Receipt = dict[str, Any]
 Job = tuple[str, ...]
 """A rule's name and the value of its wildcard, if it has one: ("dump_archive", "2")."""
 
@@ -73,8 +72,6 @@ class Stage(ABC):
     """Files so named would be taken for part of the output."""
     ready_files: ClassVar[list[str]]
     """Those that declare the directory complete, in the order of writing."""
-    caches: ClassVar[list[str]]
-    """Folders whose files are ours, though the ledger does not list them."""
 
     directory: Path
     launch_dir: str
@@ -101,7 +98,19 @@ class Stage(ABC):
     def describe_result(self, done: set[str], seconds: float) -> str: ...
 
     @abstractmethod
-    def input_files(self) -> Iterable[str]: ...
+    def input_files(self) -> Iterable[str]:
+        """All that a run reads, by absolute paths."""
+
+    def is_bulk(self, name: str) -> bool:
+        """Whether the file is one that nobody edits by hand."""
+        return name.endswith((".ark", ".npz", ".json"))
+
+    def logs(self) -> list[str]:
+        return [f"log/{name}.log" for name in self.tasks]
+
+    def cached_files(self) -> list[str]:
+        """Those that are ours by their names and their folder, though no receipt lists them."""
+        return []
 
     def linked_folders(self) -> dict[str, str]:
         """Folders of the directory that are to be links, and where they lead."""

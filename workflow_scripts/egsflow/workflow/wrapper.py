@@ -9,15 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from egsflow.digests import digest_of
-from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
 from egsflow.files import write_bytes
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH
+from egsflow.store.layout import STATE
 from egsflow.workflow.publishing import RUN_VARIABLE
 from egsflow.workflow.stage import Stage
 
 LAUNCHER = str(Path(__file__).with_name("launch.py"))
-SCRIPTS = f"{layout.STATE}/jobs"
+SCRIPTS = f"{STATE}/jobs"
 _PLAIN_PATH = re.compile(r"[\w./][\w./+-]*", re.ASCII)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import joined
+from egsflow.corpus.arrays import factorize
 from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
@@ -28,6 +28,8 @@ from egsflow.minibatch.sources.latest import Latest
 from egsflow.minibatch.sources.speaker_groups import SpeakerGroups
 from egsflow.minibatch.sources.streams import label_stream
 from egsflow.randomness import Purpose, SeededRandom
+from egsflow.store import migration
+from egsflow.store.zips import joined
 from egsflow.wording import as_text, counted
 
 logger = logging.getLogger("egsflow")
@@ -62,23 +64,48 @@ class CorpusSource:
         chunks_per_speaker: int = 1,
         feature_dir: Folder | None = None,
     ) -> None:
-        self._lengths = lengths = _length_range(frames)
+        self._lengths = _length_range(frames)
         self._group_size = size = whole("chunks_per_speaker", chunks_per_speaker, 1)
         corpus = open_corpus(Path(data_dir).absolute(), subset, feature_dir)
-        self._table, self._rows = table, rows = corpus.reader.utterances, corpus.rows
+        self._table, self._rows = corpus.reader.utterances, corpus.rows
         self._reader = ChunkReader(corpus.reader, corpus.dim, _AS_STORED, repeats=True)
         self.dim, self.speakers = corpus.dim, list(map(as_text, corpus.speakers))
-        drawn_from = [table.frames[rows], table.labels[rows]]
-        self._groups, count = None, len(rows)
-        if size > 1:
-            drawn_from.append(recordings := corpus.recordings())
-            self._groups = SpeakerGroups(table.labels[rows], recordings, size)
-            count = int(self._groups.counts.sum())
-        self._nominal = equal_lengths(size * lengths[(len(lengths) - 1) // 2], count)
-        self.total_frames = count * int(self._nominal[0])
-        ids, shape = joined(b" ", table.ids[rows]), [lengths[0], lengths[-1], size, self.dim]
-        self.fingerprint = digest_of(ids, *(each.tobytes() for each in drawn_from), shape)[:16]
+        self._corpus = corpus
+        recordings = corpus.recordings() if size > 1 else None
+        self._groups, self.total_frames, self.fingerprint = self._grouped(recordings)
+        self._nominal = equal_lengths(self._group_frames, self.total_frames // self._group_frames)
         self._latest, self._has_warned = Latest(), False
+
+    @property
+    def _group_frames(self) -> int:
+        """What a group counts for on the timeline."""
+        return self._group_size * self._lengths[(len(self._lengths) - 1) // 2]
+
+    def _grouped(
+        self, recordings: NDArray[np.int32] | None
+    ) -> tuple[SpeakerGroups | None, int, str]:
+        """The groups, the frames of a sweep and the fingerprint that these recordings give."""
+        table, rows = self._table, self._rows
+        drawn_from = [table.frames[rows], table.labels[rows]]
+        groups = None
+        count = len(rows)
+        if recordings is not None:
+            drawn_from.append(recordings)
+            groups = SpeakerGroups(table.labels[rows], recordings, self._group_size)
+            count = int(groups.counts.sum())
+        ids = joined(b" ", table.ids[rows])
+        shape = [self._lengths[0], self._lengths[-1], self._group_size, self.dim]
+        fingerprint = digest_of(ids, *(each.tobytes() for each in drawn_from), shape)[:16]
+        return groups, count * self._group_frames, fingerprint
+
+    def earlier_identity(self) -> tuple[int, str]:
+        """The `total_frames` and `fingerprint` by which an earlier release's states know it."""
+        corpus = self._corpus
+        if self._group_size == 1:
+            return self.total_frames, self.fingerprint
+        originals = corpus.all_originals() or self._table.ids.tolist()
+        names = migration.sampled_recordings([originals[n] for n in self._rows], corpus.data_dir)
+        return self._grouped(factorize(names)[1])[1:]
 
     def label_counts(self, stream: str | None = None) -> NDArray[np.int64]:
         counts = np.bincount(self._table.labels[self._rows], minlength=len(self.speakers))

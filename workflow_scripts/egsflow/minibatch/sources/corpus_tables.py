@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import factorize
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import read_data_dir
 from egsflow.corpus.feature_copy import FeatureCopy
 from egsflow.corpus.probe import probe_features
-from egsflow.corpus.tables import read_text_table
+from egsflow.corpus.recordings import listed_recordings, recording_numbers, renumbered
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
@@ -36,19 +35,23 @@ class OpenCorpus:
     dim: int
     data_dir: Path
     originals: list[bytes] | None
+    stored_recordings: NDArray[np.int32] | None = None
+
+    def all_originals(self) -> list[bytes] | None:
+        if self.originals:
+            return self.originals
+        by_name = originals_by_name(self.reader.utterances.ids.tolist())
+        return None if by_name is None else by_name.tolist()
 
     def recordings(self) -> NDArray[np.int32]:
-        """A number for each row, which copies share, and segments of one recording."""
-        ids = self.reader.utterances.ids
-        names = (
-            np.array(self.originals, object) if self.originals else originals_by_name(ids.tolist())
-        )
-        own = (ids if names is None else names)[self.rows].tolist()
-        if (self.data_dir / "segments").is_file():
-            table = read_text_table(self.data_dir / "segments")
-            lines = dict(zip(table.keys, table.values, strict=True))
-            own = [lines.get(name, name).split()[0] for name in own]
-        return factorize(own)[1]
+        """A number for each row."""
+        numbers = self.stored_recordings
+        if numbers is None:
+            table = self.reader.utterances
+            listed = listed_recordings(self.data_dir)
+            ids = table.ids.tolist()
+            numbers = recording_numbers(ids, table.labels, self.all_originals(), listed)
+        return renumbered(numbers[self.rows])
 
 
 def open_corpus(directory: Path, subset: str | None, feature_dir: Folder | None) -> OpenCorpus:
@@ -74,7 +77,9 @@ def _from_plan(egs_dir: Path, subset: str, feature_dir: Folder | None) -> OpenCo
     features, corpus = PlannedFeatures(egs_dir, feature_dir), load_corpus(egs_dir)
     reader, plan = features.reader(corpus.utterances, FeatureFiles(True)), features.plan
     rows, data_dir = corpus.rows[named_set(subset).name], Path(plan.data_dir)
-    return OpenCorpus(reader, rows, corpus.speakers, plan.feat_dim, data_dir, corpus.recordings)
+    return OpenCorpus(
+        reader, rows, corpus.speakers, plan.feat_dim, data_dir, corpus.originals, corpus.recordings
+    )
 
 
 def _from_tables(data_dir: Path, feature_dir: Folder | None) -> OpenCorpus:
@@ -84,7 +89,7 @@ def _from_tables(data_dir: Path, feature_dir: Folder | None) -> OpenCorpus:
         data.utterances = copy.applied_to(data.utterances)
     dim = probe_features(data, None, os.getcwd(), 1)
     reader = UtteranceReader(data.utterances, None, FeatureFiles(True))
-    originals = None if data.recordings is None else data.recordings.tolist()
+    originals = None if data.originals is None else data.originals.tolist()
     return OpenCorpus(
         reader, np.arange(len(data.utterances)), data.speakers, dim, data_dir, originals
     )

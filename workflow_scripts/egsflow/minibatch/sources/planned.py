@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from egsflow.corpus.arrays import load_arrays, unpack_paths
+from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.feature_copy import FeatureCopy
 from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.utterances import UtteranceReader, Utterances
@@ -12,6 +12,8 @@ from egsflow.egs_dir.pipe_cache import OutputChecker
 from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.plan.split_corpus import CORPUS, require_unchanged_features
 from egsflow.plan.store import load_plan
+from egsflow.store import schemas
+from egsflow.store.bundles import load_arrays
 
 
 class PlannedFeatures:
@@ -21,7 +23,7 @@ class PlannedFeatures:
         if feature_dir is None:
             require_unchanged_features(egs_dir)
         else:
-            arrays = load_arrays(egs_dir / CORPUS, ["sources", "stamps"])
+            arrays = load_arrays(egs_dir / CORPUS, schemas.CORPUS, ["sources", "stamps"])
             self._copy = FeatureCopy(feature_dir, unpack_paths(arrays["sources"]), arrays["stamps"])
         self._pipe_outputs = OutputChecker(egs_dir)
 

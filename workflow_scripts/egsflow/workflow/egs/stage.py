@@ -6,32 +6,34 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from egsflow.corpus.pipes import PipeCache
+from egsflow.corpus.stamps import files_read_by
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
 from egsflow.errors import EgsflowError
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
-from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_corpus
+from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_corpus, stored_sources
 from egsflow.plan.store import PLAN, Plan, load_plan
+from egsflow.store.layout import EGS_DIRECTORY
 from egsflow.workflow.egs import summary
 from egsflow.workflow.stage import Job, Stage, Task
 
 
 class EgsStage(Stage):
-    kind = "egs directory"
+    kind = EGS_DIRECTORY
     steps: ClassVar = {}
     plan_file = PLAN
     settings: Settings
     reserved_names = layout.ARCHIVE_NAME
     ready_files = layout.READY_FILES
-    caches: ClassVar = [layout.PIPE_CACHE]
 
     def __init__(self, plan: Plan, settings: Settings, directory: Path) -> None:
         self.plan, self.settings, self.directory = plan, settings, directory
         self.launch_dir, self.storage = plan.launch_dir, storage_dirs(directory)
         self.folders = [layout.PIPE_CACHE] * bool(plan.num_pipes)
-        self.spared = settings.label_map and os.path.relpath(settings.label_map, directory)
+        if settings.label_map == os.path.realpath(directory / layout.LABELS):
+            self.spared = layout.LABELS  # It is written again with the same labels.
         self.num_training_archives = len(plan.archives_of(TRAIN))
         self.pipe_cache = PipeCache(directory / layout.PIPE_CACHE)
         self.new_corpus: SplitCorpus | None = None
@@ -44,9 +46,23 @@ class EgsStage(Stage):
 
     def input_files(self) -> Iterator[str]:
         tables = self.plan.table_checksums.keys() - {"label_map"}
-        yield from (os.path.realpath(f"{self.plan.data_dir}/{name}") for name in sorted(tables))
-        if self.new_corpus:  # The features of a stored plan have been checked.
-            yield from self.new_corpus.utterances.sources + self.new_corpus.unused_sources
+        yield from (f"{self.plan.data_dir}/{name}" for name in sorted(tables))
+        if self.settings.label_map and not self.spared:
+            yield self.settings.label_map
+        if self.new_corpus:
+            sources = self.new_corpus.utterances.sources + self.new_corpus.unused_sources
+        else:
+            sources = stored_sources(self.directory)
+        yield from files_read_by(map(os.fsencode, sources), self.launch_dir)
+
+    def is_bulk(self, name: str) -> bool:
+        return super().is_bulk(name) or bool(layout.ARCHIVE_NAME.fullmatch(name))
+
+    def logs(self) -> list[str]:
+        return [*super().logs(), "log/diagnostics.log"]
+
+    def cached_files(self) -> list[str]:
+        return [f"{layout.PIPE_CACHE}/{path.name}" for path in self.pipe_cache.outputs()]
 
     def keep_corpus(self) -> None:
         """If the stored one holds and is to be written again, it has to be read first."""

@@ -16,6 +16,7 @@ from egsflow.plan.sets import TRAIN
 from egsflow.plan.split_corpus import CORPUS
 from egsflow.plan.store import PLAN, Archive, Plan, save_plan
 from egsflow.report.page import write_report
+from egsflow.store.layout import MANIFEST
 from egsflow.workflow.egs.stage import EgsStage as EgsStage
 from egsflow.workflow.egs.summary import dump_warnings
 from egsflow.workflow.receipts import earlier_receipts
@@ -178,5 +179,5 @@ def merge_scp(stage: EgsStage) -> Iterator[Task]:
         files = {name: file for each in receipts.values() for name, file in each["files"].items()}
         merge.merge_scp(plan, {PLAN: files[PLAN]} | files, egs_dir)
 
-    files = [layout.REPORT, *([layout.MANIFEST] if plan.settings.virtual else layout.READY_FILES)]
+    files = [layout.REPORT, *([MANIFEST] if plan.settings.virtual else layout.READY_FILES)]
     yield Task("merge_scp", work, files, [plan.key, plan.features_digest], checksummed=files)

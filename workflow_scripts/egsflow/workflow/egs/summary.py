@@ -6,9 +6,9 @@ from pathlib import Path
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
 from egsflow.plan.sets import SETS, TRAIN
 from egsflow.plan.store import Plan
+from egsflow.store.receipts import Receipt, read_receipt
 from egsflow.wording import counted, size_text
-from egsflow.workflow.receipts import read_receipt
-from egsflow.workflow.stage import Job, Receipt, Task, job_needs
+from egsflow.workflow.stage import Job, Task, job_needs
 
 
 def _set_lines(plan: Plan) -> list[str]:

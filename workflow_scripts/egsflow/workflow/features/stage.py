@@ -1,18 +1,18 @@
 """A data directory and its plan, as a run sees them. `steps` declares the steps."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from egsflow.audio.listing import Entry
+from egsflow.corpus.stamps import files_read_by
 from egsflow.digests import digest_of
-from egsflow.egs_dir.layout import MANIFEST
 from egsflow.features.augment.sounds import ListedSound
 from egsflow.features.plan import FEATURE_PLAN, FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.settings import Settings
+from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
 from egsflow.workflow.features import summary
 from egsflow.workflow.stage import Job, Stage, Task
 
@@ -20,13 +20,12 @@ SHARDS = "shards"
 
 
 class FeatureStage(Stage):
-    kind = "data directory"
+    kind = DATA_DIRECTORY
     steps: ClassVar = {}
     plan_file = FEATURE_PLAN
     # Tables that a trainer or a recipe would take to describe our features.
     reserved_names = re.compile(r"(feats|vad|wav)\.scp|segments")
     ready_files: ClassVar = [MANIFEST, "feats.scp"]
-    caches: ClassVar = []
     settings: FeatureSettings
 
     def __init__(self, plan: FeaturePlan, settings: FeatureSettings, directory: Path) -> None:
@@ -44,11 +43,18 @@ class FeatureStage(Stage):
         return cls(plan, FeatureSettings(**settings) if settings else plan.settings, directory)
 
     def input_files(self) -> Iterator[str]:
-        yield from map(os.path.realpath, self.plan.input_files)
-        if not self.plan.options:
-            entries = (entry for own in self.entries.values() for entry in own)
-            arks = {each.rpartition(b":")[0] for e in entries for each in (e.source, e.part)}
-            yield from (os.path.join(self.launch_dir, os.fsdecode(ark)) for ark in arks)
+        plan, settings = self.plan, self.settings
+        yield from plan.input_files
+        yield from (f"{plan.source}/{name}" for name in plan.side_tables)
+        yield from filter(None, [settings.mfcc_config, settings.fbank_config, settings.vad_config])
+        entries = [entry for own in self.entries.values() for entry in own]
+        sources = [each.source for each in entries] + [each.source for each in self.sounds]
+        if not plan.options:
+            sources += [entry.part for entry in entries if entry.part]
+        yield from files_read_by(dict.fromkeys(sources), self.launch_dir)
+
+    def logs(self) -> list[str]:
+        return [*super().logs(), "log/bad_audio"]
 
     def linked_folders(self) -> dict[str, str]:
         """A feat-dir may serve several data directories, each with a folder of its own."""

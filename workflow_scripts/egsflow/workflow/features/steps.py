@@ -6,9 +6,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from egsflow.corpus.arrays import save_rows
 from egsflow.digests import digest_of
-from egsflow.egs_dir.layout import MANIFEST
 from egsflow.errors import EgsflowError
 from egsflow.features import data_dir
 from egsflow.features.augment.kinds import settings_in_use
@@ -16,10 +14,14 @@ from egsflow.features.augment.sounds import SOUNDS
 from egsflow.features.plan import FEATURE_PLAN, save_feature_plan
 from egsflow.features.shards import Shard
 from egsflow.files import describe_content, write_bytes
-from egsflow.records import write_record
+from egsflow.store import schemas
+from egsflow.store.bundles import save_rows
+from egsflow.store.layout import MANIFEST
+from egsflow.store.receipts import read_receipt
+from egsflow.store.records import write_record
 from egsflow.workflow.features.stage import SHARDS
 from egsflow.workflow.features.stage import FeatureStage as FeatureStage
-from egsflow.workflow.receipts import earlier_receipts, read_receipt
+from egsflow.workflow.receipts import earlier_receipts
 from egsflow.workflow.stage import Needs, Task
 
 # Those that bear on a shard's bytes, beside the options of the conf files.
@@ -58,7 +60,11 @@ def _is_final(stage: FeatureStage, shard: Shard) -> bool:
 @FeatureStage.step
 def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task]:
     plan, settings = stage.plan, asdict(stage.settings)
-    options = plan.options and [asdict(plan.options), asdict(plan.vad), plan.is_rate_fixed]
+    options = plan.options and [
+        schemas.digested_fields(plan.options, schemas.FIRST_FEATURE_OPTIONS),
+        schemas.digested_fields(plan.vad, schemas.FIRST_VAD_OPTIONS),
+        plan.is_rate_fixed,
+    ]
     shaping = [[settings[each] for each in _SHAPING], settings_in_use(stage.settings)]
     method = digest_of(options, shaping, plan.sounds_digest, plan.feat_dir)
     # A small corpus has fewer shards than it may use cores.
@@ -104,6 +110,7 @@ def write_tables(stage: FeatureStage) -> Iterator[Task]:
                 header = {"kind": stage.kind, "directory": str(directory)}
                 write_record(
                     directory / MANIFEST,
+                    schemas.DATA_MANIFEST,
                     header | {"settings": asdict(plan.settings), "files": files},
                 )
             write_bytes(directory / name, text)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from egsflow.digests import digest_of
 from egsflow.files import write_bytes
+from egsflow.store.migration import END_OF_UNSEALED_PAGE
 
 
 def _seal(page: bytes) -> bytes:
@@ -15,6 +16,6 @@ def write_sealed(path: Path, page: bytes) -> None:
 
 
 def is_unaltered(path: Path) -> bool:
-    content, size = path.read_bytes(), len(_seal(b""))
-    # Release 0.1 wrote no checksum.
-    return content.endswith((_seal(content[:-size]), b"</html>"))
+    content = path.read_bytes()
+    page = content[: -len(_seal(b""))]
+    return content.endswith((_seal(page), END_OF_UNSEALED_PAGE))

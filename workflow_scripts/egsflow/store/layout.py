@@ -1,0 +1,10 @@
+"""The names that every stored directory has, relative to it."""
+
+MANIFEST = "manifest.json"
+STATE = ".egsflow"
+LEDGER = f"{STATE}/owned.json"
+RECEIPTS = f"{STATE}/receipts"
+JOURNALS = f"{STATE}/journals"
+
+EGS_DIRECTORY = "egs directory"
+DATA_DIRECTORY = "data directory"

@@ -1,0 +1,161 @@
+"""The one place that decides whether a run may remove or replace a file.
+
+It may if egsflow wrote the file, nobody has changed it since, and the run does not read it.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from egsflow.errors import EgsflowError
+from egsflow.store import schemas, sealed_page
+from egsflow.store.layout import JOURNALS, LEDGER, MANIFEST, RECEIPTS, STATE
+from egsflow.store.manifests import Manifest, read_any_manifest
+from egsflow.store.receipts import Receipt, journal_traces, read_receipt, receipt_traces
+from egsflow.store.records import record_or_nothing, write_record
+from egsflow.store.seals import NewerFormatError
+from egsflow.store.traces import Trace, is_from
+from egsflow.wording import first_few
+
+
+class Ownership:
+    """What a directory's records say that egsflow wrote there. Names are relative to it.
+
+    The evidence is in receipts, journals and the manifest. Before a run removes any of those, it
+    gathers what they say in the ledger.
+    """
+
+    def __init__(self, directory: Path, kind: str, is_bulk: Callable[[str], bool]) -> None:
+        self._directory = directory
+        self._kind = kind
+        self._is_bulk = is_bulk
+        self._ledger = record_or_nothing(directory / LEDGER, schemas.LEDGER)
+        self.has_ledger = bool(self._ledger)
+        if self.has_ledger and self._ledger["kind"] != kind:
+            raise EgsflowError(
+                f"{directory} is an earlier run's {self._ledger['kind']}; choose another"
+            )
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        try:
+            manifest = read_any_manifest(self._directory)
+        except NewerFormatError:
+            raise
+        except (EgsflowError, FileNotFoundError):
+            return None
+        return manifest if manifest.kind == self._kind else None
+
+    @cached_property
+    def home(self) -> Path:
+        """Where the files were written."""
+        if self.has_ledger:
+            return Path(self._ledger["directory"])
+        return self.manifest.home if self.manifest else self._directory
+
+    @cached_property
+    def receipts(self) -> dict[str, tuple[Receipt, int]]:
+        """By task, each with its own modification time."""
+        found = {}
+        for path in (self._directory / RECEIPTS).glob("*.json"):
+            with suppress(FileNotFoundError):  # A run in progress may be removing it.
+                found[path.stem] = read_receipt(path.stem, self._directory), path.stat().st_mtime_ns
+        return found
+
+    @cached_property
+    def traces(self) -> dict[str, list[Trace]]:
+        """A name without a trace is one that an earlier release claimed, with no more evidence."""
+        traces = defaultdict(list)
+        for name, listed in self._ledger.get("files", {}).items():
+            traces[name] = [Trace(*each) for each in listed]
+        found = list(journal_traces(self._directory))
+        for receipt, written_ns in self.receipts.values():
+            found += receipt_traces(receipt, written_ns)
+        for name, trace in found:
+            traces[name].append(trace)
+        for name, trace in self._manifest_traces():
+            if not traces[name]:
+                traces[name].append(trace)
+        return {name: own for name, own in traces.items() if _is_inside(name)}
+
+    def _manifest_traces(self) -> Iterable[tuple[str, Trace]]:
+        if not self.manifest:
+            return
+        status = (self._directory / MANIFEST).stat()
+        yield from receipt_traces(self.manifest.content, status.st_mtime_ns)
+        # These two hold their own checksums.
+        yield MANIFEST, _as_it_is(status)
+        for page in self._directory.glob("report.html"):
+            if sealed_page.is_unaltered(page):
+                yield page.name, _as_it_is(page.stat())
+
+    def _is_unchanged(self, name: str, path: Path) -> bool:
+        traces = self.traces[name]
+        return not traces or any(is_from(each, path, self._is_bulk(name)) for each in traces)
+
+    def refuse_losses(
+        self, doomed: dict[str, str], scratch: Iterable[str], inputs: Iterable[str]
+    ) -> None:
+        """`doomed` has each path that a run would remove or replace, and its name in the records.
+
+        The two differ for an archive in storage/. `scratch` are logs and caches, which go too.
+        """
+        present = {
+            self._directory / path: name
+            for path, name in doomed.items()
+            if not path.startswith(STATE) and os.path.exists(f"{self._directory}/{path}")
+        }
+        others = filter(Path.exists, (self._directory / name for name in scratch))
+        self._refuse_inputs([*present, *others], inputs)
+        foreign = []
+        changed = []
+        for path, name in present.items():
+            shown = str(path.relative_to(self._directory))
+            if name not in self.traces or not path.is_file():
+                foreign.append(shown)
+            elif not self._is_unchanged(name, path):
+                changed.append(shown)
+        if foreign:
+            raise EgsflowError(
+                f"{self._directory} holds files that, by its records, egsflow did not write: "
+                f"{first_few(foreign)}; move or delete them, or choose another directory"
+            )
+        if changed:
+            raise EgsflowError(
+                f"{self._directory} holds files whose present content egsflow did not write: "
+                f"{first_few(changed)}; they were changed after the last run, and this one would "
+                "replace or remove them. Move them elsewhere, or delete them"
+            )
+
+    def _refuse_inputs(self, doomed: Collection[Path], inputs: Iterable[str]) -> None:
+        if not doomed:
+            return
+        # There may be millions of inputs, and resolving a path costs far more than its inode.
+        inodes = {path.stat().st_ino for path in doomed}
+        resolved = set(map(os.path.realpath, doomed))
+        for path in inputs:
+            with suppress(OSError, ValueError):  # Whoever reads it will say what is wrong.
+                if os.stat(path).st_ino in inodes and os.path.realpath(path) in resolved:
+                    raise EgsflowError(
+                        f"{path} is an input, but a run in {self._directory} replaces or removes "
+                        "it; copy it elsewhere, or choose another directory"
+                    )
+
+    def write_ledger(self, home: Path, names: Iterable[str]) -> None:
+        """Keep the evidence for these files, so that their receipts and journals may go."""
+        files = {name: list(dict.fromkeys(self.traces[name])) for name in sorted(names)}
+        ledger = {"kind": self._kind, "directory": str(home), "files": files}
+        write_record(self._directory / LEDGER, schemas.LEDGER, ledger)
+        for path in (self._directory / JOURNALS).glob("*"):
+            path.unlink()
+
+
+def _as_it_is(status: os.stat_result) -> Trace:
+    return Trace(status.st_size, status.st_mtime_ns, status.st_mtime_ns)
+
+
+def _is_inside(name: str) -> bool:
+    return not os.path.isabs(name) and ".." not in name.split("/")

@@ -1,0 +1,82 @@
+"""A receipt says what a task was made from, and what it wrote.
+
+Until a task has one, its journal lists each file just before that appears. So even after a kill,
+there is evidence for every file that egsflow wrote, and for no other.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from egsflow.files import witnessed_by
+from egsflow.store import schemas
+from egsflow.store.layout import JOURNALS, RECEIPTS
+from egsflow.store.records import record_or_nothing, write_record
+from egsflow.store.traces import Trace, sample_of
+
+Receipt = dict[str, Any]
+
+
+def receipt_path(name: str, directory: Path) -> Path:
+    return directory / RECEIPTS / f"{name}.json"
+
+
+def read_receipt(name: str, directory: Path) -> Receipt:
+    """Empty if there is none that can be read."""
+    return record_or_nothing(receipt_path(name, directory), schemas.RECEIPT)
+
+
+def write_receipt(name: str, directory: Path, content: Mapping[str, Any]) -> None:
+    """`content["files"]` has the size and checksum of each file, as it is now."""
+    traces = {}
+    for file, listed in content["files"].items():
+        path = directory / file
+        traces[file] = [path.stat().st_mtime_ns, sample_of(path, listed["size"]).hex()]
+    write_record(receipt_path(name, directory), schemas.RECEIPT, {**content, "traces": traces})
+    (directory / JOURNALS / name).unlink(missing_ok=True)
+
+
+def receipt_traces(receipt: Receipt, written_ns: int) -> Iterator[tuple[str, Trace]]:
+    """A manifest will do too. `written_ns` is the record's own modification time."""
+    for name, listed in receipt.get("files", {}).items():
+        if name in receipt.get("traces", {}):
+            mtime_ns, sample = receipt["traces"][name]
+            yield name, Trace(listed["size"], mtime_ns, mtime_ns, listed["checksum"], sample)
+        else:
+            yield name, Trace(listed["size"], 0, written_ns, listed["checksum"])
+
+
+@contextmanager
+def journal(name: str, files: Iterable[str], directory: Path) -> Iterator[None]:
+    """Lists `files` as the block writes them. Each task has its own, since NFS cannot share one."""
+    path = directory / JOURNALS / name
+    names = set(files)
+
+    def note(file: Path, status: os.stat_result) -> None:
+        # An archive in storage/ goes by the name of its link.
+        own = names.intersection([os.path.relpath(file, directory)]) or names & {file.name}
+        if not own:
+            return
+        line = {
+            "format_version": schemas.JOURNAL_LINE.version,
+            "name": own.pop(),
+            "size": status.st_size,
+            "mtime_ns": status.st_mtime_ns,
+        }
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "a") as lines:
+            lines.write(json.dumps(line) + "\n")
+
+    with witnessed_by(note):
+        yield
+
+
+def journal_traces(directory: Path) -> Iterator[tuple[str, Trace]]:
+    for path in (directory / JOURNALS).glob("*"):
+        # A run in progress may be removing it, and a kill may have cut its last line short.
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            for line in map(json.loads, path.read_bytes().splitlines()):
+                yield line["name"], Trace(line["size"], line["mtime_ns"], line["mtime_ns"])

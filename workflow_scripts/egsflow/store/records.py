@@ -1,0 +1,63 @@
+"""Reading and writing the JSON files that egsflow stores."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from egsflow.errors import EgsflowError
+from egsflow.files import write_bytes
+from egsflow.store import migration
+from egsflow.store.schemas import Schema
+from egsflow.store.seals import NewerFormatError, RawRecord, damaged, sealed
+
+
+def _nested(content: Mapping[str, Any], schema: Schema) -> Iterator[tuple[Any, Schema]]:
+    """The record itself, and those inside it."""
+    yield content, schema
+    for name, names in schema.parts.items():
+        part = Schema(f"{schema.name}'s {name}", schema.version, names)
+        value = content[name] or []
+        for each in value if isinstance(value, list) else [value]:
+            yield each, part
+
+
+def write_record(path: Path, schema: Schema, content: Mapping[str, Any]) -> None:
+    for record, own_schema in _nested(content, schema):
+        own_schema.require(record)
+    write_bytes(path, sealed(content, schema.version))
+
+
+def read_record(path: Path, schema: Schema) -> dict[str, Any]:
+    """In the schema's present version, whichever release wrote it."""
+    return checked_content(RawRecord.read(path), schema, path)
+
+
+def checked_content(raw: RawRecord, schema: Schema, path: Path) -> dict[str, Any]:
+    if raw.is_newer_than(schema.version):
+        raise NewerFormatError(path, raw.version, schema.version)
+    is_sound = raw.is_sound or migration.is_sound_without_checksum(raw, schema, path)
+    if not is_sound:
+        raise damaged(path)
+    content = migration.upgraded_record(raw, schema)
+    if not all(own_schema.admits(record) for record, own_schema in _nested(content, schema)):
+        raise damaged(path)
+    return content
+
+
+def record_or_nothing(path: Path, schema: Schema) -> dict[str, Any]:
+    """For records that a run can do without."""
+    try:
+        return read_record(path, schema)
+    except NewerFormatError:
+        raise
+    except (EgsflowError, FileNotFoundError, NotADirectoryError):
+        return {}
+
+
+def is_damaged(path: Path) -> bool:
+    """Whatever kind of record it is."""
+    try:
+        raw = RawRecord.read(path)
+    except EgsflowError:
+        return True
+    return not raw.is_sound and not migration.never_had_checksum(raw)

@@ -1,0 +1,73 @@
+"""Telling a file that egsflow wrote, whole or damaged, from one that somebody has changed."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from egsflow.digests import file_checksum
+
+_SAMPLES = 64
+# Of those, a file that was damaged in place still has this share. A reordered one has far fewer.
+_LEAST_INTACT = 0.9
+_BINARY_SUFFIXES = (".ark", ".npz", ".wav")
+
+
+class Trace(NamedTuple):
+    """What is known of a file as it was written. The ledger stores these as lists."""
+
+    size: int
+    first_mtime_ns: int
+    last_mtime_ns: int
+    """Its modification time lay between the two."""
+    checksum: str = ""
+    sample: str = ""
+    """Some evenly spaced bytes, in hexadecimal."""
+
+
+def sample_of(path: Path, size: int) -> bytes:
+    """At the places that suit a file of that size, as far as this one has them."""
+    step = size // _SAMPLES + 1
+    with open(path, "rb", buffering=0) as file:
+        if size <= 1 << 16:
+            return file.read(size)[::step]
+        return b"".join(os.pread(file.fileno(), 1, place) for place in range(0, size, step))
+
+
+def is_from(trace: Trace, path: Path, is_bulk: bool) -> bool:
+    """Whether nothing of anybody else's would be lost with the file.
+
+    People edit tables, so any new content in one is theirs. Nobody edits a few bytes of a bulk
+    file, such as an archive, so that is damage.
+    """
+    status = path.stat()
+    if status.st_size > trace.size:
+        return False
+    if status.st_size < trace.size:
+        return _is_cut_short(trace, path, status.st_size)
+    if trace.first_mtime_ns <= status.st_mtime_ns <= trace.last_mtime_ns:
+        return True  # Nobody has written to it, so any difference is the disk's.
+    if is_bulk and trace.sample and _is_mostly_intact(trace, path):
+        return True
+    return file_checksum(path) == trace.checksum
+
+
+def _is_cut_short(trace: Trace, path: Path, size: int) -> bool:
+    if not size:
+        return True
+    if path.suffix not in _BINARY_SUFFIXES:
+        with open(path, "rb") as file:
+            ends_with_a_line = os.pread(file.fileno(), 1, size - 1) == b"\n"
+        # People keep some lines of a table, but do not cut one in two.
+        if ends_with_a_line or not trace.sample:
+            return False
+    if not trace.sample:
+        return bool(trace.checksum)
+    return bytes.fromhex(trace.sample).startswith(sample_of(path, trace.size))
+
+
+def _is_mostly_intact(trace: Trace, path: Path) -> bool:
+    """A crash or a failing disk may also leave a stretch of zeros."""
+    written = bytes.fromhex(trace.sample)
+    found = sample_of(path, trace.size)
+    intact = sum(new in (old, 0) for old, new in zip(written, found, strict=True))
+    return intact >= _LEAST_INTACT * len(written)
