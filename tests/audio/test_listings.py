@@ -8,14 +8,8 @@ import pytest
 
 from egsflow import EgsflowError
 from support.audio import feature_stage, make_feats, raw_features, speech, write_sound
-from support.corpora import read_lines, read_table, write_table
-
-
-def kaldi_dir(**tables):
-    Path("kaldi").mkdir(exist_ok=True)
-    for name, table in tables.items():
-        write_table(f"kaldi/{name.replace('_', '.')}", table)
-    return "kaldi"
+from support.corpora import read_lines, read_table
+from support.listings import kaldi_dir
 
 
 def test_a_folders_ids_are_distinct_and_sort_as_kaldi_needs():

@@ -9,6 +9,8 @@ from typing import BinaryIO
 from egsflow.errors import EgsflowError
 
 HEAD_BYTES = 4096
+MAX_HOURS = 12
+RATES = range(1000, 384_001)
 _UNKNOWN_LENGTH = 0xFFFFFFFF
 # A program that writes to a pipe states its length before it knows it exactly.
 _PIPE_TOLERANCE = 4096
@@ -18,6 +20,11 @@ _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 def truncated(detail: str) -> EgsflowError:
     return EgsflowError(f"it is truncated: {detail}")
+
+
+def needs_pyav(head: bytes) -> bool:
+    """MP4, or bare AAC."""
+    return head[4:8] == b"ftyp" or head[:2] in (b"\xff\xf1", b"\xff\xf9")
 
 
 def check_wav(file: BinaryIO, size: int, is_piped: bool) -> int | None:

@@ -15,15 +15,15 @@ import soxr
 from numpy.typing import NDArray
 
 from egsflow.audio import containers
-from egsflow.corpus.pipes import run_pipe
+from egsflow.audio.containers import MAX_HOURS, RATES
+from egsflow.audio.pipes import run_audio_pipe
+from egsflow.audio.sources import file_and_offset, refuse_special_file
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.locations import is_pipe, parse_location
 from egsflow.spool import Spool
 
 Samples = NDArray[np.float32 | np.int16]
 FULL_SCALE = np.float32(32768)
-MAX_HOURS, MAX_CHANNELS = 12, 64
-_RATES = range(1000, 384_001)
+MAX_CHANNELS = 64
 _BLOCK_VALUES = 1 << 20
 _PREFETCHED_BYTES = 1 << 21
 _AAC_DELAY = 4096
@@ -63,12 +63,12 @@ def open_sound(source: bytes, launch_dir: str) -> Iterator[Sound]:
         elif not is_piped:
             containers.check_stated_size(head, size)
         file.seek(0)
-        needs_pyav = head[4:8] == b"ftyp" or head[:2] in (b"\xff\xf1", b"\xff\xf9")
+        needs_pyav = containers.needs_pyav(head)
         with _with_pyav(file) if needs_pyav else _with_soundfile(file, head) as sound:
-            if sound.channels > MAX_CHANNELS or sound.rate not in _RATES:
+            if sound.channels > MAX_CHANNELS or sound.rate not in RATES:
                 raise EgsflowError(
                     f"it has {sound.channels} channels at {sound.rate:,} Hz; the limits are "
-                    f"{MAX_CHANNELS} channels and {_RATES[0]:,} to {_RATES[-1]:,} Hz"
+                    f"{MAX_CHANNELS} channels and {RATES[0]:,} to {RATES[-1]:,} Hz"
                 )
             _require_short_enough(sound.frames, sound.rate)
             yield sound
@@ -84,12 +84,15 @@ def _scratch_file(stack: ExitStack) -> BinaryIO:
 
 
 def _open_file(source: bytes, launch_dir: str, stack: ExitStack) -> tuple[BinaryIO, bool]:
-    if is_pipe(command := os.fsdecode(source)):
-        run_pipe(command[:-1], launch_dir, output := _scratch_file(stack))
+    place = file_and_offset(source, launch_dir)
+    if place is None:
+        output = _scratch_file(stack)
+        run_audio_pipe(os.fsdecode(source[:-1]), launch_dir, output)
         return output, True
-    path, offset, _ = parse_location(source)
+    path, offset = place
+    refuse_special_file(path)
     try:
-        file = stack.enter_context(open(os.path.join(launch_dir, path), "rb", 0))  # noqa: SIM115
+        file = stack.enter_context(open(path, "rb", 0))  # noqa: SIM115
     except OSError as error:
         raise EgsflowError(error.strerror) from None
     if not offset:
@@ -189,14 +192,21 @@ def resampled(blocks: Iterator[Samples], old_rate: float, new_rate: float) -> It
         yield converter.resample_chunk(np.ascontiguousarray(first[:0], np.float32), last=True)
 
 
-def read_channels(sound: Sound, channels: Sequence[int], rate: int, *span: int) -> list[Spool]:
-    """Decode once. `channels` rise. `span` is a first sample and a count, at the sound's rate."""
+def read_channels(
+    sound: Sound, channels: Sequence[int], rate: int, *span: int, by_way_of: int | None = None
+) -> list[Spool]:
+    """Decode once. `channels` rise. `span` is a first sample and a count, at the sound's rate.
+
+    `by_way_of` is a rate to resample to first.
+    """
     if channels[-1] >= sound.channels:
         raise EgsflowError(f"it has no channel {channels[-1]}; they are counted from 0")
     spools, blocks = [Spool() for _ in channels], sound.blocks(*span)
     if len(channels) < sound.channels:
         blocks = (block[:, channels] for block in blocks)
-    for block in resampled(blocks, sound.rate, rate):
+    first_rate = by_way_of or sound.rate
+    blocks = resampled(blocks, sound.rate, first_rate)
+    for block in resampled(blocks, first_rate, rate):
         if block.dtype != np.int16 and not abs(block).max(initial=0) < _LOUDEST:
             raise EgsflowError("it holds NaN or Inf, or samples far past full scale")
         for spool, samples in zip(spools, block.T, strict=True):
@@ -211,7 +221,9 @@ def prefetch(source: bytes, launch_dir: str) -> None:
     """Have the disk fetch the start of a file that is due soon."""
     with suppress(OSError):
         path = os.path.join(os.fsencode(launch_dir), source)
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        if not os.path.isfile(path):
+            return
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.posix_fadvise(descriptor, 0, _PREFETCHED_BYTES, os.POSIX_FADV_WILLNEED)
         finally:

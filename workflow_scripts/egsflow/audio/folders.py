@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from egsflow.audio.listing import Entry, Listing
-from egsflow.audio.naming import as_word, made_distinct, speaker_ids
+from egsflow.audio.naming import (
+    as_word,
+    distinct_words,
+    made_distinct,
+    person,
+    speaker_ids,
+    usual_spellings,
+)
 from egsflow.errors import EgsflowError
 from egsflow.wording import as_text, counted, excerpt, first_few
 
@@ -57,6 +64,22 @@ def _utterance_name(speaker: bytes, path: bytes) -> bytes:
     return stem if stem.startswith(prefix) else prefix + stem
 
 
+def _sessions(speakers: list[bytes], paths: list[bytes]) -> list[bytes]:
+    """The subfolder that each file is in, as `speaker/video`, or nothing.
+
+    Where no speaker has two, they are just a layout, as in `speaker/wav/clip.wav`.
+    """
+    subfolders = []
+    for speaker, path in zip(speakers, paths, strict=True):
+        _, subfolder, *below = path.split(b"/", 2)
+        subfolders.append(b"%b/%b" % (speaker, subfolder) if below else b"")
+    distinct = set(subfolders) - {b""}
+    if len(distinct) == len({name.partition(b"/")[0] for name in distinct}):
+        return [b""] * len(paths)
+    words = distinct_words(distinct)
+    return [words.get(name, b"") for name in subfolders]
+
+
 def read_folder(root: Path, avoided: Path) -> Listing:
     folder = AudioFolder(root, avoided)
     paths = [path for path in folder.files if b"/" in path]
@@ -67,16 +90,22 @@ def read_folder(root: Path, avoided: Path) -> Listing:
             f"{root} has {found}, and no wav.scp or manifest; it needs a folder for each speaker"
         )
     folders = [path.partition(b"/")[0] for path in paths]
-    speakers = list(map(speaker_ids(set(folders)).__getitem__, folders))
+    spellings = usual_spellings(set(folders))
+    words = speaker_ids(set(spellings.values()))
+    speakers = [words[spellings[name]] for name in folders]
     ids = made_distinct(list(map(_utterance_name, speakers, paths)), paths)
-    listing = Listing(list(map(Entry, ids, speakers, ids, folder.sources(paths))))
+    columns = zip(ids, speakers, folder.sources(paths), _sessions(speakers, paths), strict=True)
+    listing = Listing(
+        [Entry(key, speaker, key, source, origin=own) for key, speaker, source, own in columns],
+        speaker_ids={person(name): word for name, word in words.items()},
+    )
     if folder.num_others:
         others = counted(folder.num_others, "file")
         listing.notes.append(f"passed over {others}, hidden or not audio")
     if loose:
         found = counted(len(loose), "audio file")
         listing.warnings.append(f"passed over {found} in no speaker's folder: {first_few(loose)}")
-    if len(set(folders)) == 1:
+    if len(words) == 1:
         listing.warnings.append(
             f"there is only one speaker, {first_few(folders[:1])}; speakers are the top folders"
         )

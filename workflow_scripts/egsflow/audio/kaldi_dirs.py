@@ -1,8 +1,9 @@
-"""A Kaldi directory's wav.scp, utt2spk and segments; or its feats.scp and vad.scp."""
+"""A Kaldi directory's wav.scp and the tables around it; or its feats.scp and vad.scp."""
 
 from pathlib import Path
 
-from egsflow.audio.listing import Entry, Listing, checked_part, is_in_kaldis_order
+from egsflow.audio.listing import SIDES, Entry, Listing, checked_part, is_in_kaldis_order
+from egsflow.corpus.recordings import RECORDING_TABLES
 from egsflow.corpus.tables import (
     TextTable,
     check_ids,
@@ -17,6 +18,8 @@ from egsflow.errors import EgsflowError
 def _listing(entries: list[Entry], *tables: TextTable) -> Listing:
     folder = tables[0].path.parent
     listing = Listing(entries, [*(each.path for each in tables), folder / "utt2spk"], folder)
+    others = [folder / name for name in RECORDING_TABLES]
+    listing.files += [path for path in others if path.exists() and path not in listing.files]
     if not is_in_kaldis_order(entries):
         listing.warnings.append(
             "the ids do not sort as their speakers do; egsflow copes, but Kaldi's scripts "
@@ -45,7 +48,33 @@ def _segment(key: bytes, speaker: bytes, line: bytes, sources: dict[bytes, bytes
     return Entry(key, speaker, recording, sources[recording], checked_part(times), *words[2:])
 
 
+def _sides(path: Path) -> dict[bytes, bytes]:
+    """Recipes without calls put A for every recording, which then says nothing."""
+    if not path.exists() or not path.stat().st_size:
+        return {}
+    table = read_text_table(path)
+    sides = {}
+    for key, line in zip(table.keys, table.values, strict=True):
+        words = line.split()
+        if len(words) != 2:
+            fix = "a line is `recording file side`, where the side is A or B"
+            raise fault(path, [key], "a line does not have three fields", fix)
+        sides[key] = words[1].upper()
+    is_all_first = all(SIDES.get(side) == 0 for side in sides.values())
+    return {} if is_all_first else sides
+
+
 def read_audio_dir(folder: Path) -> Listing:
+    listing = _read_utterances(folder)
+    if sides := _sides(folder / "reco2file_and_channel"):
+        listing.entries = [
+            entry if entry.channel else entry._replace(side=sides.get(entry.recording, b""))
+            for entry in listing.entries
+        ]
+    return listing
+
+
+def _read_utterances(folder: Path) -> Listing:
     wav = read_text_table(folder / "wav.scp")
     if not (folder / "segments").exists():
         return _listing(list(map(Entry, wav.keys, _speakers(wav), wav.keys, wav.values)), wav)

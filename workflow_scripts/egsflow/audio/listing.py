@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from egsflow.errors import EgsflowError
-from egsflow.wording import counted, first_few
+from egsflow.wording import as_text, counted, first_few
 
 TO_THE_END = -1.0
+SIDES = {b"A": 0, b"1": 0, b"B": 1, b"2": 1}
+"""The channel of each side that reco2file_and_channel may name."""
 
 
 class Entry(NamedTuple):
@@ -24,6 +26,21 @@ class Entry(NamedTuple):
     channel: bytes = b""
     copies: bytes = b""
     """The kinds of copy with sounds that it gets."""
+    side: bytes = b""
+    """By reco2file_and_channel. Unlike `channel`, it says nothing of audio with one channel."""
+    duration: bytes = b""
+    """Of the whole recording in seconds, if the listing declares it."""
+    rate: bytes = b""
+    """That of the source, if the listing declares it."""
+    resampling: bytes = b""
+    """The rates that the listing resamples it to, in turn."""
+    origin: bytes = b""
+    """The call or video that it is from, if that is more than `recording`."""
+
+    @property
+    def real_recording(self) -> bytes:
+        """Its value in utt2reco."""
+        return self.origin or self.recording
 
 
 @dataclass
@@ -34,6 +51,14 @@ class Listing:
     kaldi_dir: Path | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    speaker_ids: dict[bytes, bytes] = field(default_factory=dict)
+    """By `naming.person` of the names that were given. Empty if those were ids already."""
+
+
+def described(entry: Entry) -> str:
+    """For messages. A command need not tell which line of wav.scp it is."""
+    source = as_text(entry.source)
+    return f"{as_text(entry.recording)} {source}" if source.endswith("|") else source
 
 
 def checked_part(times: list[float]) -> bytes:

@@ -2,17 +2,32 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from egsflow.audio.listing import Entry
+from egsflow.audio.decode import open_sound
+from egsflow.audio.listing import Entry, described
+from egsflow.audio.sources import for_kaldi
+from egsflow.corpus.arrays import Row, load_rows
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.side_tables import Lines, carried_table, table_text
 from egsflow.errors import EgsflowError
-from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Note, Skipped, Written
+from egsflow.features.augment.sounds import SOUNDS, ListedSound
+from egsflow.features.index import (
+    BAD,
+    ONLY_CHANNEL,
+    SHORT,
+    SILENT,
+    UNMATCHED,
+    Note,
+    Skipped,
+    Written,
+)
 from egsflow.features.plan import FeaturePlan
-from egsflow.features.settings import FeatureSettings
-from egsflow.store.bundles import Row, load_rows
+from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
+from egsflow.features.signal.options import FeatureOptions
+from egsflow.features.spans import narrowest_rate
+from egsflow.features.voices import voices_table
 from egsflow.wording import as_text, counted, first_few
 
 _BAD_FILES_SHOWN = 1000
@@ -25,24 +40,43 @@ _REASONS = {
 _COLUMNS = {"utt2spk": "speaker", "utt2num_frames": "frames", "utt2dur": "seconds"}
 
 
+def _fits_wav_scp(entry: Entry, rate: int) -> bool:
+    """Kaldi's scripts cannot take a later channel, join several parts or narrow the band."""
+    is_narrowed = entry.resampling and narrowest_rate(entry, int(entry.rate or rate), rate)
+    return not (entry.channel.strip(b"0") or entry.part.count(b" ") > 1 or is_narrowed)
+
+
 def table_names(
-    settings: FeatureSettings, audio: list[Entry] | None, side_tables: list[str], has_copies: bool
+    settings: FeatureSettings,
+    audio: list[Entry] | None,
+    side_tables: list[str],
+    copies: Collection[str],
+    options: FeatureOptions | None,
 ) -> tuple[list[str], list[str]]:
-    """All tables, in the order of writing, and those of them that are carried on."""
-    made = ["utt2spk", "spk2utt", "utt2num_frames", "frame_shift", "utts_skipped"]
-    made += ["vad.scp"] * (not settings.remove_silence)
-    carried = [name for name in side_tables if name != "vad.scp"]
-    if audio is not None:
+    """All tables, in the order of writing, and those of the source that they take values from.
+
+    `copies` has the kinds that are made.
+    """
+    made = ["utt2spk", "spk2utt", "utt2reco", "utt2num_frames", "frame_shift", "utts_skipped"]
+    if not settings.remove_silence:
+        made.append("vad.scp")
+    carried = [name for name in side_tables if name not in ("vad.scp", "utt2reco")]
+    if audio is not None and options:
         carried = [name for name in carried if name not in ("wav.scp", "segments", "utt2dur")]
-        if has_copies:
+        if copies:
             carried = [name for name in carried if name != "utt2augmentation"]
-            made += ["utt2augmentation", *["utt2uniq"] * ("utt2uniq" not in carried)]
-        # Kaldi's tables cannot say which channel, join several parts or name a copy's audio.
-        if has_copies or any(e.channel.strip(b"0") or e.part.count(b" ") > 1 for e in audio):
+            made.append("utt2augmentation")
+            if "utt2uniq" not in carried:
+                made.append("utt2uniq")
+        if SOUND_SETTINGS.keys() & copies and "utt2voices" not in carried:
+            made.append("utt2voices")
+        # No file holds a copy's audio.
+        if copies or not all(_fits_wav_scp(entry, options.rate) for entry in audio):
             carried = [name for name in carried if not name.startswith("reco")]
         else:
-            has_parts = any(entry.part or entry.id != entry.recording for entry in audio)
-            made += ["wav.scp", *["segments"] * has_parts]
+            made.append("wav.scp")
+            if any(entry.part or entry.channel or entry.id != entry.recording for entry in audio):
+                made.append("segments")
         made.append("utt2dur")
     return [*carried, *made, "feats.scp"], carried
 
@@ -94,9 +128,16 @@ class Tables:
     def text(self, name: str) -> bytes:
         if name == "frame_shift":
             return b"%.10g\n" % self._plan.frame_seconds
+        if name == "utt2voices" and self._plan.copies:
+            return table_text(self._voices())
         return table_text(
             self._carried(name) if name in self._plan.side_tables else self._made(name)
         )
+
+    def _voices(self) -> Lines:
+        inherited = self._carried("utt2voices") if "utt2voices" in self._plan.side_tables else {}
+        sounds = load_rows(self._data_dir / SOUNDS, "sounds", ListedSound)
+        return voices_table(self._rows, sounds, inherited)
 
     def _carried(self, name: str) -> Lines:
         originals = {row.id: row.original for row in self._rows}
@@ -116,9 +157,11 @@ class Tables:
                     lists[row.speaker].append(row.id)
                 return {speaker: b" ".join(sorted(ids)) for speaker, ids in lists.items()}
             case "wav.scp":
-                return {entry.recording: entry.source for _, entry in self._with_entries()}
+                return {each.recording: for_kaldi(each.source) for _, each in self._with_entries()}
             case "segments":
-                return {row.id: _segment(row, entry) for row, entry in self._with_entries()}
+                return self._segments()
+            case "utt2reco":
+                return {row.id: entry.real_recording for row, entry in self._with_entries()}
             case "utt2uniq":
                 # The audio may have copies already, which only their names tell.
                 given = [row.id for row in self._rows if row.id == row.original]
@@ -145,6 +188,31 @@ class Tables:
             entries = {entry.id: entry for entry in listed}
             yield from ((row, entries[row.original]) for row in rows)
 
+    def _segments(self) -> Lines:
+        """extract-segments needs a channel if there are several. Kaldi's scripts allow none."""
+        notes = _all_rows(self._plan, self._data_dir, "notes", Note)
+        took_default = any(note.text.startswith(b"took channel") for note in notes)
+        counts: dict[bytes, int] = {}
+        lines = {}
+        for row, entry in self._with_entries():
+            channel = row.channel
+            if not channel and (entry.channel or took_default):
+                channel = self._unrecorded_channel(entry, counts)
+            end = float(row.start) + float(row.seconds)
+            lines[row.id] = b"%b %b %.10g" % (entry.recording, row.start, end)
+            if channel not in (b"", ONLY_CHANNEL):
+                lines[row.id] += b" " + channel
+        return lines
 
-def _segment(row: Written, entry: Entry) -> bytes:
-    return b"%b %b %.10g" % (entry.recording, row.start, float(row.start) + float(row.seconds))
+    def _unrecorded_channel(self, entry: Entry, counts: dict[bytes, int]) -> bytes:
+        """For a shard of release 4fa4e29. `counts` has the channels of the sources seen so far."""
+        assert self._plan.options
+        if entry.source not in counts:
+            try:
+                with open_sound(entry.source, self._plan.launch_dir) as sound:
+                    counts[entry.source] = sound.channels
+            except EgsflowError as error:
+                raise EgsflowError(f"{described(entry)}: {error}") from None
+        if counts[entry.source] == 1:
+            return ONLY_CHANNEL
+        return entry.channel or b"%d" % max(self._plan.options.channel, 0)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 BAD, SHORT, SILENT, UNMATCHED = b"bad", b"short", b"silent", b"unmatched"
+ONLY_CHANNEL = b"only"
 
 
 class Written(NamedTuple):
@@ -18,6 +19,8 @@ class Written(NamedTuple):
     frames: bytes = b""
     offset: bytes = b"0"
     vad_offset: bytes = b"0"
+    channel: bytes = b""
+    """The one that was taken, or `ONLY_CHANNEL`. Release 4fa4e29 did not record it."""
 
 
 class Skipped(NamedTuple):

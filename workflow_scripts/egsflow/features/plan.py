@@ -38,6 +38,8 @@ class FeaturePlan:
     shards: list[Shard]
     notes: list[str]
     warnings: list[str]
+    grouping_digest: str | None = None
+    """Changes when utt2reco or utt2voices would, though no shard does."""
 
     @property
     def wavs(self) -> dict[str, list[str]]:

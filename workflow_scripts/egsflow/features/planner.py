@@ -8,22 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.audio import kaldi_dirs, manifests
+from egsflow.audio import kaldi_dirs, manifests, origins, wespeaker
 from egsflow.audio.folders import SUFFIXES, read_folder
 from egsflow.audio.listing import Entry, Listing
+from egsflow.audio.sources import quoted_file
 from egsflow.audio.stamps import Stamper
 from egsflow.corpus.data_dir import frame_seconds
 from egsflow.corpus.side_tables import side_table_names
-from egsflow.digests import file_checksum
+from egsflow.corpus.stamps import Stamp, file_stamp
+from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.features import conf_files, shards
 from egsflow.features.augment import kinds
 from egsflow.features.augment.sounds import ListedSound, list_sounds, sounds_digest
 from egsflow.features.data_dir import table_names
+from egsflow.features.kept_shards import EarlierShards
 from egsflow.features.plan import FeaturePlan
-from egsflow.features.sampling import sample_audio, sample_features
+from egsflow.features.sampling import refuse_special_files, sample_audio, sample_features
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.signal.options import RECIPES_VAD, FeatureOptions
+from egsflow.features.voices import with_voices
 from egsflow.wording import as_text, counted
 
 _DEFAULT_MEL_BINS = 80
@@ -41,19 +45,54 @@ class FeatureRequest:
     feat_dir: str | None = None
 
 
-def _read_listing(request: FeatureRequest) -> Listing:
+def _read_kaldi_audio(source: Path, channel: int) -> Listing:
+    """Naming wav.scp itself chooses it over a raw.list beside it."""
+    if not source.is_dir():
+        return kaldi_dirs.read_audio_dir(source.parent)
+    raw_list = manifests.find_manifest(source, (wespeaker.RAW_LIST,))
+    if raw_list and not (source / "utt2spk").exists():
+        return manifests.read_manifest(raw_list, channel)
+    listing = kaldi_dirs.read_audio_dir(source)
+    if raw_list:
+        wespeaker.add_vad(listing, raw_list)
+    return listing
+
+
+def _read_listing(request: FeatureRequest, channel: int) -> Listing:
     source = request.source
     if not source.exists():
         raise EgsflowError(f"{source} does not exist")
     if not request.is_audio:
         return kaldi_dirs.read_features_dir(source)
     if source.name == "wav.scp" or (source / "wav.scp").exists():
-        return kaldi_dirs.read_audio_dir(source if source.is_dir() else source.parent)
+        return _read_kaldi_audio(source, channel)
     if source.is_file() and os.fsencode(source.suffix.lower()) in SUFFIXES:
         raise EgsflowError(f"{source} is one recording; give the folder of the speakers' folders")
     if manifest := manifests.find_manifest(source) if source.is_dir() else source:
-        return manifests.read_manifest(manifest)
+        return manifests.read_manifest(manifest, channel)
     return read_folder(source, request.data_dir)
+
+
+def _with_origins(listing: Listing, is_audio: bool) -> list[Entry]:
+    if listing.kaldi_dir:
+        return origins.with_listed_origins(listing.entries, listing.kaldi_dir, is_audio)
+    return origins.with_videos(listing.entries)
+
+
+def _stamp(source: bytes, stamper: Stamper, launch_dir: str) -> Stamp:
+    if name := quoted_file(source):
+        return file_stamp(os.path.join(launch_dir, os.fsdecode(name)))
+    return stamper.stamp(source)
+
+
+def _grouping_digest(planned: dict[shards.Shard, list[Entry]], sounds: list[ListedSound]) -> str:
+    """Of what the tables are made from, but the digests of the shards may leave out."""
+
+    def fields(entry: Entry) -> bytes:
+        return b" ".join([entry.origin, entry.side, entry.duration, entry.rate, entry.resampling])
+
+    listed = (b"\0".join(map(fields, own)) for own in planned.values())
+    return digest_of(list(map(digest_of, listed)), b"\0".join(each.speaker for each in sounds))
 
 
 def _given_options(settings: FeatureSettings) -> FeatureOptions | None:
@@ -80,11 +119,14 @@ def plan_features(
     options = given = _given_options(settings)
     vad = conf_files.read_vad_options(settings.vad_config) if settings.vad_config else RECIPES_VAD
     sounds = list(list_sounds(settings, request.data_dir))
-    listing = _read_listing(request)
+    listing = _read_listing(request, max(given.channel, 0) if given else 0)
+    listing.entries = _with_origins(listing, request.is_audio)
     entries = kinds.with_copies(shards.in_shard_order(listing.entries), settings)
-    recordings, stamp = list(shards.by_recording(entries)), (stamper := Stamper(launch_dir)).stamp
-    stamps = np.array([stamp(own[0].source) for own in recordings], np.int64)
+    recordings = list(shards.by_recording(entries))
+    stamper = Stamper(launch_dir)
+    stamps = np.array([_stamp(own[0].source, stamper, launch_dir) for own in recordings], np.int64)
     digest = sounds_digest(sounds, stamper) if sounds else None
+    sounds = with_voices(sounds, listing, launch_dir)
     for kind, count in Counter(sound.kind.decode() for sound in sounds).items():
         listing.notes.append(f"the {kind} copies draw from {counted(count, 'sound')}")
     if blind := stamper.blind_pipes:
@@ -93,15 +135,17 @@ def plan_features(
             "so a change to their audio will go unnoticed; delete the output after one"
         )
     if request.is_audio:
+        if not settings.skip_bad_audio:
+            refuse_special_files(recordings, stamps[:, 0], launch_dir)
         sizes = np.maximum(stamps[:, 0], 1)
-        rates, seconds = sample_audio(recordings, sizes, launch_dir)
+        rates, seconds = sample_audio(recordings, sizes, launch_dir, settings.skip_bad_audio)
         factors = kinds.length_factors(recordings, settings)
         sizes, seconds = (sizes * factors).astype(np.int64), seconds * factors
         options = given or _default_options(rates)
         dim, shift = options.dim, options.samples(options.frame_shift) / options.rate
     else:
         stamps = np.hstack(
-            [stamps, [stamp(entry.part) if entry.part else (0, 0) for entry in entries]]
+            [stamps, [stamper.stamp(entry.part) if entry.part else (0, 0) for entry in entries]]
         )
         dim, frames = sample_features(request.source, entries, launch_dir)
         sizes, shift = np.full(len(entries), _FEATURE_BYTES), frame_seconds(request.source)
@@ -109,16 +153,18 @@ def plan_features(
 
     names = [own[0].recording for own in recordings]
     firsts, planned, copies = [0, *accumulate(map(len, recordings))], {}, Counter[str]()
+    earlier = EarlierShards(request.data_dir, options)
     for first, end in pairwise(shards.shard_edges(names, sizes, settings.shard_mb * 1e6)):
         own = entries[firsts[first] : firsts[end]]
         copies.update(counts := kinds.count_copies(own, settings))
         size = sum(counts.values()), float(seconds[first:end].sum())
-        planned[shards.make_shard(own, stamps[first:end], *size)] = own
+        shard = shards.make_shard(own, stamps[first:end], *size)
+        planned[earlier.kept_or_new(shard, own, stamps[first:end])] = own
 
     folder = listing.kaldi_dir
     side_tables = side_table_names(folder) if folder else []
     audio = entries if request.is_audio else None
-    tables, carried = table_names(settings, audio, side_tables, any(copies.values()))
+    tables, carried = table_names(settings, audio, side_tables, +copies, options)
     speeds = 1 + len(kinds.speed_kinds(settings))
     plan = FeaturePlan(
         settings=settings.content_only(),
@@ -139,5 +185,6 @@ def plan_features(
         shards=list(planned),
         notes=listing.notes,
         warnings=listing.warnings,
+        grouping_digest=_grouping_digest(planned, sounds),
     )
     return plan, {shard.name: own for shard, own in planned.items()}, sounds

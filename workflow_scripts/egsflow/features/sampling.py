@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.audio.decode import MAX_HOURS, SetupError, open_sound, require_decoders
-from egsflow.audio.listing import TO_THE_END, Entry
+from egsflow.audio.containers import MAX_HOURS
+from egsflow.audio.decode import SetupError, open_sound, require_decoders
+from egsflow.audio.listing import TO_THE_END, Entry, described
+from egsflow.audio.sources import EndlessError, file_and_offset, refuse_special_file
 from egsflow.corpus.tables import read_text_table, whole_numbers
 from egsflow.errors import EgsflowError
+from egsflow.features.spans import listed_rate
 from egsflow.features.stored import StoredFeatures
-from egsflow.wording import as_text
 
 _FILES_SAMPLED, _PIPES_SAMPLED = 200, 5
 
@@ -22,21 +24,42 @@ def _sample(sources: list[bytes]) -> list[int]:
     return sorted({*spread} - {*pipes} | {*pipes[:: len(pipes) // _PIPES_SAMPLED + 1]})
 
 
+def _refusal(entry: Entry, error: EndlessError) -> EgsflowError:
+    return EgsflowError(
+        f"{described(entry)}: {error}; mend or remove it, or give --skip-bad-audio true"
+    )
+
+
+def refuse_special_files(recordings: list[list[Entry]], sizes: np.ndarray, launch_dir: str) -> None:
+    """FIFOs, devices and sockets all have a size of 0, so few files need a second look."""
+    for index in np.flatnonzero(sizes == 0):
+        entry = recordings[index][0]
+        try:
+            if place := file_and_offset(entry.source, launch_dir):
+                refuse_special_file(place[0])
+        except EndlessError as error:
+            raise _refusal(entry, error) from None
+
+
 def sample_audio(
-    recordings: list[list[Entry]], sizes: np.ndarray, launch_dir: str
+    recordings: list[list[Entry]], sizes: np.ndarray, launch_dir: str, skips_bad_audio: bool
 ) -> tuple[dict[int, bytes], np.ndarray]:
     """A source of each rate that was met, and an estimate of each recording's listed seconds."""
     sources = [own[0].source for own in recordings]
     require_decoders(sources)
     rates, seconds, faults = {}, {}, []
     for index in _sample(sources):
+        entry = recordings[index][0]
         try:
-            with open_sound(sources[index], launch_dir) as sound:
-                rates[sound.rate], seconds[index] = sources[index], sound.frames / sound.rate
+            with open_sound(entry.source, launch_dir) as sound:
+                rates[listed_rate(entry, sound.rate)] = entry.source
+                seconds[index] = sound.frames / sound.rate
         except SetupError:
             raise
         except EgsflowError as error:
-            faults.append(f"{as_text(sources[index])}: {error}")
+            if isinstance(error, EndlessError) and not skips_bad_audio:
+                raise _refusal(entry, error) from None
+            faults.append(f"{described(entry)}: {error}")
     if not seconds:
         hint = "; relative paths start where the workflow is started" * ("No such" in faults[0])
         raise EgsflowError(f"none of the recordings tried can be read, such as {faults[0]}{hint}")

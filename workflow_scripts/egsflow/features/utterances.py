@@ -1,18 +1,21 @@
 """From a recording to the samples of its utterances, and of their copies."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from egsflow.audio.decode import SetupError, open_sound, read_channels
-from egsflow.audio.listing import TO_THE_END, Entry
+from egsflow.audio.listing import Entry, described
+from egsflow.corpus.arrays import load_rows
 from egsflow.errors import EgsflowError
+from egsflow.features import spans
 from egsflow.features.augment.kinds import copy_id, sound_kinds, speed_kinds
 from egsflow.features.augment.sounds import SOUNDS, ListedSound
 from egsflow.features.conf_files import several_rates
-from egsflow.features.index import BAD, Written
+from egsflow.features.index import BAD, ONLY_CHANNEL, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.results import Results
 from egsflow.features.signal.options import FeatureOptions
@@ -23,9 +26,6 @@ from egsflow.wording import as_text
 if TYPE_CHECKING:
     from egsflow.features.augment.draws import Augmenter
 
-# The default of Kaldi's extract-segments.
-_MOST_OVERSHOOT = 0.5
-
 
 class Utterance(NamedTuple):
     row: Written
@@ -35,14 +35,11 @@ class Utterance(NamedTuple):
     """Of copy."""
 
 
-def _ranges(part: bytes, num_samples: int, rate: float) -> list[range]:
-    times, duration, ranges = list(map(float, part.split())), num_samples / rate, []
-    for start, end in zip(times[::2], times[1::2], strict=True):
-        if start > duration or end > duration + _MOST_OVERSHOOT:
-            raise EgsflowError(f"a segment of {start:g} to {end:g} s is past its {duration:g} s")
-        last = num_samples if end == TO_THE_END else min(int(end * rate + 0.5), num_samples)
-        ranges.append(range(int(start * rate + 0.5), last))
-    return ranges or [range(num_samples)]
+class _Channel(NamedTuple):
+    number: int
+    samples: Spool
+    entries: list[Entry]
+    is_only: bool
 
 
 class UtteranceCutter:
@@ -54,48 +51,72 @@ class UtteranceCutter:
 
     def utterances(self, entries: list[Entry], results: Results) -> Iterator[Utterance]:
         """Of one recording, which is decoded once. One that the caller skips gets no copies."""
-        source = as_text(entries[0].source)
         try:
             channels = self._decode(entries, results)
         except SetupError:
             raise
         except EgsflowError as error:
             for entry in entries:
-                results.skip(entry.id, BAD, f"{source}: {error}")
+                results.skip(entry.id, BAD, f"{described(entry)}: {error}")
             return
-        for channel, clean in channels.items():
-            parts = {}
-            for entry in (each for each in entries if self._channel(each) == channel):
-                try:
-                    parts[entry] = _ranges(entry.part, len(clean), self._rate)
-                except EgsflowError as error:
-                    results.skip(entry.id, BAD, f"{source}: {error} ({as_text(entry.id)})")
-                else:
-                    row = Written(entry.id, entry.speaker, entry.id)
-                    yield self._cut(row, clean, parts[entry], entry)
+        for channel in channels:
+            clean = channel.samples
+            parts = self._parts(channel, results)
+            taken = ONLY_CHANNEL if channel.is_only else b"%d" % channel.number
+            for entry, ranges in parts.items():
+                row = Written(entry.id, entry.speaker, entry.id, channel=taken)
+                yield self._cut(row, clean, ranges, entry)
             skipped = {row.id for row in results.skipped}
-            if self._plan.copies and (parts := {e: parts[e] for e in parts if e.id not in skipped}):
-                yield from self._with_sounds(
-                    clean, b"%b %d" % (entries[0].recording, channel), parts, results
-                )
+            parts = {entry: ranges for entry, ranges in parts.items() if entry.id not in skipped}
+            if self._plan.copies and parts:
+                name = b"%b %d" % (entries[0].recording, channel.number)
+                yield from self._with_sounds(clean, name, parts, results)
                 yield from self._at_speeds(clean, parts)
 
-    def _channel(self, entry: Entry) -> int:
-        return int(entry.channel or max(self._options.channel, 0))
-
-    def _decode(self, entries: list[Entry], results: Results) -> dict[int, Spool]:
-        rate, wanted = self._rate, sorted(set(map(self._channel, entries)))
-        with open_sound(entries[0].source, self._plan.launch_dir) as sound:
-            if sound.rate != rate and not self._plan.is_rate_fixed:
+    def _decode(self, entries: list[Entry], results: Results) -> list[_Channel]:
+        first = entries[0]
+        rate = self._rate
+        default = max(self._options.channel, 0)
+        with open_sound(first.source, self._plan.launch_dir) as sound:
+            own_rate = spans.listed_rate(first, sound.rate)
+            if own_rate != rate and not self._plan.is_rate_fixed:
                 raise SetupError(
-                    several_rates(f"{rate} Hz and {sound.rate} Hz ({as_text(entries[0].source)})")
+                    several_rates(f"{rate} Hz and {own_rate} Hz ({as_text(first.source)})")
                 )
-            channels = read_channels(sound, wanted, rate)
-        if sound.rate != rate:
+            by_channel = defaultdict(list)
+            for entry in entries:
+                by_channel[spans.channel_of(entry, sound.channels, default)].append(entry)
+            wanted = sorted(by_channel)
+            narrowest = spans.narrowest_rate(first, sound.rate, rate)
+            spools = read_channels(sound, wanted, rate, by_way_of=narrowest)
+        if narrowest:
+            results.notes[f"resampled to {rate} Hz by way of {narrowest} Hz"] += 1
+        elif sound.rate != rate:
             results.notes[f"resampled from {sound.rate} to {rate} Hz"] += 1
-        if sound.channels > 1 and not all(entry.channel for entry in entries):
-            results.notes[f"took channel {max(self._options.channel, 0)} of {sound.channels}"] += 1
-        return dict(zip(wanted, channels, strict=True))
+        if sound.channels > 1 and not all(entry.channel or entry.side for entry in entries):
+            results.notes[f"took channel {default} of {sound.channels}"] += 1
+        if sound.channels > 1 and any(entry.side for entry in entries):
+            results.notes["took the side that reco2file_and_channel names"] += 1
+        return [
+            _Channel(number, samples, by_channel[number], is_only=sound.channels == 1)
+            for number, samples in zip(wanted, spools, strict=True)
+        ]
+
+    def _parts(self, channel: _Channel, results: Results) -> dict[Entry, list[range]]:
+        """Pads the channel, where a declared duration calls for that."""
+        length = len(channel.samples)
+        parts = {}
+        for entry in channel.entries:
+            try:
+                parts[entry] = spans.sample_ranges(entry, length, self._rate)
+            except EgsflowError as error:
+                results.skip(entry.id, BAD, f"{described(entry)}: {error} ({as_text(entry.id)})")
+                continue
+            end = parts[entry][-1].stop
+            if end > length or (end < length and not entry.part):
+                results.notes[spans.FITTED] = 1
+                spans.pad_by_reflection(channel.samples, end)
+        return parts
 
     def _cut(
         self, row: Written, whole: Sliceable, ranges: list[range], entry: Entry, kind: str = ""

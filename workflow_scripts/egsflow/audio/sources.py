@@ -1,0 +1,95 @@
+"""Entries of wav.scp for files, whose names must not be taken for commands, offsets or ranges."""
+
+import os
+import re
+import shlex
+import stat
+from contextlib import suppress
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.locations import parse_location, split_entry
+from egsflow.wording import as_bytes, as_text, excerpt
+
+_CAT = b"cat <"
+# We open these as they stand. Kaldi takes them for a misplaced pipe or a table.
+_REFUSED_BY_KALDI = re.compile(rb"\||\A(ark|scp)[a-z,]*:")
+_SPECIAL_FILES = {
+    stat.S_IFIFO: "a named pipe (FIFO)",
+    stat.S_IFCHR: "a device",
+    stat.S_IFBLK: "a device",
+    stat.S_IFSOCK: "a socket",
+}
+
+
+class EndlessError(EgsflowError):
+    """Input that might never end, or never start."""
+
+
+def _one_line(text: bytes) -> bytes:
+    if not text.strip() or b"\n" in text or b"\r" in text or b"\0" in text:
+        raise EgsflowError(f"{excerpt(text)} cannot be a line of wav.scp")
+    return text
+
+
+def _is_misread(name: bytes) -> bool:
+    """As standard input, a command, a range or an offset; or without the spaces around it."""
+    _, colon, offset = name.rpartition(b":")
+    has_offset = bool(colon) and offset.isdigit()
+    return name == b"-" or name.endswith((b"|", b"]")) or has_offset or name != name.strip()
+
+
+def _quoted(name: bytes) -> bytes:
+    """wav.scp has no quotes of its own, so the shell's must serve."""
+    return b"%b%b |" % (_CAT, as_bytes(shlex.quote(as_text(name))))
+
+
+def command_source(command: bytes) -> bytes:
+    return _one_line(command).lstrip() + b" |"
+
+
+def file_source(name: bytes) -> bytes:
+    """Spaces around a name are a slip, unless a file has just that name."""
+    if _one_line(name) != name.strip() and not os.path.exists(name):
+        name = name.strip()
+    return _quoted(name) if _is_misread(name) else name
+
+
+def file_or_command_source(text: bytes) -> bytes:
+    """For a field that is a command if it ends in `|`."""
+    line = _one_line(text).strip()
+    is_command = text.endswith(b"|") or (line.endswith(b"|") and not os.path.exists(text))
+    return line if is_command else file_source(text)
+
+
+def for_kaldi(source: bytes) -> bytes:
+    if source.endswith(b"|") or split_entry(source)[1]:
+        return source
+    return _quoted(source) if _REFUSED_BY_KALDI.search(source) else source
+
+
+def quoted_file(source: bytes) -> bytes | None:
+    """The name, if the entry is one that this module has quoted."""
+    if source.startswith(_CAT):
+        with suppress(ValueError, IndexError):
+            name = as_bytes(shlex.split(as_text(source[len(_CAT) : -1]))[0])
+            is_odd = _is_misread(name) or _REFUSED_BY_KALDI.search(name)
+            if is_odd and _quoted(name) == source:
+                return name
+    return None
+
+
+def file_and_offset(source: bytes, launch_dir: str) -> tuple[str, int] | None:
+    """None for a command."""
+    if name := quoted_file(source):
+        return os.path.join(launch_dir, os.fsdecode(name)), 0
+    if source.endswith(b"|"):
+        return None
+    path, offset, _ = parse_location(source)
+    return os.path.join(launch_dir, path), offset
+
+
+def refuse_special_file(path: str | os.PathLike[str]) -> None:
+    """Opening or reading one may take for ever. A missing file is left for whoever opens it."""
+    with suppress(OSError):
+        if kind := _SPECIAL_FILES.get(stat.S_IFMT(os.stat(path).st_mode)):
+            raise EndlessError(f"it is {kind}, not a file")
