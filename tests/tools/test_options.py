@@ -13,6 +13,7 @@ SPELLINGS = [
     ["--Left_Context=1", "--PRINT-ARGS=F", "--random=0"],
     ["--config=conf"],
     ["--left-context=1", "--config=other"],
+    ["--config=nested"],
     ["--verbose=2", "--left-context=1", "--"],
 ]
 
@@ -22,6 +23,7 @@ SPELLINGS = [
 def test_each_spelling_gives_kaldis_result(options):
     Path("conf").write_bytes(b"# context\r\n\r\n  --left_context=1  # was 2\r\n--print-args\n")
     Path("other").write_text("--left-context=0\n")
+    Path("nested").write_text("--left-context=1\n--config=other\n--help\n")
     run("nnet-copy-egs", *options, SOURCE, "ark:k1", "ark:k2")
     tool("copy-egs", *options, SOURCE, "ark:o1", "ark:o2")
     assert [records_in("ark:o1"), records_in("ark:o2")] == [

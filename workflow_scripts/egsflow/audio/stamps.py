@@ -2,18 +2,15 @@
 
 import glob
 import os
-import re
 import stat
 from functools import lru_cache
 
 import xxhash
 
-from egsflow.corpus.stamps import Stamp, file_stamp, stamp_sources
+from egsflow.corpus.stamps import PipeStamper, Stamp, file_stamp
+from egsflow.kaldi.io.commands import Word, input_words, text_of
 from egsflow.kaldi.io.locations import split_entry
 
-_WORD = re.compile(rb"""'([^']*)'|"([^"]*)"|([^\s|;&<>()'"=]+)""")
-_NOT_PLAIN = re.compile(rb"""['"<>=;(]|\S\|\S""")
-_GLOB = re.compile(rb"[*?]")
 _UNKNOWN_BYTES = 250_000
 
 
@@ -25,7 +22,7 @@ class Stamper:
     """A source's size in bytes, and a number that changes when one of its files does."""
 
     def __init__(self, launch_dir: str) -> None:
-        self._launch_dir = launch_dir
+        self._table_pipes = PipeStamper(launch_dir)
         self._prefix = os.fsencode(launch_dir) + b"/"
         self._shared_stamp = lru_cache(1000)(self._file_stamp)
         self._word_stamps = lru_cache(1000)(self._stamps_of_word)
@@ -44,27 +41,36 @@ class Stamper:
             if offset:
                 return _UNKNOWN_BYTES, _mixed([self._shared_stamp(path)])
             return self._file_stamp(path)
-        if b"scp:" in source or b"scp," in source:
-            stamps = stamp_sources([os.fsdecode(source)], self._launch_dir)
-            return _UNKNOWN_BYTES, int(stamps[0, 0])
-        words = source[:-1].split()
-        if _NOT_PLAIN.search(source):
-            words = list(map(b"".join, _WORD.findall(re.sub(rb">+\s*\S+", b"", source))))
+        command = os.fsdecode(source)
+        if "scp:" in command or "scp," in command:
+            return _UNKNOWN_BYTES, self._table_pipes.stamp(command)
         # The first word is the program.
-        found = [stamp for word in words[1:] for stamp in self._word_stamps(word)]
+        found = [stamp for word in input_words(command)[1:] for stamp in self._word_stamps(word)]
         if not found:
             self.blind_pipes.append(source)
         return max(found)[0] if found else _UNKNOWN_BYTES, _mixed(found)
 
-    def _stamps_of_word(self, word: bytes) -> list[Stamp]:
+    def _stamps_of_word(self, word: Word) -> list[Stamp]:
+        """Those of the files that it names, as a whole or as the value of `name=value`."""
+        text = os.fsencode(text_of(word))
+        _, equals, value = text.partition(b"=")
+        if not equals:
+            return self._stamps_of_name(text)
+        if text.startswith(b"--"):
+            return self._stamps_of_name(value)
+        return self._stamps_of_name(text) or self._stamps_of_name(value)
+
+    def _stamps_of_name(self, name: bytes) -> list[Stamp]:
         """Those of the files, not folders, that the shell would make of it."""
+        paths = [name]
+        if b"*" in name or b"?" in name:
+            paths = sorted(glob.glob(name, root_dir=self._prefix))
         found = []
-        for path in (
-            sorted(glob.glob(word, root_dir=self._prefix)) if _GLOB.search(word) else [word]
-        ):
+        for path in paths:
             try:
                 status = os.stat(self._absolute(path))
             except OSError:
                 continue
-            found += [(status.st_size, status.st_mtime_ns)] * stat.S_ISREG(status.st_mode)
+            if stat.S_ISREG(status.st_mode):
+                found.append((status.st_size, status.st_mtime_ns))
         return found

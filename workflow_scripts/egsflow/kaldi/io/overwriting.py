@@ -1,7 +1,6 @@
 """Keeping outputs from destroying each other or an input."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -48,7 +47,7 @@ class OverwriteGuard:
                 if name and name.startswith("|"):
                     self._named_by_commands |= files_named_in(name)
                     # Commands may share a log.
-                    paths = redirected_to(re.sub(r"\b2>", " ", name))
+                    paths = redirected_to(name, with_logs=False)
                 elif name and is_file_output(name):
                     paths = {os.path.realpath(name)}
                     self._roles[os.path.realpath(name)] = role
