@@ -14,7 +14,7 @@ from egsflow.corpus.stamps import stamp_sources
 from egsflow.corpus.tables import are_rising, check_ids, fault, read_text_table
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.filenames import open_stored
 from egsflow.kaldi.io.locations import MAX_OFFSET_DIGITS, WHOLE, Bounds, is_pipe, split_entry
 from egsflow.kaldi.io.text_tables import column_blocks
 
@@ -58,7 +58,7 @@ class _Columns:
 
 
 def read_feats_scp(path: Path, launch_dir: str, refreshes: int) -> Utterances:
-    with open_for_reading(path) as file:
+    with open_stored(path) as file:
         columns = _Columns(path, column_blocks(file, str(path)))
     if not columns.ids or not are_rising(columns.ids):
         table = read_text_table(path)

@@ -1,8 +1,11 @@
 """The pipes of feats.scp. Each runs once, and its output is kept in a file."""
 
 import logging
+import os
 import subprocess
+import sys
 from collections.abc import Collection, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,13 +16,14 @@ import numpy as np
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.files import write_bytes
-from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
+from egsflow.kaldi.io.open_files import joined_up_to, too_much_output
+from egsflow.kaldi.io.running import output_blocks
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.token_readers import object_reader
-from egsflow.kaldi.matrix.features import foreign_content, read_features
+from egsflow.kaldi.matrix.features import FeatureFiles, foreign_content, read_features
 from egsflow.kaldi.matrix.formats import check_finite
 from egsflow.read_ahead import read_ahead
-from egsflow.wording import as_text, counted
+from egsflow.wording import counted
 
 logger = logging.getLogger("egsflow")
 _RUN_AGAIN = 50
@@ -86,24 +90,35 @@ def has_changed_output(
     return is_changed
 
 
-def run_pipe(command: str, launch_dir: str, output: IO[bytes] | int = subprocess.PIPE) -> bytes:
-    """Run a command of an scp file as Kaldi's scripts would: in the recipe, under its path.sh."""
-    result = subprocess.run(
-        shell_arguments(UNDER_PATH_SH + command),
-        cwd=launch_dir,
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=subprocess.PIPE,
-        check=False,
-    )
-    said = "".join(f": {as_text(line)}" for line in result.stderr.strip().splitlines()[-1:])
-    check_status(command, result.returncode, said)
-    return result.stdout
+def run_pipe(
+    command: str,
+    launch_dir: str,
+    output: IO[bytes] | int = subprocess.PIPE,
+    most_bytes: int = sys.maxsize,
+) -> bytes:
+    """Run a command of an scp file, and stop it with an error if it writes more than `most_bytes`.
+
+    Returns what it wrote, unless `output` is a file.
+    """
+
+    def require_small_file() -> None:
+        # The command gets the file itself, since some programs go back to complete a header.
+        if not isinstance(output, int) and os.fstat(output.fileno()).st_size > most_bytes:
+            raise too_much_output(most_bytes)
+
+    with closing(output_blocks(command, launch_dir, output, require_small_file)) as blocks:
+        return joined_up_to(blocks, most_bytes)
+
+
+def piped_object(command: str, launch_dir: str) -> bytes:
+    """The output of a command of feats.scp or vad.scp, within the limits for a matrix."""
+    with closing(output_blocks(command, launch_dir)) as blocks:
+        return FeatureFiles.piped_object(blocks)
 
 
 def pipe_output(command: str, launch_dir: str) -> bytes:
     """Checked to be a finite matrix."""
-    output = run_pipe(command, launch_dir)
+    output = piped_object(command, launch_dir)
     try:
         check_finite(read_features(object_reader(output, 0, is_whole=True)))
     except EgsflowError as error:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.filenames import open_stored, require_stored
 from egsflow.kaldi.io.text_tables import numbered_lines
 
 Lines = dict[bytes, bytes]
@@ -14,14 +14,16 @@ _ALWAYS_MADE = ("utt2spk", "spk2utt", "utt2num_frames")
 
 
 def side_table_names(data_dir: Path) -> list[str]:
-    names = (path.name for path in data_dir.iterdir() if path.is_file())
-    return sorted(name for name in names if _NAME.fullmatch(name) and name not in _ALWAYS_MADE)
+    paths = [path for path in data_dir.iterdir() if _NAME.fullmatch(path.name)]
+    for path in paths:
+        require_stored(path)
+    return sorted(path.name for path in paths if path.is_file() and path.name not in _ALWAYS_MADE)
 
 
 def _read(path: Path, keys: Lines) -> Lines:
     """A value may be empty, as in `text`."""
     wanted, table = set(keys.values()), {}
-    with open_for_reading(path) as file:
+    with open_stored(path) as file:
         for _, line in numbered_lines(file, str(path)):
             key, *value = line.strip().split(None, 1) or [b""]
             if key in wanted:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import string_array
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.filenames import open_stored
 from egsflow.kaldi.io.text_tables import column_blocks, numbered_lines, table_columns
 from egsflow.store.zips import joined
 from egsflow.wording import as_text, counted, excerpt, first_few
@@ -33,7 +33,7 @@ class TextTable:
 
 def line_of(path: Path, key: bytes, other_than: bytes | None = None) -> int:
     """The first line with that key. Errors look it up again, so that reading need not track it."""
-    with open_for_reading(path) as file:
+    with open_stored(path) as file:
         for number, line in numbered_lines(file, str(path)):
             words = line.strip().split(None, 1)
             if words[:1] == [key] and words[1:] != [other_than]:
@@ -42,9 +42,10 @@ def line_of(path: Path, key: bytes, other_than: bytes | None = None) -> int:
 
 
 def fault(path: Path, keys: Sequence[bytes], problem: str, fix: str, line: int = 0) -> EgsflowError:
+    shown = [key[:MAX_ID_BYTES] for key in keys]
     return EgsflowError(
         f"{path}, line {line or line_of(path, keys[0])}: {problem} "
-        f"({counted(len(keys), 'id')}: {first_few(keys)}); {fix}"
+        f"({counted(len(keys), 'id')}: {first_few(shown)}); {fix}"
     )
 
 
@@ -53,7 +54,7 @@ def are_rising(keys: list[bytes]) -> bool:
 
 
 def read_text_table(path: Path) -> TextTable:
-    with open_for_reading(path) as file:
+    with open_stored(path) as file:
         keys, values = table_columns(file, str(path))
     if not keys:
         raise EgsflowError(f"{path} is empty")
@@ -122,7 +123,7 @@ def read_matching_table(path: Path, other: Path, keys: list[bytes]) -> TextTable
     """A table with just the keys of the one at `other`. It shares them, and its equal values."""
     values: list[bytes] = []
     distinct: dict[bytes, bytes] = {}
-    with open_for_reading(path) as file:
+    with open_stored(path) as file:
         for some_keys, some in column_blocks(file, str(path)):
             if some_keys != keys[len(values) : len(values) + len(some)]:
                 break

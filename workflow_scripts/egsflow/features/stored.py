@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from egsflow.audio.listing import Entry
-from egsflow.corpus.pipes import run_pipe
+from egsflow.corpus.pipes import piped_object
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import WHOLE, Location, bounded_ranges, is_pipe, parse_location
 from egsflow.kaldi.io.table_reader import naming_utterance
@@ -48,7 +48,8 @@ class StoredFeatures:
 
     def _parse(self, location: Location, parse: Callable[[Reader], T]) -> T:
         if is_pipe(location.source):
-            return parse(object_reader(run_pipe(location.source[:-1], self._launch_dir), 0, True))
+            output = piped_object(location.source[:-1], self._launch_dir)
+            return parse(object_reader(output, 0, is_whole=True))
         return self._files.parse(location, parse)
 
     def matrix(self, entry: Entry) -> MatrixRows:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,23 @@ def open_for_reading(path: str | Path) -> BinaryIO:
         return open(path, "rb")
     except OSError as error:
         raise EgsflowError(f"cannot read {path}: {error.strerror}") from None
+
+
+def require_stored(path: str | Path) -> None:
+    """Refuse a FIFO or a device: opening or reading one may never end. Others fail when opened."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return
+    if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
+        kind = "a FIFO" if stat.S_ISFIFO(mode) else "a device or a socket"
+        raise EgsflowError(f"{path} is {kind}, which cannot be read twice; save it as a file")
+
+
+def open_stored(path: str | Path) -> BinaryIO:
+    """For a file that is read more than once, such as a table of a data directory."""
+    require_stored(path)
+    return open_for_reading(path)
 
 
 def is_regular_file(name: str) -> bool:

@@ -4,9 +4,10 @@ Positional reads, not mmap: mapped pages count against a scheduler's memory limi
 truncated file would kill the process.
 """
 
+import io
 import os
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from itertools import islice
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from egsflow.buffers import Buffers
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.filenames import open_input
+from egsflow.kaldi.io.filenames import open_input, require_stored
 from egsflow.kaldi.io.locations import Location, is_pipe
 from egsflow.kaldi.io.token_readers import FormatError, Reader, TruncatedError, object_reader
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 Numbers = NDArray[np.int64]
 
 MAX_RECORD_BYTES = 1 << 28
+PIPE_BLOCK_BYTES = 1 << 16
 _MAX_OPEN_FILES = 1024
 
 
@@ -33,6 +35,21 @@ def next_attempt_size(have: int, needed: int) -> int:
             f"a record claims {needed:,} bytes or more; the limit is {MAX_RECORD_BYTES >> 20} MiB"
         )
     return min(max(needed + 256, 2 * have), MAX_RECORD_BYTES)
+
+
+def too_much_output(most_bytes: int) -> EgsflowError:
+    limit = f"{most_bytes >> 20:,} MiB" if most_bytes % (1 << 20) == 0 else f"{most_bytes:,} bytes"
+    return EgsflowError(f"the command wrote more than the limit of {limit}, and was stopped")
+
+
+def joined_up_to(blocks: Iterable[bytes], most_bytes: int) -> bytes:
+    """The output of a command, which may be endless."""
+    output = io.BytesIO()
+    for block in blocks:
+        output.write(block)
+        if output.tell() > most_bytes:
+            raise too_much_output(most_bytes)
+    return output.getvalue()
 
 
 def _unreadable(path: str, error: OSError) -> EgsflowError:
@@ -47,6 +64,7 @@ class _Descriptor(int):
 
 
 def _open(path: str) -> _Descriptor:
+    require_stored(path)
     try:
         return _Descriptor(os.open(path, os.O_RDONLY))
     except OSError as error:
@@ -107,11 +125,17 @@ class OpenFiles:
     def size(self, path: str) -> int:
         return os.fstat(self.descriptor(path)).st_size
 
+    @staticmethod
+    def piped_object(blocks: Iterator[bytes]) -> bytes:
+        """All that the command of an scp entry writes."""
+        return joined_up_to(blocks, MAX_RECORD_BYTES)
+
     def parse(self, location: Location, parse: Callable[[Reader], T]) -> T:
         """Parse the object at a location, whose size only parsing reveals."""
         if is_pipe(location.source):
             with open_input(location.source) as file:
-                return parse(object_reader(file.read(), 0, is_whole=True))
+                output = self.piped_object(iter(partial(file.read, PIPE_BLOCK_BYTES), b""))
+                return parse(object_reader(output, 0, is_whole=True))
         size, available = self._usual_size, self.size(location.source) - location.offset
         while True:
             data = self.read_up_to(location.source, location.offset, size)

@@ -1,6 +1,7 @@
 """Tables with one `key value` line per entry, such as utt2spk and scp files."""
 
 import codecs
+import os
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,24 +12,46 @@ from egsflow.wording import excerpt
 
 _BLOCK_BYTES = 1 << 16
 _NOT_WHITE_SPACE = bytes(set(range(256)) - set(b" \t\n\r\v\f"))
+MAX_LINE_BYTES = 1 << 24
+MAX_LIST_LINE_BYTES = 1 << 27
+# A line of these holds all the utterances of a speaker, or all the words of a recording.
+_TABLES_OF_LISTS = ("spk2utt", "reco2utt", "text")
 
 
 def _blocks(file: BinaryIO, name: str) -> Iterator[bytes]:
     """Whole lines, without byte-order marks."""
+    limit = MAX_LIST_LINE_BYTES if os.path.basename(name) in _TABLES_OF_LISTS else MAX_LINE_BYTES
+    unfinished = bytearray()
     while block := file.read(_BLOCK_BYTES):
-        if b"\0" not in block:  # Something binary may have no line end for gigabytes.
-            block += file.readline()
         if b"\0" in block:
             raise EgsflowError(
                 f"{name} holds NUL bytes, so it is binary or UTF-16; it must be UTF-8 text"
             )
-        yield block if block.isascii() else block.replace(codecs.BOM_UTF8, b"")
+        # A last \r may be the first half of \r\n.
+        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        if end:
+            lines = b"".join([unfinished, block[:end]])
+            unfinished.clear()
+            yield _without_marks(lines)
+        unfinished += block[end:]
+        if len(unfinished) > limit:
+            raise EgsflowError(
+                f"{name} has a line longer than the limit of {limit >> 20} MiB, "
+                f"which starts with {excerpt(bytes(unfinished[:50]))}"
+            )
+    if unfinished:
+        yield _without_marks(bytes(unfinished))
+
+
+def _without_marks(lines: bytes) -> bytes:
+    return lines if lines.isascii() else lines.replace(codecs.BOM_UTF8, b"")
 
 
 def require_text(path: Path) -> None:
     """For a file that another library reads, and would fail on with less to say."""
     with open(path, "rb") as file:
-        list(_blocks(file, str(path)))
+        for _ in _blocks(file, str(path)):
+            pass
 
 
 def numbered_lines(file: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
@@ -39,11 +62,11 @@ def numbered_lines(file: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
 def column_blocks(file: BinaryIO, name: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
     number = 0
     for block in _blocks(file, name):
-        words = block.split()
         # Nearly every block has just one space in each line, and needs no loop.
-        if block.translate(None, _NOT_WHITE_SPACE) == b" \n" * (len(words) // 2) and block.endswith(
-            b"\n"
-        ):
+        spaces = block.translate(None, _NOT_WHITE_SPACE)
+        is_plain = spaces == b" \n" * (len(spaces) // 2) and block.endswith(b"\n")
+        words = block.split() if is_plain else []
+        if is_plain and len(words) == len(spaces):
             number += len(words) // 2
         else:
             words = []

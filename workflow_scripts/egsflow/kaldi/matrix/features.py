@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import WHOLE, Location, bounded_ranges, is_pipe
-from egsflow.kaldi.io.open_files import OpenFiles
+from egsflow.kaldi.io.open_files import MAX_RECORD_BYTES, OpenFiles, joined_up_to
 from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_rspecifier
 from egsflow.kaldi.io.table_reader import (
     follow_entries,
@@ -33,9 +35,11 @@ from egsflow.kaldi.matrix.formats import (
     read_header,
     read_matrix,
 )
+from egsflow.wording import excerpt
 
 # Of a larger matrix, such as a whole meeting's, only the rows that are asked for are read.
 MAX_WHOLE_READ = 1 << 20
+_JUDGED_BYTES = 1 << 16
 _OBJECT = re.compile(rb"\0B|\s*\[\s*[-+\d.\]IiNn]|NPY|PKL|\x93NUMPY")
 _KEY_AND_OBJECT = re.compile(rb"\S+ (?=%b)" % _OBJECT.pattern)
 _AUDIO = re.compile(rb"RIFF|RF64|fLaC|OggS|NIST_1A|ID3|\xff[\xe0-\xff]|....ftyp", re.DOTALL)
@@ -51,6 +55,18 @@ def foreign_content(start: bytes) -> str | None:
     if not _OBJECT.match(start) and _KEY_AND_OBJECT.match(start):
         return "the data starts with a key, as an archive does; it must be one bare matrix"
     return None
+
+
+def _most_piped_bytes(start: bytes) -> int:
+    """Only a binary matrix, which states its size, may be larger than a record."""
+    if not _OBJECT.match(start):
+        cause = foreign_content(start[:MAX_TOKEN_BYTES])
+        raise FormatError(cause or f"the data is no matrix or vector: {excerpt(start)}")
+    stated = 0
+    if start.startswith(BINARY_MARK):
+        with suppress(EgsflowError):  # It may be a vector.
+            stated = read_header(BinaryReader(start, len(BINARY_MARK))).data_size()
+    return max(MAX_RECORD_BYTES, stated + _JUDGED_BYTES)
 
 
 def read_features(reader: Reader) -> Matrix:
@@ -103,6 +119,16 @@ class PagedMatrix:
 
 
 class FeatureFiles(OpenFiles):
+    @staticmethod
+    def piped_object(blocks: Iterator[bytes]) -> bytes:
+        """How far a command may go on depends on how its output starts."""
+        start = b""
+        for block in blocks:
+            start += block
+            if len(start) > _JUDGED_BYTES:
+                return joined_up_to(chain([start], blocks), _most_piped_bytes(start))
+        return start
+
     def open_matrix(
         self, location: Location, max_read: int = MAX_WHOLE_READ
     ) -> Matrix | PagedMatrix:

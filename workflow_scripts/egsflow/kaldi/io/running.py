@@ -1,0 +1,105 @@
+"""Running the command of an scp entry, which may never stop writing."""
+
+import os
+import selectors
+import subprocess
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from typing import IO
+
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
+from egsflow.kaldi.io.open_files import PIPE_BLOCK_BYTES
+from egsflow.wording import as_text
+
+MAX_MESSAGE_BYTES = 1 << 24
+_MESSAGE_BYTES_KEPT = 4096
+_SECONDS_BETWEEN_LOOKS = 0.02
+
+
+def output_blocks(
+    command: str,
+    launch_dir: str,
+    output: IO[bytes] | int = subprocess.PIPE,
+    look: Callable[[], None] = lambda: None,
+) -> Generator[bytes, None, None]:
+    """Run it as Kaldi's scripts would: in the recipe, under its path.sh.
+
+    With a file as `output`, there are no blocks. `look` is called often, and once after the end.
+    If that raises an error, or the generator is closed early, the whole pipeline is stopped.
+    """
+    with subprocess.Popen(
+        shell_arguments(UNDER_PATH_SH + command),
+        cwd=launch_dir,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.PIPE,
+    ) as process:
+        messages = _Messages()
+        try:
+            for stream, block in _blocks_of(process, look):
+                if stream is process.stdout:
+                    yield block
+                else:
+                    messages.add(block)
+            while process.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_SECONDS_BETWEEN_LOOKS)
+                look()
+        except BaseException:
+            _stop(process)
+            raise
+    check_status(command, process.returncode, messages.last_line())
+
+
+class _Messages:
+    """The end of what a command writes to its standard error."""
+
+    def __init__(self) -> None:
+        self._end = b""
+        self._total = 0
+
+    def add(self, block: bytes) -> None:
+        self._end = (self._end + block)[-_MESSAGE_BYTES_KEPT:]
+        self._total += len(block)
+        if self._total > MAX_MESSAGE_BYTES:
+            raise EgsflowError(
+                f"the command wrote more than the limit of {MAX_MESSAGE_BYTES >> 20} MiB "
+                f"of messages, and was stopped{self.last_line()}"
+            )
+
+    def last_line(self) -> str:
+        return "".join(f": {as_text(line)}" for line in self._end.strip().splitlines()[-1:])
+
+
+def _blocks_of(
+    process: subprocess.Popen[bytes], look: Callable[[], None]
+) -> Iterator[tuple[object, bytes]]:
+    """What comes through either pipe, with the pipe, until both are closed."""
+    with selectors.PollSelector() as selector:
+        for stream in filter(None, [process.stdout, process.stderr]):
+            selector.register(stream, selectors.EVENT_READ)
+        while selector.get_map():
+            for key, _ in selector.select(_SECONDS_BETWEEN_LOOKS):
+                if block := os.read(key.fd, PIPE_BLOCK_BYTES):
+                    yield key.fileobj, block
+                else:
+                    selector.unregister(key.fileobj)
+            look()
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """A process group of its own would be simpler, but out of reach of Ctrl-C and schedulers."""
+    import psutil
+
+    if process.returncode is not None:
+        return
+    members = [psutil.Process(process.pid)]
+    # Each is halted before its children are listed, so that it starts no more.
+    for member in members:
+        with suppress(psutil.Error):
+            member.suspend()
+            members += member.children()
+    for member in members:
+        with suppress(psutil.Error):
+            member.kill()
