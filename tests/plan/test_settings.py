@@ -64,6 +64,9 @@ def test_values_arrive_as_snakemake_and_shells_deliver_them():
         ({"buffer_mb": "nan"}, "buffer_mb is 'nan'"),
         ({"cmd": " "}, "cmd is empty"),
         ({"cmd": "queue.pl 'x"}, "cmd: No closing quotation"),
+        ({"cmd": "run.pl --max-jobs-run 0"}, "--max-jobs-run needs .* above 0"),
+        ({"cmd": "queue.pl -tc"}, "-tc needs"),
+        ({"cmd": "queue.pl --num-threads=4"}, "--num-threads needs a space"),
     ],
 )
 def test_bad_values_name_the_setting(values, message):
@@ -74,6 +77,21 @@ def test_bad_values_name_the_setting(values, message):
 @pytest.mark.parametrize("cmd", ["run.pl", "utils/run.pl --mem 4G"])
 def test_run_pl_means_local(cmd):
     assert Settings.make({"cmd": cmd}).wrapper() == []
+
+
+@pytest.mark.parametrize(
+    ("cmd", "jobs", "threads"),
+    [
+        ("queue.pl --mem 4G", 6, None),
+        ("run.pl --max-jobs-run 2", 2, None),
+        ("run.pl -tc 3 --max-jobs-run 4", 3, None),
+        ("slurm.pl --max_jobs_run 50 --num-threads 8 --num-threads 2", 6, 2),
+        ("queue.pl -V -pe smp 2-4 -tc 1", 1, 2),
+    ],
+)
+def test_cmd_may_limit_jobs_and_reserve_threads(cmd, jobs, threads):
+    settings = Settings.make({"cmd": cmd, "nj": 6})
+    assert (settings.most_jobs, settings.reserved_threads) == (jobs, threads)
 
 
 def test_a_config_file_as_users_write_it(monkeypatch):
@@ -112,10 +130,17 @@ def test_a_bad_config_line_is_named(line, message):
     [
         ("'q -v A=$HOME'", "q -v A=$HOME"),
         ("a#b", "a#b"),
+        ("a #it's", "a"),
+        ("'a;b';", "a;b"),
+        ('"$set"b', "ab"),
+        ("'$set'\"$set\"'\\'", "$seta\\"),
+        ("\"${unset_cmd:-q -l 'a b'}\"", "q -l 'a b'"),
+        ("''", ""),
         ("${unset_cmd:-run.pl}", "run.pl"),
         ("""a"'b' "c""", "a'b' c"),
     ],
 )
-def test_config_values_mean_what_they_mean_in_a_shell(written, value):
+def test_config_values_mean_what_they_mean_in_a_shell(written, value, monkeypatch):
+    monkeypatch.setenv("set", "a")
     Path("conf").write_text(f"cmd={written}\n")
     assert read_config_file("conf") == {"cmd": value}

@@ -4,14 +4,17 @@ from pathlib import Path
 
 import pytest
 
+from support.audio import write_folder
 from support.corpora import read_lines
-from support.running import ark_digests, build, get_egs_command, run, snakemake_command
+from support.running import ark_digests, build, egsflow, get_egs_command, run, snakemake_command
 
 pytestmark = pytest.mark.long
 
 QUEUE = """#!/bin/bash
 [ -f path.sh ] && [ "$1 $2" = "--mem 4G" ] || exit 9
-shift 2
+options=
+while [[ $1 = -* ]]; do options+="$1 $2 "; shift 2; done
+echo "$options$(grep -o -- --threads=. "$3")" >>options
 log=${1//JOB/1}; shift; command=${*//JOB/1}
 if [ -e kill_one ] && rm kill_one; then exit 137; fi
 echo start >>events
@@ -47,6 +50,28 @@ def test_dumps_go_through_the_wrapper_nj_at_a_time(data, command, nj, monkeypatc
     assert read_lines("events").count("start") == 4
     assert most_at_once() == nj
     assert ark_digests("egs") == ark_digests(build(egs="local"))
+
+
+def test_max_jobs_run_holds_across_submissions(data, monkeypatch):
+    monkeypatch.setenv("AT_ONCE", "2")
+    run(*get_egs_command(cmd="queue.pl --mem 4G --max-jobs-run 2", nj=4))
+    assert read_lines("events").count("start") == 4
+    assert most_at_once() == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("--nj 1", "--mem 4G --threads=1"),
+        ("--nj 3", "--mem 4G --num-threads 3 --threads=3"),
+        ("--nj 3 --num-threads 2", "--mem 4G --num-threads 2 --threads=2"),
+    ],
+)
+def test_a_job_uses_no_more_threads_than_it_reserves(given, expected):
+    flag, nj, *options = given.split()
+    cmd = " ".join(["queue.pl --mem 4G", *options])
+    egsflow("make-feats", flag, nj, "--cmd", cmd, write_folder(), "data")
+    assert read_lines("options") == [expected]
 
 
 def test_a_killed_job_is_submitted_again_and_odd_paths_stay_text(data):

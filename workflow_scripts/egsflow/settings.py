@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, field, fields, replace
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 from egsflow.errors import EgsflowError
@@ -55,7 +56,7 @@ class StageSettings:
             rule = problem["msg"].replace("Input ", "it ", 1).partition(", unable to")[0]
             rule = "it is far too large" if problem["type"] == "int_parsing_size" else rule
             raise EgsflowError(f"{problem['loc'][0]} is {problem['input']!r}, but {rule}") from None
-        settings.wrapper()
+        settings._check_cmd()
         settings.check()
         return settings
 
@@ -69,13 +70,55 @@ class StageSettings:
 
     def wrapper(self) -> list[str]:
         """The words of `cmd`; none if it means local."""
+        words = self._cmd_words()
+        return [] if os.path.basename(words[0]) == "run.pl" else words
+
+    @property
+    def most_jobs(self) -> int:
+        """How many may run at once. A wrapper sees one job at a time, so cannot keep its limit."""
+        return min([self.nj, *self._cmd_numbers("--max-jobs-run", "-tc")])
+
+    @property
+    def reserved_threads(self) -> int | None:
+        """The cores that `cmd` itself asks for, if it does."""
+        words = self._cmd_words()
+        numbers = self._cmd_numbers("--num-threads")
+        # Grid Engine's own form is `-pe smp 4`, or `-pe smp 2-4` for at least two.
+        for option, slots in zip(words, words[2:], strict=False):
+            if option == "-pe":
+                least = slots.partition("-")[0]
+                numbers.append(int(least) if _is_count(least) else 1)
+        return numbers[-1] if numbers else None
+
+    def _check_cmd(self) -> None:
+        self._cmd_numbers("--max-jobs-run", "-tc", "--num-threads")
+
+    def _cmd_words(self) -> list[str]:
         try:
             words = shlex.split(self.cmd)
         except ValueError as error:
             raise EgsflowError(f"cmd: {error}") from None
         if not words:
             raise EgsflowError("cmd is empty; use run.pl to run jobs on this machine")
-        return [] if os.path.basename(words[0]) == "run.pl" else words
+        return words
+
+    def _cmd_numbers(self, *options: str) -> list[int]:
+        """The values of these options. Kaldi's wrappers take `_` for `-`, but no `=`."""
+        numbers = []
+        for word, value in pairwise([*self._cmd_words(), ""]):
+            option, equals, _ = word.replace("_", "-").partition("=")
+            if option not in options:
+                continue
+            if equals or not _is_count(value):
+                raise EgsflowError(
+                    f"cmd: {option} needs a space and a whole number above 0, as in `{option} 4`"
+                )
+            numbers.append(int(value))
+        return numbers
+
+
+def _is_count(text: str) -> bool:
+    return text.isdecimal() and len(text) < 10 and int(text) > 0
 
 
 def _coerced(known: Field[Any], value: Any) -> Any:

@@ -36,7 +36,7 @@ class AttachedRun:
         # Until a real run has the lock, Snakemake's own files go here.
         self._scratch, self._is_locked = tempfile.TemporaryDirectory(), False
         directory, stale, last = run.stage.directory, run.stale_jobs(), list(run.stage.jobs)[-1]
-        snakemake.limit("dumps", run.stage.settings.nj)
+        snakemake.limit("dumps", run.stage.settings.most_jobs)
         snakemake.around_dag(
             self._preparing,
             [name for name, job in job_of.items() if job in stale],

@@ -42,8 +42,8 @@ def main(arguments: list[str]) -> None:
             with drafted_in(publishing.draft_folder(run_id)):
                 needs = job_needs(stage.tasks_of(job))
                 if stage.is_submitted(needs) and not options.here:
-                    words = [options.rule, *options.wildcards, f"--threads={needs.threads}"]
-                    raise SystemExit(submit(stage, run_id, ".".join(job), [*words, "--here"]))
+                    words = [options.rule, *options.wildcards]
+                    raise SystemExit(submit(stage, run_id, ".".join(job), words, needs.threads))
                 do_job(stage, job, options.threads)
         except Exception:
             publishing.settings_of_run(directory, run_id)  # If the run is over, that is the cause.

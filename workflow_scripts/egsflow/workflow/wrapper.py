@@ -55,16 +55,21 @@ def _run_in_recipe(stage: Stage, words: list[str], output: int | None = None) ->
     ).returncode
 
 
-def submit(stage: Stage, run_id: str, name: str, arguments: list[str]) -> int:
+def submit(stage: Stage, run_id: str, name: str, arguments: list[str], threads: int) -> int:
     """Blocks until the job ends, prints its log, and returns the wrapper's exit status."""
+    wrapper = stage.settings.wrapper()
+    if reserved := stage.settings.reserved_threads:
+        threads = min(threads, reserved)
+    elif threads > 1:
+        wrapper += ["--num-threads", str(threads)]
     directory, plain = stage.directory, _plain_path(stage)
     script, log = f"{SCRIPTS}/{name}.sh", f"log/cmd/{name}.log"
-    step = [sys.executable, "-P", LAUNCHER, "step", *arguments]
+    step = [sys.executable, "-P", LAUNCHER, "step", *arguments, f"--threads={threads}", "--here"]
     command = f"cd {shlex.quote(str(directory))} && {RUN_VARIABLE}={run_id} exec {shlex.join(step)}"
     write_bytes(directory / script, os.fsencode(f"{command}\n"))
     (directory / log).parent.mkdir(parents=True, exist_ok=True)
     (directory / log).unlink(missing_ok=True)
-    words = [*stage.settings.wrapper(), f"{plain}/{log}", "bash", f"{plain}/{script}"]
+    words = [*wrapper, f"{plain}/{log}", "bash", f"{plain}/{script}"]
     status = _run_in_recipe(stage, words)
     if (directory / log).exists():
         sys.stdout.buffer.write((directory / log).read_bytes())
