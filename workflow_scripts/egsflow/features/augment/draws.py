@@ -1,9 +1,11 @@
 """What goes into each copy of a recording: sounds, offsets and SNRs, by the recipe's rules."""
 
 import math
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,6 +40,22 @@ class Draws:
         return items[self.random.below(len(items), 1).item()]
 
 
+class _Group:
+    """The sounds of one folder or list."""
+
+    def __init__(self, sounds: list[ListedSound]) -> None:
+        self._sources = [sound.source for sound in sounds]
+        self._summed_weights: list[float] = []
+        if any(sound.weight for sound in sounds):
+            self._summed_weights = list(accumulate(float(sound.weight or 1) for sound in sounds))
+
+    def draw(self, copy: Draws) -> bytes:
+        if not self._summed_weights:
+            return copy.choice(self._sources)
+        point = copy.random.fractions(1).item() * self._summed_weights[-1]
+        return self._sources[bisect(self._summed_weights, point, hi=len(self._sources) - 1)]
+
+
 def at_speed(clean: Sliceable, speed: float, rate: int) -> Spool:
     """As `sox speed`: pitch and tempo change together."""
     copy = Spool()
@@ -53,9 +71,12 @@ class Augmenter:
         self, settings: FeatureSettings, sounds: list[ListedSound], rate: int, launch_dir: str
     ) -> None:
         self._settings, self._rate, self._launch_dir = settings, rate, launch_dir
-        self._groups: dict[str, dict[bytes, list[bytes]]] = defaultdict(lambda: defaultdict(list))
-        for kind, group, source in sounds:
-            self._groups[kind.decode()][group].append(source)
+        members = defaultdict(list)
+        for sound in sounds:
+            members[sound.kind, sound.group].append(sound)
+        self._groups: dict[str, list[_Group]] = defaultdict(list)
+        for (kind, _), own in members.items():
+            self._groups[kind.decode()].append(_Group(own))
         self._measured: dict[bytes, tuple[float, int]] = {}
         """The power and the length of each whole noise that has been read."""
 
@@ -74,9 +95,8 @@ class Augmenter:
 
     def _draw(self, copy: Draws, read: Callable[[Draws, bytes, Sound], T | None]) -> T:
         """`read` gives None for silence."""
-        groups = list(self._groups[copy.kind].values())
         for _ in range(_MOST_DRAWS):
-            source = copy.choice(copy.choice(groups))
+            source = copy.choice(self._groups[copy.kind]).draw(copy)
             try:
                 with open_sound(source, self._launch_dir) as sound:
                     found = read(copy, source, sound)
