@@ -116,7 +116,8 @@ def test_other_rates_need_a_conf_file_and_are_then_resampled():
     [
         ("--vtln-warp=0.9", r"--vtln-warp=0.9 is not supported \(VTLN\)"),
         ("--num-ceps=13", "--num-ceps is not an option of compute-fbank-feats"),
-        ("--num-mel-bins=300", "a mel bin is empty"),
+        ("--num-mel-bins=3000", "--num-mel-bins must be from 3 to 1000"),
+        ("--allow-downsample=yes", "--allow-downsample must be true or false"),
         ("--high-freq=9000", "--high-freq must rise within 0 to 8000"),
         ("--snip-edges=no", "--snip-edges must be true or false"),
         ("--dither=nan", "--dither must be a number"),

@@ -10,9 +10,18 @@ from egsflow.kaldi.options import read_options
 Options = TypeVar("Options", FeatureOptions, VadOptions)
 
 _NOT_FOR = {"fbank": ("num_ceps", "cepstral_lifter"), "mfcc": ("use_log_fbank", "use_power")}
-# These change nothing here. Other rates are always resampled.
-_IGNORED = ["allow_downsample", "allow_upsample", "max_feature_vectors", "debug_mel"]
-_IGNORED += ["verbose", "print_args", "vtln_low", "vtln_high"]
+# These change no value that Kaldi computes. Only their types are checked.
+_WITHOUT_EFFECT = {
+    # Without these two, Kaldi stops at another rate. Here it is always resampled.
+    "allow_downsample": bool,
+    "allow_upsample": bool,
+    "max_feature_vectors": int,  # For online decoding.
+    "vtln_low": float,  # For a warp other than 1.
+    "vtln_high": float,
+    "debug_mel": bool,
+    "verbose": int,
+    "print_args": bool,
+}
 # Each is supported with one value only.
 _FIXED = {
     "vtln_warp": 1.0,
@@ -39,7 +48,7 @@ def _value(option: str, kind: Any) -> Any:
         if kind is float and not abs(value) < 1e9:
             raise ValueError
     except (KeyError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        wanted = {bool: "true or false", int: "a whole number", float: "a number below 1e9"}[kind]
         raise EgsflowError(f"{flag} must be {wanted}, not {text!r}") from None
     return value
 
@@ -54,7 +63,9 @@ def _read(path: str, options: Options, program: str, others: tuple[str, ...] = (
                 options = replace(options, **{name: _value(option, kinds[name])})
             elif name in _FIXED and _value(option, type(_FIXED[name])) != _FIXED[name]:
                 raise EgsflowError(f"{option} is not supported{' (VTLN)' * ('vtln' in name)}")
-            elif name not in (*_FIXED, *_IGNORED):
+            elif name in _WITHOUT_EFFECT:
+                _value(option, _WITHOUT_EFFECT[name])
+            elif name not in _FIXED:
                 raise EgsflowError(f"{option.partition('=')[0]} is not an option of {program}")
         for fault in options.faults():
             raise EgsflowError(fault)

@@ -53,6 +53,12 @@ def _taper(options: FeatureOptions) -> Floats:
     return np.asarray(tapers[options.window_type], np.float32)
 
 
+def _band(weights: Floats) -> tuple[int, int]:
+    """The FFT bins of a mel bin. A narrow one may have none, and then stays at the floor."""
+    used = np.flatnonzero(weights)
+    return (used[0], used[-1] + 1) if len(used) else (0, 0)
+
+
 def _liftered_dct(options: FeatureOptions) -> Floats:
     bins, orders = options.num_mel_bins, np.arange(options.num_ceps)
     dct = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
@@ -68,7 +74,7 @@ class FrontEnd:
     def __init__(self, options: FeatureOptions, seed: int) -> None:
         self.options, self._seed = options, seed
         self._taper, self._mel = _taper(options), options.mel_weights().T.copy()
-        self._bands = np.array([np.flatnonzero(row)[[0, -1]] for row in self._mel]) + np.arange(2)
+        self._bands = np.array([_band(weights) for weights in self._mel])
         size = options.fft_size
         is_usual = options.use_power and size >= LANES and size.bit_count() == 1
         self._tables = spectra.fft_tables(size) if is_usual else None

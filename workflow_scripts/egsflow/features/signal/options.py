@@ -94,8 +94,6 @@ class FeatureOptions:
             yield f"--low-freq and --high-freq must rise within 0 to {self.rate / 2:g} Hz"
         if self.channel < -1:
             yield "--channel must be -1 or more"
-        if not self.mel_weights().any(0).all():
-            yield "a mel bin is empty; lower --num-mel-bins"
 
 
 @dataclass(frozen=True)
