@@ -75,6 +75,7 @@ rule allocate_ranges:
     threads: RUN.threads("allocate_ranges")
     resources:
         **RUN.resources("allocate_ranges"),
+        dumps=1,
     shell:
         "egsflow step allocate-ranges --threads {threads} >{log:q} 2>&1"
 
@@ -113,5 +114,6 @@ rule cache_pipes:
     threads: RUN.threads("cache_pipes")
     resources:
         **RUN.resources("cache_pipes"),
+        dumps=1,
     shell:
         "egsflow step cache-pipes --threads {threads} >{log:q} 2>&1"

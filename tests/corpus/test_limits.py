@@ -140,13 +140,21 @@ def test_make_feats_refuses_a_fifo_as_a_table(table):
         make_feats("dir")
 
 
-@pytest.mark.parametrize("table", ["feats.scp", "vad.scp", "utt2spk", "utt2num_frames"])
+@pytest.mark.parametrize("table", ["feats.scp", "vad.scp", "utt2spk", "frame_shift"])
 def test_prepare_feats_refuses_a_fifo_as_a_table(table):
     path = make_feats(write_folder(), "raw", remove_silence=False) / table
     path.unlink()
     os.mkfifo(path)
     with pytest.raises(EgsflowError, match=f"{table} is a FIFO"):
         prepare_feats()
+
+
+@pytest.mark.parametrize("table", ["feats.scp", "utt2spk", "spk2utt", "utt2num_frames", "utt2uniq"])
+def test_get_egs_refuses_a_fifo_as_a_table(data, table):
+    (data / table).unlink(missing_ok=True)
+    os.mkfifo(data / table)
+    with pytest.raises(EgsflowError, match=f"{table} is a FIFO"):
+        build()
 
 
 def test_get_egs_refuses_a_fifo_as_a_feature_file(data):

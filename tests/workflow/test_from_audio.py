@@ -73,7 +73,9 @@ def test_bad_audio_is_listed_without_a_traceback():
 
 @pytest.mark.long
 def test_shards_go_through_a_wrapper():
-    Path("queue.pl").write_text('#!/bin/bash\necho >>submitted; shift; exec bash -c "$*"\n')
+    options = '[ "$1" = --num-threads ] && shift 2'
+    script = f'#!/bin/bash\n{options}\necho >>submitted; shift; exec bash -c "$*"\n'
+    Path("queue.pl").write_text(script)
     Path("queue.pl").chmod(0o755)
     run(*COMMAND, "--cmd", "./queue.pl")
     assert Path("submitted").read_text().count("\n") == len(shard_bytes("data")) > 1

@@ -18,6 +18,7 @@ from egsflow.corpus.tables import (
 )
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.filenames import require_stored
 from egsflow.wording import as_text
 
 REQUIRED_TABLES = ("feats.scp", "utt2spk")
@@ -39,6 +40,8 @@ class DataDir:
 def table_paths(data_dir: Path) -> dict[str, Path]:
     if not data_dir.is_dir():
         raise EgsflowError(f"the data directory {data_dir} does not exist")
+    for name in REQUIRED_TABLES + OPTIONAL_TABLES:
+        require_stored(data_dir / name)
     for name in REQUIRED_TABLES:
         if not (data_dir / name).is_file():
             raise EgsflowError(f"{data_dir / name} does not exist; a data directory needs it")
@@ -48,6 +51,7 @@ def table_paths(data_dir: Path) -> dict[str, Path]:
 
 def frame_seconds(data_dir: Path) -> float:
     """Kaldi's scripts note the frame shift in a file; without one, they too assume 10 ms."""
+    require_stored(data_dir / "frame_shift")
     try:
         return float((data_dir / "frame_shift").read_bytes())
     except FileNotFoundError:

@@ -36,7 +36,7 @@ class PipeCache:
     """Takes new output while planning, which must not write into the egs directory."""
     damaged: Collection[Path] = ()
     is_unchecked: bool = False
-    """Release 0.1 stored no checksums, so only the pipes can tell if the files are sound."""
+    """Whether there are no checksums, so that only the pipes can tell if the files are sound."""
 
     def path(self, command: str, stamp: Iterable[int]) -> Path:
         path = self.stored / f"{digest_of(command, list(map(int, stamp)))}.mat"

@@ -8,7 +8,6 @@ from pathlib import Path
 from egsflow.audio.decode import open_sound
 from egsflow.audio.listing import Entry, described
 from egsflow.audio.sources import for_kaldi
-from egsflow.corpus.arrays import Row, load_rows
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.side_tables import Lines, carried_table, table_text
 from egsflow.errors import EgsflowError
@@ -28,6 +27,7 @@ from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
 from egsflow.features.signal.options import FeatureOptions
 from egsflow.features.spans import narrowest_rate
 from egsflow.features.voices import voices_table
+from egsflow.store.bundles import Row, load_rows
 from egsflow.wording import as_text, counted, first_few
 
 _BAD_FILES_SHOWN = 1000

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.audio.listing import SIDES, Entry
-from egsflow.corpus.arrays import load_rows
 from egsflow.errors import EgsflowError
 from egsflow.features.index import BAD, Note, Skipped, Written
 from egsflow.features.plan import load_feature_plan
 from egsflow.features.shards import Shard, make_shard
 from egsflow.features.signal.options import FeatureOptions
 from egsflow.features.spans import FITTED, declared_samples, narrowest_rate
+from egsflow.store.bundles import load_rows
 
 _RESAMPLED = re.compile(rb"resampled from (\d+) ")
 

@@ -13,6 +13,7 @@ from egsflow.digests import digest_of
 
 # What a shard's bytes depend on. A change here recomputes everyone's shards.
 _DIGESTED = attrgetter("id", "speaker", "recording", "source", "part", "channel", "copies")
+_DIGESTED_IF_GIVEN = attrgetter("side", "duration", "rate", "resampling")
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,11 @@ def shard_edges(recordings: list[bytes], sizes: np.ndarray, mean_bytes: float) -
 
 def make_shard(entries: list[Entry], stamps: np.ndarray, copies: int, seconds: float) -> Shard:
     lines = map(b"\0".join, map(_DIGESTED, entries))
-    digest = digest_of(b"\0".join(lines), stamps.tobytes())
+    made_from = [b"\0".join(lines), stamps.tobytes()]
+    declared = b"\0".join(map(b"\0".join, map(_DIGESTED_IF_GIVEN, entries)))
+    if declared.strip(b"\0"):
+        made_from.append(declared)
+    digest = digest_of(*made_from)
     return Shard(
         digest_of(entries[0].recording)[:12], digest, len(entries) + copies, round(seconds, 2)
     )

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from egsflow.audio.decode import SetupError, open_sound, read_channels
 from egsflow.audio.listing import Entry, described
-from egsflow.corpus.arrays import load_rows
 from egsflow.errors import EgsflowError
 from egsflow.features import spans
 from egsflow.features.augment.kinds import copy_id, sound_kinds, speed_kinds

@@ -95,6 +95,8 @@ def upgraded_record(raw: RawRecord, schema: Schema) -> dict[str, Any]:
         return content
     if schema is schemas.RECEIPT:
         return content | {"traces": {}}
+    if schema is schemas.FEATURE_PLAN:
+        return content | {"grouping_digest": None}
     if schema is schemas.LEDGER:
         return _upgraded_ledger(content)
     return content

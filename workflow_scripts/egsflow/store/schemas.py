@@ -80,10 +80,11 @@ EGS_MANIFEST = Schema(
 )
 FEATURE_PLAN = Schema(
     "feature plan",
-    version=1,
+    version=2,
     fields=_names(
         """settings source launch_dir feat_dir options vad is_rate_fixed dim frame_seconds
-        input_files side_tables tables num_speakers copies sounds_digest shards notes warnings"""
+        input_files side_tables tables num_speakers copies sounds_digest shards notes warnings
+        grouping_digest"""
     ),
     parts={
         "settings": _FEATURE_SETTINGS,
@@ -120,13 +121,17 @@ JOURNAL_LINE = Schema("journal line", version=1, fields=_names("name size mtime_
 # Tables of text rows, in bundles. The tables of one bundle share its version.
 
 ENTRIES = Schema(
-    "entries", version=2, fields=_names("id speaker recording source part channel copies")
+    "entries",
+    version=2,
+    fields=_names(
+        "id speaker recording source part channel copies side duration rate resampling origin"
+    ),
 )
-SOUNDS = Schema("sounds", version=2, fields=_names("kind group source"))
+SOUNDS = Schema("sounds", version=2, fields=_names("kind group source weight speaker"))
 WRITTEN = Schema(
     "written",
     version=2,
-    fields=_names("id speaker original seconds start additions frames offset vad_offset"),
+    fields=_names("id speaker original seconds start additions frames offset vad_offset channel"),
 )
 SKIPPED = Schema("skipped", version=2, fields=_names("id reason detail"))
 NOTES = Schema("notes", version=2, fields=_names("text recordings"))
