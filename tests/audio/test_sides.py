@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from egsflow import EgsflowError
-from egsflow.features.results import Results
 from support.audio import kaldi, make_feats, raw_features, write_conf, write_sound
 from support.corpora import read_table
 from support.listings import kaldi_dir, samples_of, shard_times, voice, write_call
@@ -63,13 +62,7 @@ def test_a_shard_made_without_the_sides_stays_if_they_change_nothing(wavs, is_ke
     np.testing.assert_equal(raw_features("kaldi"), raw_features("kaldi", "fresh again"))
 
 
-@pytest.mark.parametrize("is_recorded", [True, False])
-def test_segments_name_a_channel_only_where_there_are_several(is_recorded, monkeypatch):
-    if not is_recorded:  # As in the shards of release 4fa4e29.
-        add = Results.add
-        monkeypatch.setattr(
-            Results, "add", lambda own, row, *rest: add(own, row._replace(channel=b""), *rest)
-        )
+def test_segments_name_a_channel_only_where_there_are_several():
     kaldi_dir(wav_scp={"x": "call.wav", "y": "left.wav"})
     kaldi_dir(segments={"a": "x 0 1 0", "b": "y 0 1 0"})
     assert read_table(make_feats("kaldi") / "segments") == {"a": "x 0 1 0", "b": "y 0 1"}

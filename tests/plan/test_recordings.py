@@ -8,9 +8,10 @@ import pytest
 
 from egsflow import CorpusSource, Minibatches
 from egsflow.corpus.recordings import recording_numbers
+from egsflow.workflow.request import plan_run
 from support.audio import make_feats, speech, write_folder, write_sound
 from support.corpora import read_lines, read_table, write_table, write_tables_only
-from support.running import build
+from support.running import build, run_in_process
 
 PARTS = [(speaker, call, part) for speaker in range(8) for call in range(4) for part in range(2)]
 
@@ -33,10 +34,33 @@ def voxceleb_with_copies():
     write_tables_only("data", dict.fromkeys(ids + [f"{each}-reverb" for each in ids[::3]], 50))
 
 
-def audio_with_copies():
+def audio_with_copies(data="data"):
     for speaker, call, part in PARTS:
         write_sound(f"wav/s{speaker}/call{call}/{part}.wav", speech(speaker, call)[part:12000])
-    make_feats(speeds="1.1", remove_silence=False)
+    make_feats(data=data, speeds="1.1", remove_silence=False)
+
+
+def as_kaldis_scripts_copy_it():
+    """They keep only the tables that they know, and may give all ids a prefix."""
+    audio_with_copies("made")
+    derive(Path("made"))
+
+
+def derive(made):
+    Path("data").mkdir()
+    for name in ("feats.scp", "utt2spk", "utt2uniq"):
+        prefix = "" if name == "feats.scp" else "x-"
+        table = read_table(made / name)
+        write_table(f"data/{name}", {f"x-{key}": prefix + value for key, value in table.items()})
+
+
+def one_file_under_two_ids():
+    Path("kaldi").mkdir()
+    ids = {f"s{s}-call{c}-{p}": (s, c, p) for s, c, p in PARTS}
+    files = {key: write_sound(f"{s}{c}.wav", speech(s, c)) for key, (s, c, _) in ids.items()}
+    write_table("kaldi/wav.scp", files)
+    write_table("kaldi/utt2spk", {key: key[:2] for key in ids})
+    make_feats("kaldi")
 
 
 def recording_of(key):
@@ -44,7 +68,15 @@ def recording_of(key):
 
 
 @pytest.mark.parametrize(
-    "write", [segments_of_calls, sides_of_files, voxceleb_with_copies, audio_with_copies]
+    "write",
+    [
+        segments_of_calls,
+        sides_of_files,
+        voxceleb_with_copies,
+        audio_with_copies,
+        as_kaldis_scripts_copy_it,
+        one_file_under_two_ids,
+    ],
 )
 def test_no_recording_is_on_both_sides(write):
     write()
@@ -76,13 +108,23 @@ def test_copies_link_what_the_tables_list_apart():
     assert numbers[3] != numbers[4]
 
 
-def test_no_training_copy_holds_a_held_out_voice():
-    data = make_feats(write_folder(speakers=8, each=3), babble="wav", babble_counts="2")
-    egs = build(num_heldout_speakers=2, num_heldout_utts=2)
-    voices = "|".join(f"wav/{speaker}/" for speaker in read_table(egs / "heldout/spk2utt"))
+@pytest.mark.parametrize("route", ["direct", "derived", "derived and prepared"])
+def test_no_training_copy_holds_a_held_out_voice(route):
+    settings = {"babble": "wav", "babble_counts": "2", "remove_silence": False}
+    source = data = make_feats(write_folder(speakers=8, each=3), "made", **settings)
+    if route != "direct":
+        derive(data)
+        source = Path("data")
+    if route == "derived and prepared":
+        vad = read_table(data / "vad.scp")
+        write_table("data/vad.scp", {f"x-{key}": entry for key, entry in vad.items()})
+        source = Path("prepared")
+        run_in_process(plan_run({"raw_features": "data", "data": "prepared"}, is_dry=False).stage)
+    egs = build(source, num_heldout_speakers=2, num_heldout_utts=2)
+    voices = "|".join(f"wav/{speaker[-2:]}/" for speaker in read_table(egs / "heldout/spk2utt"))
     additions = read_table(data / "utt2augmentation")
     heard = {key for key in additions if re.search(voices, additions[key])}
-    used = set(read_table(egs / "temp/utt2int"))
+    used = {key.removeprefix("x-") for key in read_table(egs / "temp/utt2int")}
     assert heard
     assert used.isdisjoint(heard)
     assert used >= {key for key in set(additions) - heard if key[:2] in {each[:2] for each in used}}

@@ -11,6 +11,7 @@ from egsflow.workflow.command_line import as_typed, config_words
     [
         ["--config", "seed=1", "egs_dir=exp #2", "--cores", "2"],
         ["--config", "egs_dir=first", "-n", "-C", "egs_dir=exp #2"],
+        ["-npC", "egs_dir=exp #2"],
         ["--config=egs_dir=exp #2"],
         ["--config", "egs_dir=exp #2", "--set-threads", "egs_dir=3"],
     ],

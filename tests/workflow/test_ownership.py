@@ -18,6 +18,7 @@ from support.running import (
     build,
     egsflow,
     plan_for,
+    records_of,
     run,
     run_in_process,
     snakemake_command,
@@ -124,6 +125,11 @@ def first_line(path):
     path.write_bytes(path.read_bytes().splitlines(True)[0])
 
 
+def other_lines_without_an_end(path):
+    lines = path.read_bytes().splitlines()
+    path.write_bytes(b"\n".join([lines[0], lines[-1]]))
+
+
 def same_size(path):
     path.write_bytes(path.read_bytes().replace(b"s", b"t", 1))
 
@@ -142,6 +148,7 @@ def shuffled(path):
     ("name", "change"),
     [
         ("heldout/trials", first_line),
+        ("heldout/trials", other_lines_without_an_end),
         ("heldout/trials", same_size),
         ("heldout/trials", older_file),
         ("egs.1.scp", first_line),
@@ -218,6 +225,17 @@ def test_audio_in_listen_is_kept(role):
     corpora.write_table("kaldi/utt2spk", {"s-1": "s"})
     settings = {"audio": "kaldi"} if role == "speech" else {"noises": "data/listen"}
     assert_refused("is an input", lambda: make_feats(**settings))
+
+
+def test_a_list_of_sounds_among_the_outputs_is_kept():
+    make_feats(write_folder())
+    assert_refused("is an input", lambda: make_feats(babble="data/wav.scp"))
+
+
+def test_a_subset_of_an_archive_is_kept_without_the_receipts_too(data):
+    shutil.rmtree(build() / ".egsflow")
+    os.truncate("egs/egs.1.ark", sum(map(len, records_of("egs/egs.1.scp")[:3])))
+    assert_refused("did not write: egs.1.ark", build)
 
 
 def test_a_conf_file_among_the_outputs_is_kept():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from egsflow.audio.listing import SIDES, Entry, Listing, checked_part, is_in_kaldis_order
-from egsflow.corpus.recordings import RECORDING_TABLES
+from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.tables import (
     TextTable,
     check_ids,

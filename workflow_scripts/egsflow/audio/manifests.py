@@ -19,19 +19,15 @@ def read_manifest(path: Path, channel: int) -> Listing:
     if {".yaml", ".yml"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
         raise EgsflowError(f"{path} is YAML; convert it with `lhotse copy {path.name} x.jsonl.gz`")
     keys = next(read_items(path, set), set())
-    is_lhotses = True
     if keys & {"sources", "recording_id"}:
         listing = lhotse.read_pair(path, channel)
     elif keys & {"supervisions", "tracks", "recording", "feat_value"} and "wav" not in keys:
         listing = lhotse.read_cuts(path, channel)
     else:
         listing = wespeaker.read_raw_list(path)
-        is_lhotses = False
     if not listing.entries:
         raise EgsflowError(f"{path} lists no utterance")
     _make_words(listing, path)
-    if not is_lhotses:
-        listing.entries = wespeaker.with_shared_wavs(listing.entries)
     if not is_in_kaldis_order(listing.entries):
         _prefix_speakers(listing)
     return listing

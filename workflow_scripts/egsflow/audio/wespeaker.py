@@ -1,6 +1,5 @@
 """WeSpeaker's raw.list, whose fields are `key`, `spk`, `wav` and `vad`."""
 
-from collections import Counter
 from pathlib import Path
 
 from egsflow.audio import json_items as fields
@@ -35,18 +34,6 @@ def _entry(item: Item) -> Entry:
     return Entry(key, speaker, key, source, _part(item))
 
 
-def with_shared_wavs(entries: list[Entry]) -> list[Entry]:
-    """Lines that share a `wav` are one recording, which is named after the first in byte order."""
-    counts = Counter(entry.source for entry in entries)
-    names: dict[bytes, bytes] = {}
-    for entry in sorted(each for each in entries if counts[each.source] > 1):
-        names.setdefault(entry.source, entry.recording)
-    return [
-        entry._replace(origin=names[entry.source]) if entry.source in names else entry
-        for entry in entries
-    ]
-
-
 def read_raw_list(path: Path) -> Listing:
     return Listing(list(read_items(path, _entry)), [path])
 
@@ -75,7 +62,7 @@ def add_vad(listing: Listing, path: Path) -> None:
             f"passed over {counted(len(missing), 'utterance')} that {RAW_LIST} lacks, "
             f"as WeSpeaker does: {first_few(missing)}"
         )
-    listing.entries = with_shared_wavs([e._replace(part=lines[e.id].part) for e in entries])
+    listing.entries = [entry._replace(part=lines[entry.id].part) for entry in entries]
     listing.files.append(path)
     listing.notes.append(f"the spans of `vad` in {RAW_LIST} are joined")
 

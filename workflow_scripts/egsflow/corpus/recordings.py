@@ -7,58 +7,26 @@ split, the trials and `chunks_per_speaker` all go by the numbers of `recording_n
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import factorize
-from egsflow.kaldi.io.filenames import open_for_reading
-from egsflow.kaldi.io.text_tables import table_columns, table_entries
-from egsflow.store import migration
 from egsflow.store.zips import joined
 
 Numbers = NDArray[np.int64]
 
-RECORDING_TABLES = ("utt2reco", "segments", "reco2file_and_channel")
+_VOXCELEB_PATH = re.compile(rb"(id\d+/[\w-]{11})/\d+\.\w")
 # As in id10001-1zcIwhmdeo4-00001. The match ends before the clip's number.
-_VOXCELEB_VIDEO = re.compile(rb"id\d+[-/][\w-]{11}[-/](?=\d{5})")
+_VOXCELEB_ID = re.compile(rb"id\d+[-/][\w-]{11}[-/](?=\d{5})")
 
 
-def _first_words(path: Path) -> dict[bytes, bytes]:
-    if not path.exists():
-        return {}
-    with open_for_reading(path) as file:
-        keys, values = table_columns(file, str(path))
-    return {key: value.split(None, 1)[0] for key, value in zip(keys, values, strict=True)}
-
-
-def listed_recordings(data_dir: Path) -> dict[bytes, bytes]:
-    """The recording of each utterance that the directory's tables say anything about.
-
-    Kaldi's scripts do not know utt2reco, so it may list more utterances than there are, or fewer.
-    """
-    wav_ids = _first_words(data_dir / "segments")
-    files = _first_words(data_dir / "reco2file_and_channel")
-    if wav_ids:
-        listed = {utterance: files.get(name, name) for utterance, name in wav_ids.items()}
-    else:
-        listed = files
-    if (data_dir / "utt2reco").exists():
-        listed.update(_first_words(data_dir / "utt2reco"))
-    else:
-        unlisted = migration.unlisted_recordings(data_dir)
-        listed.update({utterance: files.get(name, name) for utterance, name in unlisted.items()})
-    return listed
-
-
-def listed_voices(data_dir: Path) -> dict[bytes, set[bytes]]:
-    """For a copy whose babble was drawn from the corpus itself, the speakers heard in it."""
-    path = data_dir / "utt2voices"
-    if not path.exists():
-        return migration.unlisted_voices(data_dir)
-    with open_for_reading(path) as file:
-        return {copy: set(speakers.split()) for copy, speakers in table_entries(file, str(path))}
+def video_in(source: bytes, speaker: bytes) -> bytes:
+    """Such as `id10001/1zcIwhmdeo4`, or nothing. A pipe may add other speakers' clips as babble."""
+    videos: list[bytes] = _VOXCELEB_PATH.findall(source)
+    if len(videos) > 1:
+        videos.sort(key=lambda video: not video.startswith(speaker + b"/"))
+    return videos[0] if videos else b""
 
 
 def recording_numbers(
@@ -127,13 +95,13 @@ def _within_speakers(numbers: NDArray[np.integer], labels: NDArray[np.int32]) ->
 
 def _video_numbers(names: list[bytes]) -> Numbers | None:
     """For names in byte order, where a video's clips are neighbours. None if there is no video."""
-    if not _VOXCELEB_VIDEO.search(joined(b" ", names)):
+    if not _VOXCELEB_ID.search(joined(b" ", names)):
         return None
     is_first = np.zeros(len(names), bool)
     row = 0
     while row < len(names):
         is_first[row] = True
-        if video := _VOXCELEB_VIDEO.search(names[row]):
+        if video := _VOXCELEB_ID.search(names[row]):
             after_the_digits = names[row][: video.end()] + b":"
             row = bisect_left(names, after_the_digits, row)
         else:

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from egsflow.audio.decode import open_sound
-from egsflow.audio.listing import Entry, described
+from egsflow.audio.listing import Entry
 from egsflow.audio.sources import for_kaldi
 from egsflow.corpus.copies import originals_by_name
+from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import Lines, carried_table, table_text
 from egsflow.errors import EgsflowError
 from egsflow.features.augment.sounds import SOUNDS, ListedSound
@@ -128,14 +128,17 @@ class Tables:
     def text(self, name: str) -> bytes:
         if name == "frame_shift":
             return b"%.10g\n" % self._plan.frame_seconds
-        if name == "utt2voices" and self._plan.copies:
+        if name == "utt2voices":
             return table_text(self._voices())
         return table_text(
             self._carried(name) if name in self._plan.side_tables else self._made(name)
         )
 
     def _voices(self) -> Lines:
-        inherited = self._carried("utt2voices") if "utt2voices" in self._plan.side_tables else {}
+        inherited = {}
+        if "utt2voices" in self._plan.side_tables:
+            voices = listed_voices(Path(self._plan.source))
+            inherited = {row.id: b" ".join(voices.get(row.original, ())) for row in self._rows}
         sounds = load_rows(self._data_dir / SOUNDS, "sounds", ListedSound)
         return voices_table(self._rows, sounds, inherited)
 
@@ -189,30 +192,12 @@ class Tables:
             yield from ((row, entries[row.original]) for row in rows)
 
     def _segments(self) -> Lines:
-        """extract-segments needs a channel if there are several. Kaldi's scripts allow none."""
-        notes = _all_rows(self._plan, self._data_dir, "notes", Note)
-        took_default = any(note.text.startswith(b"took channel") for note in notes)
-        counts: dict[bytes, int] = {}
+        """Kaldi's scripts allow no fifth field, so only a channel that was stated gets one."""
         lines = {}
         for row, entry in self._with_entries():
-            channel = row.channel
-            if not channel and (entry.channel or took_default):
-                channel = self._unrecorded_channel(entry, counts)
             end = float(row.start) + float(row.seconds)
             lines[row.id] = b"%b %b %.10g" % (entry.recording, row.start, end)
-            if channel not in (b"", ONLY_CHANNEL):
+            channel = row.channel if entry.side else entry.channel
+            if channel and row.channel != ONLY_CHANNEL:
                 lines[row.id] += b" " + channel
         return lines
-
-    def _unrecorded_channel(self, entry: Entry, counts: dict[bytes, int]) -> bytes:
-        """For a shard of release 4fa4e29. `counts` has the channels of the sources seen so far."""
-        assert self._plan.options
-        if entry.source not in counts:
-            try:
-                with open_sound(entry.source, self._plan.launch_dir) as sound:
-                    counts[entry.source] = sound.channels
-            except EgsflowError as error:
-                raise EgsflowError(f"{described(entry)}: {error}") from None
-        if counts[entry.source] == 1:
-            return ONLY_CHANNEL
-        return entry.channel or b"%d" % max(self._plan.options.channel, 0)

@@ -14,6 +14,7 @@ from egsflow.audio.listing import Entry, Listing
 from egsflow.audio.sources import quoted_file
 from egsflow.audio.stamps import Stamper
 from egsflow.corpus.data_dir import frame_seconds
+from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import side_table_names
 from egsflow.corpus.stamps import Stamp, file_stamp
 from egsflow.digests import digest_of, file_checksum
@@ -75,8 +76,10 @@ def _read_listing(request: FeatureRequest, channel: int) -> Listing:
 
 def _with_origins(listing: Listing, is_audio: bool) -> list[Entry]:
     if listing.kaldi_dir:
-        return origins.with_listed_origins(listing.entries, listing.kaldi_dir, is_audio)
-    return origins.with_videos(listing.entries)
+        entries = origins.with_listed_origins(listing.entries, listing.kaldi_dir, is_audio)
+    else:
+        entries = origins.with_videos(listing.entries)
+    return origins.with_shared_wavs(entries) if is_audio else entries
 
 
 def _stamp(source: bytes, stamper: Stamper, launch_dir: str) -> Stamp:
@@ -93,6 +96,11 @@ def _grouping_digest(planned: dict[shards.Shard, list[Entry]], sounds: list[List
 
     listed = (b"\0".join(map(fields, own)) for own in planned.values())
     return digest_of(list(map(digest_of, listed)), b"\0".join(each.speaker for each in sounds))
+
+
+def _checksum(table: Path) -> str:
+    """The source may have inherited its voices, with no table of its own."""
+    return file_checksum(table) if table.exists() else ""
 
 
 def _given_options(settings: FeatureSettings) -> FeatureOptions | None:
@@ -163,6 +171,8 @@ def plan_features(
 
     folder = listing.kaldi_dir
     side_tables = side_table_names(folder) if folder else []
+    if folder and "utt2voices" not in side_tables and listed_voices(folder):
+        side_tables.append("utt2voices")
     audio = entries if request.is_audio else None
     tables, carried = table_names(settings, audio, side_tables, +copies, options)
     speeds = 1 + len(kinds.speed_kinds(settings))
@@ -177,7 +187,7 @@ def plan_features(
         dim=dim,
         frame_seconds=shift,
         input_files=list(map(str, listing.files)),
-        side_tables={name: file_checksum(folder / name) for name in carried if folder},
+        side_tables={name: _checksum(folder / name) for name in carried if folder},
         tables=tables,
         num_speakers=len({entry.speaker for entry in entries}) * speeds,
         copies=dict(+copies),

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
+from egsflow.corpus.grouping_tables import RECORDING_TABLES, listed_recordings
 from egsflow.corpus.pipes import PipeCache, has_changed_output
 from egsflow.corpus.probe import probe_features
-from egsflow.corpus.recordings import RECORDING_TABLES, listed_recordings, recording_numbers
+from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.corpus.data_dir import DataDir
-from egsflow.corpus.recordings import joined_by, listed_voices
+from egsflow.corpus.grouping_tables import listed_voices
+from egsflow.corpus.recordings import joined_by
 from egsflow.corpus.tables import fault, read_text_table, whole_numbers
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError

@@ -118,14 +118,27 @@ def _upgraded_ledger(ledger: dict[str, Any]) -> dict[str, Any]:
 
 # The tables that a data directory of 4fa4e29 lacks. Its plan has what they follow from.
 
+# As the tables' rules stood when they came. Unlike those in corpus/, these never change.
 _VOXCELEB_VIDEO = re.compile(rb"(id\d+/[\w-]{11})/\d+\.")
 
 
-def _planned_entries(data_dir: Path) -> tuple[dict[str, Any], list[dict[str, bytes]]]:
-    """The plan and its entries; nothing for any other directory."""
+def _plan_without_tables(data_dir: Path) -> dict[str, Any]:
+    """Nothing for any other directory."""
     path = data_dir / "plan/shards.json"
-    plan = RawRecord.read(path).content if path.is_file() else {}
-    if not plan.get("options") or "utt2reco" in plan["tables"]:
+    raw = RawRecord.read(path) if path.is_file() else None
+    return raw.content if raw and raw.version == 1 and raw.is_sound else {}
+
+
+def unlisted_source(data_dir: Path) -> Path | None:
+    """Of prepare-feats, whose utterances have the ids that they have there."""
+    plan = _plan_without_tables(data_dir)
+    return Path(plan["source"]) if plan and not plan["options"] else None
+
+
+def _planned_entries(data_dir: Path) -> tuple[dict[str, Any], list[dict[str, bytes]]]:
+    """The plan of make-feats, and its entries."""
+    plan = _plan_without_tables(data_dir)
+    if not plan.get("options"):
         return {}, []
     columns = fields_at(schemas.ENTRIES, 1)
     entries = []

@@ -21,16 +21,23 @@ class Trace(NamedTuple):
     """Its modification time lay between the two."""
     checksum: str = ""
     sample: str = ""
-    """Some evenly spaced bytes, in hexadecimal."""
+    """Some of its bytes, in hexadecimal."""
+
+
+def _places(size: int) -> list[int]:
+    """Spread over a file of that size, and over any start of it that may be left."""
+    spread = range(0, size, size // _SAMPLES + 1)
+    rising = {int(2 ** (step / 4)) for step in range(4 * size.bit_length())}
+    return sorted(place for place in {*spread, *rising} if place < size)
 
 
 def sample_of(path: Path, size: int) -> bytes:
     """At the places that suit a file of that size, as far as this one has them."""
-    step = size // _SAMPLES + 1
     with open(path, "rb", buffering=0) as file:
-        if size <= 1 << 16:
-            return file.read(size)[::step]
-        return b"".join(os.pread(file.fileno(), 1, place) for place in range(0, size, step))
+        if size > 1 << 16:
+            return b"".join(os.pread(file.fileno(), 1, place) for place in _places(size))
+        content = file.read(size)
+    return bytes(content[place] for place in _places(size) if place < len(content))
 
 
 def is_from(trace: Trace, path: Path, is_bulk: bool) -> bool:
@@ -54,15 +61,17 @@ def is_from(trace: Trace, path: Path, is_bulk: bool) -> bool:
 def _is_cut_short(trace: Trace, path: Path, size: int) -> bool:
     if not size:
         return True
-    if path.suffix not in _BINARY_SUFFIXES:
-        with open(path, "rb") as file:
-            ends_with_a_line = os.pread(file.fileno(), 1, size - 1) == b"\n"
-        # People keep some lines of a table, but do not cut one in two.
-        if ends_with_a_line or not trace.sample:
-            return False
-    if not trace.sample:
-        return bool(trace.checksum)
-    return bytes.fromhex(trace.sample).startswith(sample_of(path, trace.size))
+    with open(path, "rb") as file:
+        start = file.read(1 << 13)
+        end = os.pread(file.fileno(), 2, max(size - 2, 0))
+    # People keep some lines of a table, or some examples of an archive, but cut none in two.
+    if end.endswith(b"\n") and path.suffix not in _BINARY_SUFFIXES:
+        return False
+    if trace.sample:
+        return bytes.fromhex(trace.sample).startswith(sample_of(path, trace.size))
+    if path.suffix == ".ark":
+        return b" \0B" in start and end != b"> "
+    return path.suffix == ".npz"
 
 
 def _is_mostly_intact(trace: Trace, path: Path) -> bool:

@@ -45,15 +45,29 @@ class _Found(NamedTuple):
 def list_sounds(settings: FeatureSettings, data_dir: Path) -> Iterator[ListedSound]:
     for kind in sound_kinds(settings):
         name = SOUND_SETTINGS[kind]
-        given = getattr(settings, name)
         form = "rir_list" if kind == "reverb" else "noise_list"
-        for group, path in enumerate([given] if os.path.exists(given) else given.split(",")):
+        for group, path in enumerate(_sets(getattr(settings, name))):
             try:
-                found = _find(path.strip(), form, data_dir)
+                found = _find(path, form, data_dir)
                 _require_readable([each.source for each in found])
             except EgsflowError as error:
                 raise EgsflowError(f"{name}: {error}") from None
             yield from (ListedSound(kind.encode(), b"%d" % group, *each) for each in found)
+
+
+def _sets(given: str) -> list[str]:
+    return [given] if os.path.exists(given) else [path.strip() for path in given.split(",")]
+
+
+def sound_tables(settings: FeatureSettings) -> Iterator[Path]:
+    """Those that listing the sounds may read."""
+    for kind in sound_kinds(settings):
+        for given in _sets(getattr(settings, SOUND_SETTINGS[kind])):
+            path = Path(os.path.realpath(os.path.expanduser(given)))
+            folder = path if path.is_dir() else path.parent
+            yield path
+            if path.suffix == ".scp" or (path / "wav.scp").exists():
+                yield from (folder / name for name in ("wav.scp", "utt2spk", "segments"))
 
 
 def _find(given: str, form: str, data_dir: Path) -> list[_Found]:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import read_data_dir
 from egsflow.corpus.feature_copy import FeatureCopy
+from egsflow.corpus.grouping_tables import listed_recordings
 from egsflow.corpus.probe import probe_features
-from egsflow.corpus.recordings import listed_recordings, recording_numbers, renumbered
+from egsflow.corpus.recordings import recording_numbers, renumbered
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError

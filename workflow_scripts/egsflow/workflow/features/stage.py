@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from egsflow.audio.listing import Entry
 from egsflow.corpus.stamps import files_read_by
 from egsflow.digests import digest_of
-from egsflow.features.augment.sounds import ListedSound
+from egsflow.features.augment.sounds import ListedSound, sound_tables
 from egsflow.features.plan import FEATURE_PLAN, FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.settings import Settings
@@ -47,6 +47,7 @@ class FeatureStage(Stage):
         yield from plan.input_files
         yield from (f"{plan.source}/{name}" for name in plan.side_tables)
         yield from filter(None, [settings.mfcc_config, settings.fbank_config, settings.vad_config])
+        yield from map(str, sound_tables(settings))
         entries = [entry for own in self.entries.values() for entry in own]
         sources = [each.source for each in entries] + [each.source for each in self.sounds]
         if not plan.options:
