@@ -256,8 +256,8 @@ def test_a_transform_has_its_ranks_generator_and_must_return_the_batch(data):
 
 def test_heldout_carries_the_other_tables(data, features):
     tables = {
-        "segments": {key: f"r{key[1]} {key[-1]} 9" for key in features},
-        "wav.scp": {f"r{n}": f"sox {n}.sph -t wav - |" for n in range(6)},
+        "segments": {key: f"r{key[1]}{int(key[-1]) % 2} {key[-1]} 9" for key in features},
+        "wav.scp": {f"r{n // 2}{n % 2}": f"sox {n}.sph -t wav - |" for n in range(12)},
         "vad.scp": {key: f"vad.ark:{n}" for n, key in enumerate(features)},
         "spk2gender": {f"s{n}": "f" for n in range(6)},
     }

@@ -11,7 +11,7 @@ from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.files import PARTIAL_SUFFIX, describe_file, sync_directory, write_bytes
 from egsflow.store import migration
-from egsflow.store.layout import JOURNALS, MANIFEST, RECEIPTS, STATE
+from egsflow.store.layout import MANIFEST, RECEIPTS, STATE
 from egsflow.store.ownership import Ownership
 from egsflow.store.receipts import Receipt, journal, write_receipt
 from egsflow.workflow.receipts import vouches
@@ -122,7 +122,7 @@ class DirectoryState:
     def folders(self) -> set[str]:
         """All that this run or an earlier one writes into."""
         folders = set(map(os.path.dirname, self.planned | self.owned))
-        return folders | {STATE, RECEIPTS, JOURNALS, *self.stage.storage, *self.stage.folders}
+        return folders | {STATE, RECEIPTS, *self.stage.storage, *self.stage.folders}
 
     def removals(self, stale: Iterable[str], is_partial: bool = False) -> list[str]:
         """What exists and must go, with the copies in storage/, whose links may be gone."""
@@ -164,7 +164,7 @@ class DirectoryState:
     def _sweep(self) -> None:
         for folder in migration.LEFTOVER_FOLDERS:
             shutil.rmtree(self._directory / folder, ignore_errors=True)
-        for folder in self.folders():
+        for folder in sorted(self.folders(), reverse=True):  # Inner ones first.
             for path in (self._directory / folder).glob(f".*{PARTIAL_SUFFIX}"):
                 path.unlink()
             if folder not in self.stage.storage:
