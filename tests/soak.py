@@ -1,4 +1,4 @@
-"""Seeded soaks, too long for CI: `python tests/soak.py kills|flips <work-dir> [count] [seed]`."""
+"""Seeded soaks, too long for CI: `python tests/soak.py kills|flips egs|audio <dir> [count] [seed]`."""
 
 import os
 import random
@@ -7,24 +7,71 @@ import signal
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+import make_sounds
+from egsflow import CorpusSource, Minibatches
 from egsflow.report import plots
 from support import corpora
-from support.damage import check_flip, lasting_content, stored_files
+from support.audio import make_feats, write_folder
+from support.damage import check_flip, lasting_content, read_egs_dir, stored_files
 from support.halting import is_unlocked, started, wait_until, with_hook
-from support.running import build, get_egs_command, tool
+from support.running import EGSFLOW, build, get_egs_command, tool
 
-SETTINGS = [
-    {},
-    {"seed": 2, "num_archives": 1},
-    {"num_archives": 6, "num_heldout_speakers": 2},
-    {"num_archives": 4, "compress": False},
-    {"num_archives": 12, "virtual": True},
-]
+
+@dataclass
+class Subject:
+    """A stage, and settings for it that differ in what they write."""
+
+    directory: str
+    ready_file: str
+    settings: list[dict]
+    build: Callable
+    command: Callable
+    read: Callable
+
+
+def egs_stage():
+    data = corpora.write_data_dir("data", corpora.random_features())
+    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
+    plots.lengths_plot = plots.speakers_plot = plots.coverage_plot = lambda *_: ""
+    settings = [
+        {"num_heldout_speakers": 2, "min_frames_per_utt": 46},
+        {"num_archives": 12, "virtual": True},
+        {"seed": 2, "num_archives": 1},
+        {"num_archives": 6, "num_heldout_speakers": 2},
+        {"num_archives": 4, "compress": False},
+    ]
+    return Subject("egs", "info/num_archives", settings, build, get_egs_command, read_egs_dir)
+
+
+def audio_stage():
+    write_folder(speakers=4, each=3)
+    make_sounds.main("sounds")
+    sounds = {"rirs": "sounds/rirs", "noises": "sounds/noises", "babble": "wav", "shard_mb": 0.6}
+    settings = [
+        sounds | {"speeds": "0.9", "num_wavs": 1},
+        sounds | {"remove_silence": False, "num_augmented": 9},
+        sounds | {"seed": 2, "compress": False},
+        {"speeds": "0.9,1.1", "shard_mb": 0.3},
+    ]
+
+    def command(**given):
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+        return [*EGSFLOW, "make-feats", *flags, "wav", "data"]
+
+    def read(directory):
+        list(Minibatches(CorpusSource(directory, 20), 8))
+
+    return Subject("data", "feats.scp", settings, make_feats, command, read)
+
+
 # Half of the jobs dawdle before they publish, and do not notice their command's end, as on a node.
 SLOW_JOBS = """
 import os, random, sys, time
@@ -45,14 +92,14 @@ def members(group):
                 yield process
 
 
-def kill_once(chance, settings, later):
+def kill_once(subject, chance, settings, later):
     """Returns what was killed, or None if the run had ended first."""
     number = chance.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
     victim = chance.choice(["group", "command", "job"])
     environment = with_hook(SLOW_JOBS, SOAK_SEED=str(chance.random()))
-    with started(get_egs_command(**settings), env=environment) as command:
+    with started(subject.command(**settings), env=environment) as command:
         wait_until(lambda: command.poll() is not None or Path("started.log").stat().st_size)
-        time.sleep(chance.uniform(0, 2.5))
+        time.sleep(chance.uniform(0, 3))
         jobs = [each.pid for each in members(command.pid) if each.pid != command.pid]
         is_hit = command.poll() is None and (jobs or victim != "job")
         if is_hit:
@@ -60,49 +107,51 @@ def kill_once(chance, settings, later):
                 pid = {"group": -command.pid, "command": command.pid}.get(victim)
                 os.kill(pid or chance.choice(jobs), number)
         command.wait(120)
-        wait_until(lambda: not Path("egs/.egsflow/lock").exists() or is_unlocked("egs"))
-        if Path("egs/info/num_archives").exists():
-            tool("verify", "egs")
-        build(**later)  # Beside the jobs that are left.
+        directory = Path(subject.directory)
+        wait_until(lambda: not (directory / ".egsflow/lock").exists() or is_unlocked(directory))
+        if (directory / subject.ready_file).exists():
+            tool("verify", directory)
+        subject.build(**later)  # Beside the jobs that are left.
         wait_until(lambda: not any(members(command.pid)))
     assert "Traceback" not in Path("started.log").read_text()
     return (victim, number.name) if is_hit else None
 
 
-def kills(chance, count):
+def kills(subject, chance, count):
     def clean(settings):
-        shutil.rmtree("egs", ignore_errors=True)
-        return lasting_content(build(**settings))
+        shutil.rmtree(subject.directory, ignore_errors=True)
+        return lasting_content(subject.build(**settings))
 
-    expected, done = list(map(clean, SETTINGS)), Counter()
+    expected = list(map(clean, subject.settings))
+    done = Counter()
     while done.total() < count:
-        settings, index = chance.choice(SETTINGS), chance.randrange(len(SETTINGS))
-        if kind := kill_once(chance, settings, SETTINGS[index]):
+        settings = chance.choice(subject.settings)
+        index = chance.randrange(len(subject.settings))
+        if kind := kill_once(subject, chance, settings, subject.settings[index]):
             done[kind] += 1
-        assert lasting_content("egs") == expected[index]
-        tool("verify", "egs")
+        assert lasting_content(subject.directory) == expected[index]
+        tool("verify", subject.directory)
     return done
 
 
-def flips(chance, count):
+def flips(subject, chance, count):
     done = Counter()
-    for settings in ({"num_heldout_speakers": 2, "min_frames_per_utt": 46}, {"virtual": True}):
-        files = stored_files(build(**settings))
+    for settings in subject.settings[:2]:
+        files = stored_files(subject.build(**settings))
+        mend = partial(subject.build, **settings)
         for number in range(count // 2):
             path = files[number % len(files)]
-            check_flip(path, chance.getrandbits(30), "egs", **settings)
+            check_flip(path, chance.getrandbits(30), subject.directory, mend, subject.read)
             done[path.suffix.strip(".0123456789") or "text"] += 1
     return done
 
 
 if __name__ == "__main__":
-    kind, work, *numbers = sys.argv[1:]
+    kind, stage, work, *numbers = sys.argv[1:]
     count, seed = map(int, numbers + [{"kills": 300, "flips": 1000}[kind], 0][len(numbers) :])
     os.makedirs(work)
     os.chdir(work)
-    data = corpora.write_data_dir("data", corpora.random_features())
-    corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
-    plots.lengths_plot = plots.speakers_plot = plots.coverage_plot = lambda *_: ""
+    subject = {"egs": egs_stage, "audio": audio_stage}[stage]()
     with open("soak.log", "w") as log, redirect_stderr(log):
-        result = {"kills": kills, "flips": flips}[kind](random.Random(seed), count)
+        result = {"kills": kills, "flips": flips}[kind](subject, random.Random(seed), count)
     print(f"all {result.total()} {kind} ended in a clean run's bytes: {dict(result)}")

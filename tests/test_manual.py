@@ -126,3 +126,20 @@ def test_every_message_that_troubleshooting_quotes_exists():
     assert len(quoted) > 25
     patterns = {each: re.escape(each).replace(re.escape("..."), ".*") for each in quoted}
     assert [m for m, p in patterns.items() if not any(re.search(p, text) for text in texts)] == []
+
+
+@pytest.mark.long
+def test_the_rule_for_another_workflow_notices_a_lost_archive():
+    shutil.copytree(ROOT / "example/data", "example/data")
+    shutil.copytree(ROOT / "example/data", "data/train")
+    Path("Snakefile").write_text(blocks("clusters.md", "python")[0])
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def snakemake():
+        return run("snakemake", "--cores", "2", env=os.environ | {"PATH": path})
+
+    snakemake()
+    assert "Nothing to be done" in snakemake()
+    Path("exp/egs/egs.1.ark").unlink()
+    snakemake()
+    assert Path("exp/egs/egs.1.ark").exists()

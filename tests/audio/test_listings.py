@@ -133,7 +133,7 @@ def test_a_pipes_audio_is_watched_or_there_is_a_warning():
             path = {"a": "raw/a", "b": "raw/b1.wav", "c": "plain"}[name]
             write_sound(path, speech()[:length], format="WAV")
             assert float(read_table(make_feats("kaldi") / "utt2dur")["s"]) == length / 16000
-    kaldi_dir(wav_scp={"s": "cd raw && cat a |"})
+    kaldi_dir(wav_scp={"s": "name=a; cat raw/$name |"})
     assert "will go unnoticed" in feature_stage("kaldi").plan.warnings[0]
 
 

@@ -74,20 +74,21 @@ def test_a_change_that_no_command_names_refreshes_all_pipes(data, features, has_
     assert len(os.listdir("egs/plan/pipes")) == len(features)
 
 
-@pytest.mark.parametrize(
-    ("later", "warning"),
-    [
-        ("exit 3", "could not be checked"),
-        (
-            "echo [ $RANDOM $RANDOM $RANDOM 1 ]",
-            "1 cached pipe could not be checked: `fetch |` gives other",
-        ),
-    ],
-)
-def test_a_pipe_that_cannot_be_compared_keeps_its_output(data, later, warning, caplog):
+@pytest.fixture
+def cached(data):
     Path("path.sh").write_text("fetch() { tail -c +7 data/feats.ark; }\n")
     edit_table(data / "feats.scp", **{"s0-u0": "fetch |"})
-    before = ark_identities(build())
-    Path("path.sh").write_text(f"fetch() {{ {later}; }}\n")
-    assert ark_identities(build()) == before
-    assert warning in caplog.text
+    return ark_identities(build())
+
+
+def test_a_pipe_with_random_output_keeps_its_first(cached, caplog):
+    Path("path.sh").write_text("fetch() { echo [ $RANDOM $RANDOM $RANDOM 1 ]; }\n")
+    assert ark_identities(build()) == cached
+    assert "1 cached pipe could not be checked: `fetch |` gives other" in caplog.text
+
+
+def test_a_cached_pipe_that_now_fails_is_an_error(cached):
+    Path("path.sh").write_text("fetch() { exit 3; }\n")
+    with pytest.raises(EgsflowError, match="`fetch` failed with status 3"):
+        build()
+    assert ark_identities("egs") == cached

@@ -10,7 +10,7 @@ import pytest
 from egsflow import ChunkSource, EgsflowError, Minibatches
 from support import corpora
 from support.damage import check_flip, flip_bit, stored_files
-from support.running import ark_digests, ark_identities, build, rebuilt_since
+from support.running import ark_digests, ark_identities, build, rebuilt_since, tool
 
 
 def test_a_flip_in_each_kind_of_file(data):
@@ -21,7 +21,8 @@ def test_a_flip_in_each_kind_of_file(data):
     }
     assert len(kinds) > 18
     for path in kinds.values():
-        check_flip(path, random.Random(str(path)).getrandbits(30), "egs", num_heldout_speakers=2)
+        bit = random.Random(str(path)).getrandbits(30)
+        check_flip(path, bit, "egs", lambda: build(num_heldout_speakers=2))
 
 
 @pytest.mark.parametrize(
@@ -61,3 +62,16 @@ def test_the_reader_refuses_a_damaged_pipe_output(data):
     flip_bit(next(build(virtual=True, num_heldout_utts=0).glob("plan/pipes/*")), 999)
     with pytest.raises(EgsflowError, match=r"\.mat is damaged"):
         list(Minibatches(ChunkSource("egs"), 8))
+
+
+def test_the_next_run_mends_a_large_archive_that_verify_found_damaged(data, monkeypatch):
+    monkeypatch.setattr("egsflow.store.damage._SMALL_DIRECTORY_BYTES", 0)
+    settings = {"num_repeats": 50, "frames_per_iter": 50_000}
+    digests = ark_digests(build(**settings))
+    flip_bit("egs/egs.1.ark", 9999)
+    before = ark_identities("egs")
+    tool("verify", "--quick", "egs")
+    tool("verify", "egs", fails=True)
+    assert rebuilt_since(before, build(**settings)) == {"egs.1.ark"}
+    assert ark_digests("egs") == digests
+    assert not Path("egs/.egsflow/damaged.json").exists()

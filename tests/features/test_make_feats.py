@@ -106,7 +106,7 @@ def test_other_rates_need_a_conf_file_and_are_then_resampled():
         make_feats()
     data = make_feats(fbank_config=write_conf("--dither=0"), remove_silence=False)
     assert len(load(data / "feats.scp")["s0-stereo"]) == 1 + (2 * len(speech()) - 400) // 160
-    notes = feature_stage(fbank_config="conf").describe_result(set(), 0)
+    notes = feature_stage(fbank_config="conf", remove_silence=False).describe_result(set(), 0)
     assert "1 recording: resampled from 8000 to 16000 Hz" in notes
     assert "1 recording: took channel 0 of 2" in notes
 

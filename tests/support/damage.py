@@ -6,7 +6,7 @@ from pathlib import Path
 
 from egsflow import ChunkSource, EgsflowError, Minibatches
 from egsflow.egs_dir.verify import verify
-from support.running import build, tool
+from support.running import tool
 
 
 def stored_files(egs):
@@ -28,15 +28,18 @@ def lasting_content(egs):
     return {path: path.read_bytes() for path in paths}
 
 
-def check_flip(path, bit, egs, **settings):
+def read_egs_dir(egs):
+    for resample in (True, False):
+        list(Minibatches(ChunkSource(egs, resample=resample), 8))
+
+
+def check_flip(path, bit, directory, mend, read=read_egs_dir):
     """verify notices, nothing gives a traceback, and the workflow brings back the same bytes."""
-    before = lasting_content(egs)
+    before = lasting_content(directory)
     flip_bit(path, bit)
-    tool("verify", egs, fails=True)
+    tool("verify", directory, fails=True)
     with suppress(EgsflowError):
-        list(Minibatches(ChunkSource(egs, resample=True), 8)) + list(
-            Minibatches(ChunkSource(egs), 8)
-        )
-    build(egs=egs, **settings)
-    assert lasting_content(egs) == before
-    assert verify(Path(egs)).problems == []
+        read(directory)
+    mend()
+    assert lasting_content(directory) == before
+    assert verify(Path(directory)).problems == []

@@ -3,11 +3,12 @@
 import glob
 import os
 import stat
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import xxhash
 
-from egsflow.corpus.stamps import PipeStamper, Stamp, file_stamp
+from egsflow.audio.scripts import ScriptFinder
+from egsflow.corpus.stamps import PipeStamper, Stamp, file_stamp, files_read_by
 from egsflow.kaldi.io.commands import Word, input_words, text_of
 from egsflow.kaldi.io.locations import split_entry
 
@@ -23,6 +24,8 @@ class Stamper:
 
     def __init__(self, launch_dir: str) -> None:
         self._table_pipes = PipeStamper(launch_dir)
+        self._scripts = ScriptFinder(launch_dir)
+        self._script_stamp = cache(file_stamp)
         self._prefix = os.fsencode(launch_dir) + b"/"
         self._shared_stamp = lru_cache(1000)(self._file_stamp)
         self._word_stamps = lru_cache(1000)(self._stamps_of_word)
@@ -42,13 +45,19 @@ class Stamper:
                 return _UNKNOWN_BYTES, _mixed([self._shared_stamp(path)])
             return self._file_stamp(path)
         command = os.fsdecode(source)
+        scripts = list(map(self._script_stamp, dict.fromkeys(self._scripts.scripts_of(command))))
         if "scp:" in command or "scp," in command:
-            return _UNKNOWN_BYTES, self._table_pipes.stamp(command)
+            stamp = self._table_pipes.stamp(command)
+            return _UNKNOWN_BYTES, _mixed([(stamp, 0), *scripts]) if scripts else stamp
         # The first word is the program.
         found = [stamp for word in input_words(command)[1:] for stamp in self._word_stamps(word)]
-        if not found:
+        if set(found) <= set(scripts):  # It may be in quotes, as after `sh -c`.
+            hidden = map(file_stamp, files_read_by([source], os.fsdecode(self._prefix)))
+            found += sorted(set(hidden) - set(scripts))
+        if set(found) <= set(scripts):
             self.blind_pipes.append(source)
-        return max(found)[0] if found else _UNKNOWN_BYTES, _mixed(found)
+        size = max(found)[0] if found else _UNKNOWN_BYTES
+        return size, _mixed(found + [stamp for stamp in scripts if stamp not in found])
 
     def _stamps_of_word(self, word: Word) -> list[Stamp]:
         """Those of the files that it names, as a whole or as the value of `name=value`."""

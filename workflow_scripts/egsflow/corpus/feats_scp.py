@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.corpus.arrays import string_array
+from egsflow.corpus.own_shards import moved_shards
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.corpus.tables import are_rising, check_ids, fault, read_text_table
 from egsflow.corpus.utterances import Utterances
@@ -71,6 +72,8 @@ def read_feats_scp(path: Path, launch_dir: str, refreshes: int) -> Utterances:
         source if is_pipe(source) else os.path.join(launch_dir, source)
         for source in map(os.fsdecode, columns.spellings)
     ]
+    moved = moved_shards(path.parent)
+    sources = [moved.get(source, source) for source in sources]
     unknown = np.zeros(len(columns.ids), np.int32)
     return Utterances(
         ids=string_array(columns.ids),

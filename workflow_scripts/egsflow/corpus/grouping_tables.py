@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from egsflow.corpus.own_shards import data_manifest
 from egsflow.kaldi.io.filenames import open_for_reading, require_stored
 from egsflow.kaldi.io.text_tables import table_entries
 from egsflow.store import migration
-from egsflow.store.layout import MANIFEST
 
 Table = dict[bytes, bytes]
 
@@ -86,13 +86,13 @@ def _our_speakers(data_dir: Path, maker: Path, ids: Table) -> dict[bytes, set[by
 
 def _makers(data_dir: Path) -> Iterator[tuple[Path, Table]]:
     """The directories that its utterances come from, each with the ids that they have there."""
-    if (data_dir / MANIFEST).is_file() and (data_dir / "plan").is_dir():
+    if data_manifest(data_dir):
         if source := migration.unlisted_source(data_dir):
             yield source, {key: key for key in optional_table(data_dir / "utt2spk")}
         return
     for folder, places in _shard_places(data_dir).items():
         maker = Path(os.fsdecode(folder))
-        if (maker / MANIFEST).is_file() and (maker / "plan").is_dir():
+        if data_manifest(maker):
             own = [each for own in _shard_places(maker).values() for each in own]
             their_ids = {place: utterance for utterance, place in own}
             yield maker, {ours: their_ids[place] for ours, place in places if place in their_ids}

@@ -64,20 +64,20 @@ def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, worke
 def has_changed_output(
     pipes: list[tuple[str, Path]], launch_dir: str, workers: int, checks_all: bool
 ) -> bool:
-    """Run these commands again, or an even spread of them, and compare with their cache files."""
+    """Run these commands again, or an even spread of them, and compare with their cache files.
+
+    One that fails is an error, as it would be without a cache.
+    """
     doubts: list[str] = []
 
     def differs(pipe: tuple[str, Path]) -> bool:
         command, path = pipe
-        try:
-            output = pipe_output(command[:-1], launch_dir)
-            if output == path.read_bytes():
-                return False
-            if output == pipe_output(command[:-1], launch_dir):
-                return True
-            doubts.append(f"`{command}` gives other values each time")
-        except EgsflowError as error:
-            doubts.append(str(error))
+        output = pipe_output(command[:-1], launch_dir)
+        if output == path.read_bytes():
+            return False
+        if output == pipe_output(command[:-1], launch_dir):
+            return True
+        doubts.append(f"`{command}` gives other values each time")
         return False
 
     count = len(pipes) if checks_all else min(len(pipes), _RUN_AGAIN)

@@ -3,17 +3,18 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
+from egsflow.egs_dir.outdated import change_in_data
 from egsflow.egs_dir.pipe_cache import damaged_outputs
 from egsflow.egs_dir.verify_kaldi import KaldiDirectory
 from egsflow.errors import EgsflowError, describe
 from egsflow.files import size_of
 from egsflow.plan.split_corpus import require_unchanged_features
-from egsflow.store.layout import MANIFEST, STATE
-from egsflow.store.manifests import read_any_manifest
+from egsflow.store.damage import Suspicion, report_damage
+from egsflow.store.layout import EGS_DIRECTORY, MANIFEST, STATE
+from egsflow.store.manifests import Manifest, read_any_manifest
 from egsflow.store.records import is_damaged
 from egsflow.store.sealed_page import is_unaltered
 from egsflow.wording import counted
@@ -28,11 +29,12 @@ class Verdict:
     conclusion: str
 
 
-def verify(egs_dir: Path) -> Verdict:
+def verify(egs_dir: Path, is_quick: bool = False) -> Verdict:
+    """With `is_quick`, it reads no more of a large directory than a run would."""
     if not egs_dir.is_dir():
         raise EgsflowError(f"{egs_dir} is not a directory")
     if (egs_dir / MANIFEST).exists():
-        return _verify_manifest(egs_dir)
+        return _verify_manifest(egs_dir, is_quick)
     if (egs_dir / STATE).exists() and (egs_dir / "plan").exists():
         raise EgsflowError(
             f"{egs_dir / MANIFEST} is missing, so the directory is unfinished; "
@@ -51,43 +53,66 @@ def verify(egs_dir: Path) -> Verdict:
     )
 
 
-def _verify_manifest(egs_dir: Path) -> Verdict:
-    manifest = read_any_manifest(egs_dir)
-    files = manifest.files
-    with ThreadPoolExecutor(_READERS) as pool:
-        findings = pool.map(_check_file, (egs_dir / name for name in files), files.values())
-        problems = [finding for finding in findings if finding]
-    problems += [f"{path} is missing or {_ALTERED}" for path in damaged_outputs(egs_dir)]
-    if (report := egs_dir / layout.REPORT).exists() and not is_unaltered(report):
+def _verify_manifest(directory: Path, is_quick: bool) -> Verdict:
+    manifest = read_any_manifest(directory)
+    findings = _check_files(directory, manifest, is_quick)
+    problems = list(findings.values())
+    problems += [f"{path} is missing or {_ALTERED}" for path in damaged_outputs(directory)]
+    if (report := directory / layout.REPORT).exists() and not is_unaltered(report):
         problems.append(f"{report} {_ALTERED}")
-    problems += [f"{path} {_ALTERED}" for path in _damaged_records(egs_dir)]
-    home = manifest.home
-    if manifest.content["settings"].get("virtual"):
+    problems += [f"{path} {_ALTERED}" for path in _damaged_records(directory)]
+    if manifest.kind == EGS_DIRECTORY and not problems:
+        problems += _problems_of_data(directory, manifest)
+    is_at_home = manifest.home.exists() and directory.samefile(manifest.home)
+    if not is_at_home and not manifest.content["settings"].get("virtual"):
+        problems.append(
+            f"the scp files point into {manifest.home}, where the directory was written"
+        )
+    if not problems:
+        return Verdict([], f"all {counted(len(manifest.files), 'file')} match the manifest")
+    fix = "run the workflow again"
+    if altered := [name for name, finding in findings.items() if finding.endswith(_ALTERED)]:
         try:
-            require_unchanged_features(egs_dir)
-        except EgsflowError as error:
-            problems.append(str(error))
-    elif not (home.exists() and egs_dir.samefile(home)):
-        problems.append(f"the scp files point into {home}, where the directory was written")
-    if problems:
-        fix = "run the workflow again"
-        if any(problem.endswith(_ALTERED) for problem in problems):
+            report_damage(directory, altered)
+        except (EgsflowError, OSError):
             fix = f"delete each file that {_ALTERED}, then {fix}"
-        return Verdict(problems, f"{counted(len(problems), 'problem')}; {fix}")
-    return Verdict([], f"all {counted(len(files), 'file')} match the manifest")
+    return Verdict(problems, f"{counted(len(problems), 'problem')}; {fix}")
+
+
+def _check_files(directory: Path, manifest: Manifest, is_quick: bool) -> dict[str, str]:
+    """What is wrong, by name."""
+    suspicion = Suspicion(directory, sum(each["size"] for each in manifest.files.values()))
+    vouched_at = (directory / MANIFEST).stat().st_mtime_ns
+
+    def check(name: str) -> str | None:
+        path = directory / name
+        listed = manifest.files[name]
+        size = size_of(path)
+        if size is None:
+            return f"{path} is missing"
+        if size != listed["size"]:
+            return f"{path} has {size:,} bytes, not {listed['size']:,}"
+        if is_quick and not suspicion.must_read(name, size, path.stat().st_mtime_ns > vouched_at):
+            return None
+        try:
+            return None if file_checksum(path) == listed["checksum"] else f"{path} {_ALTERED}"
+        except OSError as error:
+            return f"cannot read {path}: {describe(error)}"
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        findings = zip(manifest.files, pool.map(check, manifest.files), strict=True)
+        return {name: finding for name, finding in findings if finding}
+
+
+def _problems_of_data(egs_dir: Path, manifest: Manifest) -> list[str]:
+    try:
+        if manifest.content["settings"]["virtual"]:
+            require_unchanged_features(egs_dir)
+        change = change_in_data(egs_dir)
+    except EgsflowError as error:
+        change = str(error)
+    return [f"the egs are outdated: {change}"] if change else []
 
 
 def _damaged_records(egs_dir: Path) -> list[Path]:
     return list(filter(is_damaged, sorted((egs_dir / STATE).rglob("*.json"))))
-
-
-def _check_file(path: Path, expected: dict[str, Any]) -> str | None:
-    size = size_of(path)
-    if size is None:
-        return f"{path} is missing"
-    if size != expected["size"]:
-        return f"{path} has {size:,} bytes, not {expected['size']:,}"
-    try:
-        return None if file_checksum(path) == expected["checksum"] else f"{path} {_ALTERED}"
-    except OSError as error:
-        return f"cannot read {path}: {describe(error)}"

@@ -3,14 +3,18 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from egsflow.corpus.own_shards import FEATURE_PLAN
+from egsflow.digests import digest_of
+from egsflow.features.augment.kinds import settings_in_use
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shards import Shard
 from egsflow.features.signal.options import FeatureOptions, VadOptions
 from egsflow.store import schemas
 from egsflow.store.records import read_record, write_record
 
-FEATURE_PLAN = "plan/shards.json"
 WAV_INDEX = "listen/index"
+# Those that bear on a shard's bytes, beside the options of the conf files.
+_SHAPING = ("remove_silence", "cmn_window", "norm_vars", "center", "compress", "seed")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,18 @@ class FeaturePlan:
     warnings: list[str]
     grouping_digest: str | None = None
     """Changes when utt2reco or utt2voices would, though no shard does."""
+
+    @property
+    def method_digest(self) -> str:
+        """Of all that decides the bytes of a shard, beside its own entries."""
+        options = self.options and [
+            schemas.digested_fields(self.options, schemas.FIRST_FEATURE_OPTIONS),
+            schemas.digested_fields(self.vad, schemas.FIRST_VAD_OPTIONS),
+            self.is_rate_fixed,
+        ]
+        shaping = [getattr(self.settings, name) for name in _SHAPING]
+        settings = [shaping, settings_in_use(self.settings)]
+        return digest_of(options, settings, self.sounds_digest, self.feat_dir)
 
     @property
     def wavs(self) -> dict[str, list[str]]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -23,11 +23,12 @@ from egsflow.features import conf_files, shards
 from egsflow.features.augment import kinds
 from egsflow.features.augment.sounds import ListedSound, list_sounds, sounds_digest
 from egsflow.features.data_dir import table_names
-from egsflow.features.kept_shards import EarlierShards
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.sampling import refuse_special_files, sample_audio, sample_features
 from egsflow.features.settings import FeatureSettings
+from egsflow.features.shard_names import ShardNames
 from egsflow.features.signal.options import RECIPES_VAD, FeatureOptions
+from egsflow.features.stored import at_their_places
 from egsflow.features.voices import with_voices
 from egsflow.wording import as_text, counted
 
@@ -88,13 +89,13 @@ def _stamp(source: bytes, stamper: Stamper, launch_dir: str) -> Stamp:
     return stamper.stamp(source)
 
 
-def _grouping_digest(planned: dict[shards.Shard, list[Entry]], sounds: list[ListedSound]) -> str:
+def _grouping_digest(planned: list[list[Entry]], sounds: list[ListedSound]) -> str:
     """Of what the tables are made from, but the digests of the shards may leave out."""
 
     def fields(entry: Entry) -> bytes:
         return b" ".join([entry.origin, entry.side, entry.duration, entry.rate, entry.resampling])
 
-    listed = (b"\0".join(map(fields, own)) for own in planned.values())
+    listed = (b"\0".join(map(fields, own)) for own in planned)
     return digest_of(list(map(digest_of, listed)), b"\0".join(each.speaker for each in sounds))
 
 
@@ -129,6 +130,8 @@ def plan_features(
     sounds = list(list_sounds(settings, request.data_dir))
     listing = _read_listing(request, max(given.channel, 0) if given else 0)
     listing.entries = _with_origins(listing, request.is_audio)
+    if not request.is_audio:
+        listing.entries = at_their_places(listing.entries, request.source)
     entries = kinds.with_copies(shards.in_shard_order(listing.entries), settings)
     recordings = list(shards.by_recording(entries))
     stamper = Stamper(launch_dir)
@@ -160,14 +163,16 @@ def plan_features(
         seconds = frames * shift
 
     names = [own[0].recording for own in recordings]
-    firsts, planned, copies = [0, *accumulate(map(len, recordings))], {}, Counter[str]()
-    earlier = EarlierShards(request.data_dir, options)
+    firsts = [0, *accumulate(map(len, recordings))]
+    unnamed = []
+    copies = Counter[str]()
     for first, end in pairwise(shards.shard_edges(names, sizes, settings.shard_mb * 1e6)):
         own = entries[firsts[first] : firsts[end]]
-        copies.update(counts := kinds.count_copies(own, settings))
-        size = sum(counts.values()), float(seconds[first:end].sum())
-        shard = shards.make_shard(own, stamps[first:end], *size)
-        planned[earlier.kept_or_new(shard, own, stamps[first:end])] = own
+        counts = kinds.count_copies(own, settings)
+        copies.update(counts)
+        own_seconds = float(seconds[first:end].sum())
+        shard = shards.make_shard(own, stamps[first:end], sum(counts.values()), own_seconds)
+        unnamed.append((shard, own, stamps[first:end]))
 
     folder = listing.kaldi_dir
     side_tables = side_table_names(folder) if folder else []
@@ -192,9 +197,13 @@ def plan_features(
         num_speakers=len({entry.speaker for entry in entries}) * speeds,
         copies=dict(+copies),
         sounds_digest=digest,
-        shards=list(planned),
+        shards=[],
         notes=listing.notes,
         warnings=listing.warnings,
-        grouping_digest=_grouping_digest(planned, sounds),
+        grouping_digest=_grouping_digest([own for _, own, _ in unnamed], sounds),
     )
+    shard_names = ShardNames(plan, sounds, request.data_dir)
+    planned = {shard_names.named(shard, own, stamps): own for shard, own, stamps in unnamed}
+    shard_names.released.say_what_is_outdated()
+    plan = replace(plan, shards=list(planned))
     return plan, {shard.name: own for shard, own in planned.items()}, sounds

@@ -6,12 +6,11 @@ from contextlib import nullcontext
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 from egsflow.audio.decode import prefetch
 from egsflow.audio.listing import Entry
 from egsflow.features.extract import AudioExtractor, prepare
-from egsflow.features.index import BAD, Note, Skipped, Written
+from egsflow.features.index import Note, Skipped, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.results import Results
 from egsflow.features.shards import Shard, by_recording
@@ -30,8 +29,7 @@ def _prefetching(recordings: list[list[Entry]], launch_dir: str) -> Iterator[lis
         yield entries
 
 
-def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int) -> dict[str, Any]:
-    """Returns notes for the receipt."""
+def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int) -> None:
     compute: Callable[[list[Entry]], Results] = (
         AudioExtractor(plan, plan.options, data_dir).extract
         if plan.options
@@ -59,4 +57,3 @@ def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int)
                 vad.writelines(block.data for block in results.vad_records.blocks())
     notes = [Note(text.encode(), b"%d" % count) for text, count in sorted(counts.items())]
     save_rows(data_dir / shard.index, written=written, skipped=skipped, notes=notes)
-    return {"has_bad_audio": any(row.reason == BAD for row in skipped)}

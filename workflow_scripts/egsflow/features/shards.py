@@ -71,13 +71,15 @@ def shard_edges(recordings: list[bytes], sizes: np.ndarray, mean_bytes: float) -
     return [*edges, len(recordings)]
 
 
-def make_shard(entries: list[Entry], stamps: np.ndarray, copies: int, seconds: float) -> Shard:
+def shard_digest(entries: list[Entry], stamps: np.ndarray) -> str:
     lines = map(b"\0".join, map(_DIGESTED, entries))
     made_from = [b"\0".join(lines), stamps.tobytes()]
     declared = b"\0".join(map(b"\0".join, map(_DIGESTED_IF_GIVEN, entries)))
     if declared.strip(b"\0"):
         made_from.append(declared)
-    digest = digest_of(*made_from)
-    return Shard(
-        digest_of(entries[0].recording)[:12], digest, len(entries) + copies, round(seconds, 2)
-    )
+    return digest_of(*made_from)
+
+
+def make_shard(entries: list[Entry], stamps: np.ndarray, copies: int, seconds: float) -> Shard:
+    """`shard_names` gives it its name."""
+    return Shard("", shard_digest(entries, stamps), len(entries) + copies, round(seconds, 2))

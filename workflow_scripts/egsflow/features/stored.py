@@ -2,14 +2,23 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from egsflow.audio.listing import Entry
+from egsflow.corpus.own_shards import moved_shards, require_sound_shards
 from egsflow.corpus.pipes import piped_object
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.locations import WHOLE, Location, bounded_ranges, is_pipe, parse_location
+from egsflow.kaldi.io.locations import (
+    WHOLE,
+    Location,
+    bounded_ranges,
+    is_pipe,
+    parse_location,
+    split_entry,
+)
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.token_readers import Reader, object_reader
 from egsflow.kaldi.matrix.features import FeatureFiles, PagedMatrix, read_features
@@ -17,6 +26,21 @@ from egsflow.kaldi.matrix.formats import Matrix, check_finite, copy_rows, crop
 from egsflow.wording import as_text
 
 T = TypeVar("T")
+
+
+def at_their_places(entries: list[Entry], data_dir: Path) -> list[Entry]:
+    """Of a directory that egsflow may have made: its own shards, if they are sound."""
+    moved = {os.fsencode(old): os.fsencode(new) for old, new in moved_shards(data_dir).items()}
+
+    def followed(entry: bytes) -> bytes:
+        ark = split_entry(entry)[0]
+        return moved[ark] + entry[len(ark) :] if ark in moved else entry
+
+    if moved:
+        entries = [e._replace(source=followed(e.source), part=followed(e.part)) for e in entries]
+    arks = {each.partition(b".ark:")[0] for entry in entries for each in (entry.source, entry.part)}
+    require_sound_shards([f"{os.fsdecode(ark)}.ark" for ark in sorted(arks)], data_dir)
+    return entries
 
 
 class MatrixRows:

@@ -13,6 +13,7 @@ from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
 from egsflow.corpus.grouping_tables import RECORDING_TABLES, listed_recordings
+from egsflow.corpus.own_shards import require_sound_shards
 from egsflow.corpus.pipes import PipeCache, has_changed_output
 from egsflow.corpus.probe import probe_features
 from egsflow.corpus.recordings import recording_numbers
@@ -83,6 +84,8 @@ def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpu
     if plan is None:
         plan, corpus = plan_afresh(request, pipe_cache, refreshes)
         sources, stamps = corpus.utterances.sources, corpus.utterances.stamps
+    else:
+        require_sound_shards(sources, request.data_dir)
     # No reading of a command can tell all that its output depends on.
     pipes = [
         (source, pipe_cache.path(source, stamps[n]))
@@ -101,6 +104,7 @@ def plan_afresh(
 ) -> tuple[Plan, SplitCorpus]:
     settings, launch_dir = request.settings, str(request.launch_dir)
     data = read_data_dir(request.data_dir, launch_dir, refreshes)
+    require_sound_shards(data.utterances.sources, request.data_dir)
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
     notes: list[str] = sampling_notes(settings)
     warnings: list[str] = []

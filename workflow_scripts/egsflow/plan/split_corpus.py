@@ -79,6 +79,10 @@ def stored_sources(egs_dir: Path) -> list[str]:
     return unpack_paths(arrays["sources"]) + unpack_paths(arrays["unused_sources"])
 
 
-def require_unchanged_features(egs_dir: Path) -> None:
+def stored_stamps(egs_dir: Path) -> list[tuple[str, list[int]]]:
     arrays = load_arrays(egs_dir / CORPUS, schemas.CORPUS, ["sources", "stamps"])
-    require_unchanged(zip(unpack_paths(arrays["sources"]), arrays["stamps"].tolist(), strict=True))
+    return list(zip(unpack_paths(arrays["sources"]), arrays["stamps"].tolist(), strict=True))
+
+
+def require_unchanged_features(egs_dir: Path) -> None:
+    require_unchanged(stored_stamps(egs_dir))

@@ -43,6 +43,13 @@ def fields_at(schema: Schema, version: int) -> Names:
     return schema.fields
 
 
+def is_first_version(bundle: Path) -> bool:
+    try:
+        return read_zip(bundle, wanted=())[0] == 1
+    except EgsflowError:
+        return False
+
+
 # Records.
 
 _FIELDS_WITHOUT_CHECKSUM = {
@@ -127,6 +134,14 @@ def _plan_without_tables(data_dir: Path) -> dict[str, Any]:
     path = data_dir / "plan/shards.json"
     raw = RawRecord.read(path) if path.is_file() else None
     return raw.content if raw and raw.version == 1 and raw.is_sound else {}
+
+
+def has_present_feature_plan(data_dir: Path) -> bool:
+    """Whether a later release has run there, and so has judged the shards of 4fa4e29."""
+    try:
+        return bool(RawRecord.read(data_dir / "plan/shards.json").version != 1)
+    except (EgsflowError, OSError):
+        return False
 
 
 def unlisted_source(data_dir: Path) -> Path | None:

@@ -116,6 +116,7 @@ RECEIPT = Schema(
     optional=_names("moved_chunks has_bad_audio"),
 )
 LEDGER = Schema("ledger", version=2, fields=_names("kind directory files"))
+DAMAGED = Schema("list of damaged files", version=1, fields=("files",))
 JOURNAL_LINE = Schema("journal line", version=1, fields=_names("name size mtime_ns"))
 
 # Tables of text rows, in bundles. The tables of one bundle share its version.

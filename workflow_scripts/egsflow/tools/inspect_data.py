@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from egsflow.corpus.data_dir import frame_seconds, read_data_dir
+from egsflow.corpus.own_shards import require_sound_shards
 from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.probe import SPOT_CHECKS, probe_features
 from egsflow.corpus.utterances import UtteranceReader
@@ -24,6 +25,7 @@ def inspect_data_dir(data_dir: Path) -> dict[str, Any]:
     """The stored forms are those of an evenly spaced sample."""
     data, files = read_data_dir(data_dir, os.getcwd()), FeatureFiles()
     table = data.utterances
+    require_sound_shards(table.sources, data_dir)
     with tempfile.TemporaryDirectory() as scratch:
         dim = probe_features(data, PipeCache(Path(scratch)), os.getcwd(), os.cpu_count() or 1)
         reader = UtteranceReader(table, PipeCache(Path(scratch)), files)

@@ -11,14 +11,12 @@ from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.files import PARTIAL_SUFFIX, describe_file, sync_directory, write_bytes
 from egsflow.store import migration
-from egsflow.store.layout import MANIFEST, RECEIPTS, STATE
+from egsflow.store.damage import SMALL_FILE_BYTES, Suspicion
+from egsflow.store.layout import DAMAGED, MANIFEST, RECEIPTS, STATE
 from egsflow.store.ownership import Ownership
 from egsflow.store.receipts import Receipt, journal, write_receipt
 from egsflow.workflow.receipts import vouches
 from egsflow.workflow.stage import Stage, Task
-
-# A larger file is read only if it is newer than its receipt.
-_ALWAYS_READ_BYTES = 1 << 16
 
 
 class DirectoryState:
@@ -31,6 +29,8 @@ class DirectoryState:
         self.home = self._ownership.home
         self.owned = set(self._ownership.traces)
         self.planned = self._files_of(stage.tasks)
+        total_bytes = sum(each[-1].size for each in self._ownership.traces.values() if each)
+        self._suspicion = Suspicion(stage.directory, total_bytes)
         self._to_renew: dict[str, Receipt] = {}
         self.stale = {name for name, task in stage.tasks.items() if not self._is_fresh(task)}
         if self.stale or self._to_renew or not self._ownership.has_ledger:
@@ -74,10 +74,11 @@ class DirectoryState:
         for name in task.files:
             path = f"{directory}/{name}"
             listed = receipt["files"][name]
-            is_large = listed["size"] > _ALWAYS_READ_BYTES
             is_newer = os.stat(path).st_mtime_ns > vouched_at
-            is_touched |= is_newer and is_large
-            is_read = is_newer or not is_large or name in always_read
+            is_touched |= is_newer and listed["size"] > SMALL_FILE_BYTES
+            is_read = name in always_read or self._suspicion.must_read(
+                name, listed["size"], is_newer
+            )
             if is_read and file_checksum(Path(path)) != listed["checksum"]:
                 return False
         if not task.is_intact():
@@ -155,6 +156,8 @@ class DirectoryState:
             self.stage.tasks[name].prepare()
         for name in self.removals(stale, is_partial):
             (directory / name).unlink()
+        if not is_partial:
+            (directory / DAMAGED).unlink(missing_ok=True)
         self._sweep()
         left = {name for name in self.owned if os.path.lexists(f"{directory}/{name}")}
         for folder in self.stage.storage:

@@ -129,6 +129,19 @@ def input_words(command: str) -> list[Word]:
     return words
 
 
+def programs_in(command: str) -> list[str]:
+    """The first word of each simple command."""
+    programs = []
+    is_first = True
+    for token in _tokens(command):
+        if not token.strip(_OPERATOR_CHARACTERS):
+            is_first = "<" not in token and ">" not in token
+        elif is_first and "=" not in token:  # Variables may be set before it.
+            programs.append(text_of(Word(token)))
+            is_first = False
+    return programs
+
+
 def names_in(word: str) -> Iterator[tuple[str, str]]:
     """All that a word may mean as a file's name, in the commands that it quotes too.
 

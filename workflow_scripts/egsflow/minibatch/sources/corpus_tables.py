@@ -12,6 +12,7 @@ from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import read_data_dir
 from egsflow.corpus.feature_copy import FeatureCopy
 from egsflow.corpus.grouping_tables import listed_recordings
+from egsflow.corpus.own_shards import require_sound_shards
 from egsflow.corpus.probe import probe_features
 from egsflow.corpus.recordings import recording_numbers, renumbered
 from egsflow.corpus.utterances import UtteranceReader
@@ -88,6 +89,8 @@ def _from_tables(data_dir: Path, feature_dir: Folder | None) -> OpenCorpus:
     if feature_dir is not None:
         copy = FeatureCopy(feature_dir, data.utterances.sources, data.utterances.stamps)
         data.utterances = copy.applied_to(data.utterances)
+    else:
+        require_sound_shards(data.utterances.sources, data_dir)
     dim = probe_features(data, None, os.getcwd(), 1)
     reader = UtteranceReader(data.utterances, None, FeatureFiles(True))
     originals = None if data.originals is None else data.originals.tolist()

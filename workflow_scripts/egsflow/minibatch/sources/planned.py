@@ -5,12 +5,14 @@ from pathlib import Path
 
 from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.feature_copy import FeatureCopy
+from egsflow.corpus.own_shards import require_sound_shards
 from egsflow.corpus.pipes import PipeCache
+from egsflow.corpus.stamps import require_unchanged
 from egsflow.corpus.utterances import UtteranceReader, Utterances
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import OutputChecker
 from egsflow.kaldi.matrix.features import FeatureFiles
-from egsflow.plan.split_corpus import CORPUS, require_unchanged_features
+from egsflow.plan.split_corpus import CORPUS, stored_stamps
 from egsflow.plan.store import load_plan
 from egsflow.store import schemas
 from egsflow.store.bundles import load_arrays
@@ -21,7 +23,9 @@ class PlannedFeatures:
         self.plan, self._egs_dir = load_plan(egs_dir), egs_dir
         self._copy = None
         if feature_dir is None:
-            require_unchanged_features(egs_dir)
+            stamped = stored_stamps(egs_dir)
+            require_unchanged(stamped)
+            require_sound_shards([source for source, _ in stamped], Path(self.plan.data_dir))
         else:
             arrays = load_arrays(egs_dir / CORPUS, schemas.CORPUS, ["sources", "stamps"])
             self._copy = FeatureCopy(feature_dir, unpack_paths(arrays["sources"]), arrays["stamps"])

@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from egsflow.audio.listing import Entry
+from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.corpus.stamps import files_read_by
 from egsflow.digests import digest_of
 from egsflow.features.augment.sounds import ListedSound, sound_tables
-from egsflow.features.plan import FEATURE_PLAN, FeaturePlan, load_feature_plan
+from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.settings import Settings
 from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
 from egsflow.workflow.features import summary
 from egsflow.workflow.stage import Job, Stage, Task
-
-SHARDS = "shards"
 
 
 class FeatureStage(Stage):
@@ -59,11 +59,16 @@ class FeatureStage(Stage):
 
     def linked_folders(self) -> dict[str, str]:
         """A feat-dir may serve several data directories, each with a folder of its own."""
-        feat_dir, link = self.plan.feat_dir, self.directory / SHARDS
-        if feat_dir and link.is_symlink() and link.resolve().parent == Path(feat_dir):
+        if not self.plan.feat_dir:
+            return {}
+        feat_dir = Path(self.plan.feat_dir)
+        link = self.directory / SHARDS
+        if link.is_symlink() and link.resolve().parent == feat_dir:
             return {SHARDS: str(link.resolve())}
-        name = f"{self.directory.name}.{digest_of(str(self.directory))[:8]}"
-        return {SHARDS: f"{feat_dir}/{name}"} if feat_dir else {}
+        # One that is in use may be that of a directory that has since moved away from here.
+        marks = (digest_of(str(self.directory), number)[:8] for number in count())
+        folders = (feat_dir / f"{self.directory.name}.{mark}" for mark in marks)
+        return {SHARDS: str(next(each for each in folders if not any(each.glob("*"))))}
 
     def describe_plan(self, disk: list[str]) -> str:
         return summary.describe_plan(self.plan, self.directory, disk, self.egs_settings)

@@ -4,28 +4,22 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
-from typing import Any
 
-from egsflow.digests import digest_of
+from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.errors import EgsflowError
 from egsflow.features import data_dir
-from egsflow.features.augment.kinds import settings_in_use
 from egsflow.features.augment.sounds import SOUNDS
-from egsflow.features.plan import FEATURE_PLAN, save_feature_plan
+from egsflow.features.plan import save_feature_plan
 from egsflow.features.shards import Shard
 from egsflow.files import describe_content, write_bytes
 from egsflow.store import schemas
 from egsflow.store.bundles import save_rows
 from egsflow.store.layout import MANIFEST
-from egsflow.store.receipts import read_receipt
 from egsflow.store.records import write_record
-from egsflow.workflow.features.stage import SHARDS
 from egsflow.workflow.features.stage import FeatureStage as FeatureStage
 from egsflow.workflow.receipts import earlier_receipts
 from egsflow.workflow.stage import Needs, Task
 
-# Those that bear on a shard's bytes, beside the options of the conf files.
-_SHAPING = ("remove_silence", "cmn_window", "norm_vars", "center", "compress", "seed")
 _MOST_THREADS = 4
 
 
@@ -45,28 +39,16 @@ def store_shards(stage: FeatureStage) -> Iterator[Task]:
     yield Task("store_shards", work, files, [asdict(plan)], checksummed=[FEATURE_PLAN, SOUNDS])
 
 
-def _compute(stage: FeatureStage, shard: Shard, threads: int) -> dict[str, Any]:
+def _compute(stage: FeatureStage, shard: Shard, threads: int) -> None:
     from egsflow.features import shard_writer  # Numba and SciPy take a second to import.
 
-    return shard_writer.compute_shard(stage.plan, shard, stage.directory, threads)
-
-
-def _is_final(stage: FeatureStage, shard: Shard) -> bool:
-    """What failed may work now, as when a pipe's program has been installed."""
-    has_bad_audio = read_receipt(shard.name, stage.directory).get("has_bad_audio")
-    return stage.settings.skip_bad_audio or not has_bad_audio
+    shard_writer.compute_shard(stage.plan, shard, stage.directory, threads)
 
 
 @FeatureStage.step
 def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task]:
-    plan, settings = stage.plan, asdict(stage.settings)
-    options = plan.options and [
-        schemas.digested_fields(plan.options, schemas.FIRST_FEATURE_OPTIONS),
-        schemas.digested_fields(plan.vad, schemas.FIRST_VAD_OPTIONS),
-        plan.is_rate_fixed,
-    ]
-    shaping = [[settings[each] for each in _SHAPING], settings_in_use(stage.settings)]
-    method = digest_of(options, shaping, plan.sounds_digest, plan.feat_dir)
+    plan = stage.plan
+    method = plan.method_digest
     # A small corpus has fewer shards than it may use cores.
     threads = min(math.ceil(stage.settings.nj / len(plan.shards)), _MOST_THREADS)
     megabytes = 150 + (200 if plan.copies else 100) * threads
@@ -80,7 +62,6 @@ def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task
                 needs=Needs(megabytes, shard.seconds / 3600, threads, is_tiny=False),
                 wildcards=(shard.name,),
                 disk={SHARDS: plan.ark_bytes(shard)},
-                is_intact=partial(_is_final, stage, shard),
             )
 
 

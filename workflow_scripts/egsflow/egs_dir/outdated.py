@@ -1,0 +1,67 @@
+"""Whether the data directory is still the one that the egs were planned from."""
+
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES, DataDir, read_data_dir
+from egsflow.corpus.stamps import MISSING, file_stamp
+from egsflow.corpus.utterances import Utterances
+from egsflow.digests import file_checksum
+from egsflow.kaldi.io.locations import is_pipe
+from egsflow.plan.split_corpus import SplitCorpus, load_corpus, stored_stamps
+from egsflow.plan.store import load_plan
+from egsflow.wording import counted, first_few
+
+
+def change_in_data(egs_dir: Path) -> str | None:
+    """In words. Features that have merely been deleted, as people do to save disk, are none."""
+    plan = load_plan(egs_dir)
+    data_dir = Path(plan.data_dir)
+    if not (data_dir / "feats.scp").exists():
+        return None
+    for source, stamp in stored_stamps(egs_dir):
+        if not is_pipe(source) and file_stamp(source) not in (MISSING, tuple(stamp)):
+            return f"{source} has changed"
+    names = [name for name in REQUIRED_TABLES + OPTIONAL_TABLES if (data_dir / name).is_file()]
+    if all(file_checksum(data_dir / name) == plan.table_checksums.get(name) for name in names):
+        return None
+    # A table may only have been sorted or saved again.
+    change = _difference(load_corpus(egs_dir), read_data_dir(data_dir, plan.launch_dir))
+    return change and f"{data_dir} {change}"
+
+
+def _speakers_of(utterances: Utterances, speakers: list[bytes]) -> dict[bytes, bytes]:
+    names = map(speakers.__getitem__, utterances.labels.tolist())
+    return dict(zip(utterances.ids.tolist(), names, strict=True))
+
+
+def _difference(corpus: SplitCorpus, data: DataDir) -> str | None:
+    before = _speakers_of(corpus.utterances, corpus.speakers)
+    if corpus.held_out:
+        before |= _speakers_of(corpus.held_out.utterances, corpus.held_out.speakers)
+    for utterance, speaker, _ in map(bytes.split, corpus.removed.splitlines()):
+        before[utterance] = speaker
+    now = _speakers_of(data.utterances, data.speakers)
+    for noun, old, new in (
+        ("speaker", set(before.values()), set(now.values())),
+        ("utterance", set(before), set(now)),
+    ):
+        for verb, names in (("lost", old - new), ("gained", new - old)):
+            if names:
+                return f"has {verb} {counted(len(names), noun)}: {first_few(sorted(names))}"
+    if moved := [name for name in now if now[name] != before[name]]:
+        return f"gives other speakers to {first_few(moved)}"
+    ids = data.utterances.ids
+    present = data.utterances.take(np.searchsorted(ids, corpus.utterances.ids))
+    return None if _has_same_features(corpus.utterances, present) else "lists other features"
+
+
+def _has_same_features(old: Utterances, new: Utterances) -> bool:
+    old_files, new_files = (np.array(t.sources, object)[t.source_numbers] for t in (old, new))
+    is_same_place = np.array_equal(old_files, new_files) and np.array_equal(
+        old.offsets, new.offsets
+    )
+    # Without utt2num_frames, the new lengths are not read yet.
+    is_same_length = not new.frames.any() or np.array_equal(old.frames, new.frames)
+    return is_same_place and is_same_length and np.array_equal(old.bounds, new.bounds)
