@@ -75,6 +75,9 @@ norm_vars: false
 center: true
 # true leaves out what cannot be read, instead of failing at the end.
 skip_bad_audio: false
+# In a folder of audio, which folders are the speakers: 1 for the top ones, 2 for those below.
+# Give it if a run says that it cannot tell, or if the plan shows the wrong speakers.
+speaker_level: null
 # Each of these four adds a copy of every utterance: a folder or a wav.scp, or several with commas.
 rirs: null
 noises: null

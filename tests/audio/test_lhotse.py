@@ -188,7 +188,7 @@ def test_resample_narrows_the_band_whatever_the_final_rate():
     assert share_above_4_khz(samples_of(saved(narrow.resample(16000)))["s-0"]) < 1e-3
     conf = write_conf("--sample-frequency=16000")
     assert share_above_4_khz(samples_of(saved(narrow), fbank_config=conf)["s-0"]) < 1e-3
-    assert not (make_feats(CUTS, fbank_config=conf) / "wav.scp").exists()
+    assert "write-wav" in (make_feats(CUTS, fbank_config=conf) / "wav.scp").read_text()
 
 
 def test_a_file_at_another_rate_than_is_declared():
@@ -245,12 +245,14 @@ def test_the_channels_of_several_sources(meeting, channels):
     for row, loaded in enumerate(meeting.load_audio(channels)):
         samples = samples_of(CUTS, fbank_config=write_conf(f"--channel={row}"))
         assert_same(samples["s-0"], loaded)
-    assert listed(CUTS)["s-0"].real_recording == b"a"
+    assert listed(CUTS, fbank_config="conf")["s-0"].real_recording == b"a"
 
 
 def test_a_choice_among_sources_is_counted_and_checked(meeting):
-    stage = feature_stage(saved(supervised(meeting, channel=[1, 2])))
-    assert stage.plan.notes == ["took channel 0 of 1 supervision with several sources"]
+    with pytest.raises(EgsflowError, match="the first lacks speech that another has"):
+        feature_stage(saved(supervised(meeting, channel=[1, 2])))
+    write_sound("third.wav", voice(1) // 2)
+    assert feature_stage(CUTS).plan.notes == ["used channel 0 of 1 supervision with several"]
     with pytest.raises(EgsflowError, match="--channel is 2, but only 2 channels of a"):
         feature_stage(CUTS, fbank_config=write_conf("--channel=2"))
     cut = supervised(meeting, channel=2)

@@ -14,12 +14,14 @@ from support.listings import kaldi_dir
 
 def test_a_folders_ids_are_distinct_and_sort_as_kaldi_needs():
     names = ["id1/video1/001.wav", "id1/video2/001.wav", "id10/a/b/c.WAV", "19/198/19-198-0.flac"]
-    names += ["jean/z.wav", "jean-luc/a.wav", "Ann Lee/$(x) é.wav", "id1/x.wav", "id1/x.flac"]
+    names += ["jean/z.wav", "jean-luc/a.wav", "Ann Lee/$(x) é.wav", "id1/x.wav", "id1/y.flac"]
     for name in names:
         write_sound(f"wav/{name}", speech()[:8000])
     for name in ("id1/notes.txt", "id1/._x.wav", ".DS_Store"):
         Path("wav", name).write_text("no audio")
-    assert feature_stage().plan.notes == ["passed over 3 files, hidden or not audio"]
+    assert feature_stage().plan.notes == [
+        "passed over 3 files, hidden or not audio: 2 hidden, 1 .txt"
+    ]
     utt2spk = read_table(make_feats() / "utt2spk")
     assert len(utt2spk) == len(names)
     assert list(utt2spk) == sorted(utt2spk)
@@ -65,12 +67,22 @@ def test_a_segment_far_past_the_end_is_bad_audio(expected):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("b 0 1", "lacks its recording"), ("a 0,5 1", "not a number"), ("a 2 1", "cannot run from")],
+    [("b 0 1", "lacks its recording"), ("a 0,5 1", "not a number"), ("a 0 nan", "cannot run from")],
 )
 def test_a_bad_segments_line_is_named(line, message):
     kaldi_dir(wav_scp={"a": "a.wav"}, segments={"s-1": line}, utt2spk={"s-1": "s"})
     with pytest.raises(EgsflowError, match=f"segments.*{message}"):
         make_feats("kaldi")
+
+
+@pytest.mark.parametrize("times", ["-0.01 1", "1 0.5", "0 -2"])
+def test_an_impossible_segment_is_bad_audio_and_stops_no_other(expected, times):
+    segments = {"s-1": "a 0 0.5", "s-2": f"a {times}"}
+    kaldi_dir(wav_scp={"a": "a.wav"}, segments=segments, utt2spk=dict.fromkeys(segments, "s"))
+    with pytest.raises(EgsflowError, match=r"(?s)bad audio in 1 case.*cannot run from .*s-2"):
+        raw_features("kaldi")
+    np.testing.assert_equal(raw_features("kaldi", skip_bad_audio=True), {"s-1": expected["s-1"]})
+    assert list(read_table("data/utts_skipped")) == ["s-2"]
 
 
 def test_wespeakers_list(expected):
@@ -122,7 +134,7 @@ def test_lhotses_overlaps_and_channel_lists():
         )
     cut.trim_to_supervisions(keep_all_channels=True).to_file("cuts.jsonl")
     assert read_table(make_feats("cuts.jsonl") / "utt2dur") == {"s-1": "0.8", "s-2": "0.8"}
-    assert "took channel 0 of 2" in feature_stage("cuts.jsonl").describe_result(set(), 0)
+    assert "used channel 0 of 2" in feature_stage("cuts.jsonl").describe_result(set(), 0)
 
 
 def test_a_pipes_audio_is_watched_or_there_is_a_warning():

@@ -53,19 +53,25 @@ def test_a_side_that_is_none(line, message):
 
 @pytest.mark.parametrize(("wavs", "is_kept"), [(STEREO, False), (PICKED, True)])
 def test_a_shard_made_without_the_sides_stays_if_they_change_nothing(wavs, is_kept):
-    raw_features(kaldi_dir(wav_scp=wavs))
+    conf = write_conf("--dither=0 --channel=0")
+    raw_features(kaldi_dir(wav_scp=wavs), fbank_config=conf)
     before = shard_times()
     kaldi_dir(reco2file_and_channel=SIDES)
-    np.testing.assert_equal(raw_features("kaldi"), raw_features("kaldi", "fresh"))
+    np.testing.assert_equal(
+        raw_features("kaldi", fbank_config=conf), raw_features("kaldi", "fresh")
+    )
     assert (shard_times() == before) == is_kept
     kaldi_dir(reco2file_and_channel={"a": "call B", "b": "call A"})
-    np.testing.assert_equal(raw_features("kaldi"), raw_features("kaldi", "fresh again"))
+    np.testing.assert_equal(
+        raw_features("kaldi", fbank_config=conf), raw_features("kaldi", "again")
+    )
 
 
-def test_segments_name_a_channel_only_where_there_are_several():
+def test_segments_name_no_channel_since_kaldis_scripts_allow_none():
     kaldi_dir(wav_scp={"x": "call.wav", "y": "left.wav"})
     kaldi_dir(segments={"a": "x 0 1 0", "b": "y 0 1 0"})
-    assert read_table(make_feats("kaldi") / "segments") == {"a": "x 0 1 0", "b": "y 0 1"}
+    assert read_table(make_feats("kaldi") / "segments") == {"a": "a 0 1", "b": "y 0 1"}
+    assert list(read_table("data/wav.scp")) == ["a", "y"]
 
 
 @pytest.mark.kaldi

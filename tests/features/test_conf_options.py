@@ -17,7 +17,8 @@ pytestmark = pytest.mark.kaldi
 SHAPING = """--blackman-coeff=0.3 --channel=1 --energy-floor=9e8 --frame-length=20 --frame-shift=5
 --high-freq=-900 --htk-compat=true --low-freq=200 --min-duration=1.2 --num-mel-bins=30
 --preemphasis-coefficient=0.5 --raw-energy=false --remove-dc-offset=false --snip-edges=false
---round-to-power-of-two=false --subtract-mean=true --use-energy=false --window-type=hamming"""
+--round-to-power-of-two=false --subtract-mean=true --use-energy=false --window-type=hamming
+--vtln-warp=0.9"""
 OWN = {
     "mfcc": "--cepstral-lifter=5 --num-ceps=7",
     "fbank": "--use-log-fbank=false --use-power=false",
@@ -25,7 +26,7 @@ OWN = {
 STANDARD = "--config=other --help=true --print-args=false --verbose=2"
 WITHOUT_EFFECT = f"""{STANDARD} --allow-downsample=true --allow-upsample=true --debug-mel=true
 --max-feature-vectors=5 --vtln-high=-900 --vtln-low=300"""
-REFUSED = "--output-format=htk --utt2spk=ark:a --vtln-map=ark:a --vtln-warp=0.9 --write-utt2dur=a"
+REFUSED = "--output-format=htk --utt2spk=ark:a --vtln-map=ark:a --write-utt2dur=a"
 VAD = """--vad-energy-mean-scale=0.95 --vad-energy-threshold=0.5 --vad-frames-context=20
 --vad-proportion-threshold=0.1"""
 VAD_BASE = "--vad-frames-context=5 --vad-energy-threshold=0 --vad-energy-mean-scale=1"
@@ -35,7 +36,7 @@ BASE = "--dither=0 --sample-frequency=16000 --window-type=blackman --use-energy=
 @pytest.fixture(autouse=True)
 def audio(in_own_directory):
     for name, length in {"long": 24_000, "short": 16_000}.items():
-        channels = [speech(speaker, 0, 2)[:length] // 2 + 500 for speaker in range(2)]
+        channels = [speech(0, 0, 2)[:length] // divisor + 500 for divisor in (2, 5)]
         write_sound(f"wav/s/{name}.wav", np.column_stack(channels))
     Path("wav.scp").write_text("s-long wav/s/long.wav\ns-short wav/s/short.wav\n")
     write_conf("--frame-shift=30", "other")

@@ -108,13 +108,14 @@ def test_other_rates_need_a_conf_file_and_are_then_resampled():
     assert len(load(data / "feats.scp")["s0-stereo"]) == 1 + (2 * len(speech()) - 400) // 160
     notes = feature_stage(fbank_config="conf", remove_silence=False).describe_result(set(), 0)
     assert "1 recording: resampled from 8000 to 16000 Hz" in notes
-    assert "1 recording: took channel 0 of 2" in notes
+    assert "1 recording: used channel 0 of 2" in notes
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--vtln-warp=0.9", r"--vtln-warp=0.9 is not supported \(VTLN\)"),
+        ("--vtln-map=ark:a", "--vtln-map=ark:a is not supported; put spk2warp"),
+        ("--vtln-warp=0.9 --vtln-low=10", "--vtln-low and --vtln-high must rise"),
         ("--num-ceps=13", "--num-ceps is not an option of compute-fbank-feats"),
         ("--num-mel-bins=3000", "--num-mel-bins must be from 3 to 1000"),
         ("--allow-downsample=yes", "--allow-downsample must be true or false"),

@@ -59,8 +59,9 @@ def test_wespeakers_lines_that_share_a_wav():
 @pytest.fixture
 def calls():
     write_sound("a.wav", speech())
+    write_sound("b.wav", speech())
     segments = {"s-1": "x 0 0.7", "s-2": "x 0.7 1.5", "s-3": "y 0 1"}
-    wavs = {"x": "a.wav", "y": "a.wav"}
+    wavs = {"x": "a.wav", "y": "b.wav"}
     return kaldi_dir(wav_scp=wavs, segments=segments, utt2spk=dict.fromkeys(segments, "s"))
 
 

@@ -11,6 +11,7 @@ from egsflow.audio.lhotse_recordings import (
     Recording,
     Supervision,
     channels_of,
+    choice_among,
     chosen_channel,
     duration_of,
     make_entry,
@@ -18,7 +19,7 @@ from egsflow.audio.lhotse_recordings import (
     parse_supervision,
     require_known_fields,
 )
-from egsflow.audio.listing import Entry, Listing
+from egsflow.audio.listing import Channels, Entry, Listing
 from egsflow.audio.naming import JOINT
 from egsflow.errors import EgsflowError
 from egsflow.wording import as_text, counted
@@ -40,18 +41,14 @@ class _Piece(NamedTuple):
     is_whole: bool
     cut: bytes
     cut_duration: float
-    has_other_sources: bool
+    choice: Channels
 
 
-def _has_other_sources(entry: Entry, supervision: Supervision) -> bool:
-    """Whether one of several channels was taken where decoding will not see, and count, it."""
-    return bool(entry.origin) and len(supervision.channels) > 1
-
-
-def _channel_notes(count: int, row: int) -> list[str]:
-    if not count:
-        return []
-    return [f"took channel {row} of {counted(count, 'supervision')} with several sources"]
+def _note_choices(listing: Listing, choices: list[Channels], row: int) -> None:
+    if made := list(filter(None, choices)):
+        listing.choices = sorted(set(made))
+        supervisions = counted(len(made), "supervision")
+        listing.notes.append(f"used channel {row} of {supervisions} with several")
 
 
 def _within(channels: tuple[int, ...], supervisions: list[Supervision]) -> Iterator[Supervision]:
@@ -94,7 +91,7 @@ def _pieces(cut: Item, row: int) -> list[_Piece]:
             is_whole=end - start >= each.duration - _SAME_TIME,
             cut=name,
             cut_duration=duration,
-            has_other_sources=_has_other_sources(entry, each),
+            choice=choice_among(recording, each),
         )
         pieces.append(piece)
     return pieces
@@ -140,10 +137,11 @@ def read_cuts(path: Path, row: int) -> Listing:
         for piece in pieces:
             by_supervision[piece.entry.id].append(piece)
     kept = [piece for own in by_supervision.values() for piece in _utterances(own)]
-    notes = _channel_notes(sum(piece.has_other_sources for piece in kept), row)
+    listing = Listing([piece.entry for piece in kept], [path])
+    _note_choices(listing, [piece.choice for piece in kept], row)
     if num_empty:
-        notes.append(f"passed over {counted(num_empty, 'cut')} without a supervision")
-    return Listing([piece.entry for piece in kept], [path], notes=notes)
+        listing.notes.append(f"passed over {counted(num_empty, 'cut')} without a supervision")
+    return listing
 
 
 def _partner(path: Path) -> tuple[Path, Path]:
@@ -165,19 +163,19 @@ def read_pair(path: Path, row: int) -> Listing:
         if recordings.setdefault(recording.id, recording) != recording:
             raise EgsflowError(f"{recordings_path} has the id {as_text(recording.id)} twice")
 
-    def convert(item: Item) -> tuple[Entry, bool]:
+    def convert(item: Item) -> tuple[Entry, Channels]:
         name = fields.identifier(item, "recording_id")
         if name not in recordings:
             raise EgsflowError(f"{recordings_path.name} lacks the recording {as_text(name)}")
         supervision = parse_supervision(item)
         end = supervision.start + supervision.duration
         entry = make_entry(recordings[name], supervision, supervision.start, end, row)
-        return entry, _has_other_sources(entry, supervision)
+        return entry, choice_among(recordings[name], supervision)
 
-    entries = []
-    num_chosen = 0
-    for entry, has_other_sources in read_items(supervisions_path, convert):
-        entries.append(entry)
-        num_chosen += has_other_sources
-    files = [recordings_path, supervisions_path]
-    return Listing(entries, files, notes=_channel_notes(num_chosen, row))
+    listing = Listing([], [recordings_path, supervisions_path])
+    choices = []
+    for entry, choice in read_items(supervisions_path, convert):
+        listing.entries.append(entry)
+        choices.append(choice)
+    _note_choices(listing, choices, row)
+    return listing

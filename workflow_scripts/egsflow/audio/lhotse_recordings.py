@@ -5,7 +5,7 @@ from typing import NamedTuple
 from egsflow.audio import json_items as fields
 from egsflow.audio.containers import RATES
 from egsflow.audio.json_items import Item
-from egsflow.audio.listing import Entry, checked_part
+from egsflow.audio.listing import Channels, Entry, checked_part
 from egsflow.audio.naming import JOINT
 from egsflow.audio.sources import command_source, file_source
 from egsflow.errors import EgsflowError
@@ -144,6 +144,19 @@ def chosen_channel(recording: Recording, channels: tuple[int, ...], row: int) ->
     if row >= len(rows):
         raise EgsflowError(f"--channel is {row}, but only {len(rows)} channels of {name} are given")
     return rows[row]
+
+
+def choice_among(recording: Recording, supervision: Supervision) -> Channels:
+    """A supervision's channels, unless it has just one, or just those of one source."""
+    own = supervision.channels
+    if len(own) == 1 or any(own == source.channels for source in recording.sources):
+        return ()
+    return tuple(
+        (source.entry, index)
+        for source in recording.sources
+        for index, channel in enumerate(source.channels)
+        if channel in own
+    )
 
 
 def make_entry(

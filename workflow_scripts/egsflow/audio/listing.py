@@ -36,11 +36,17 @@ class Entry(NamedTuple):
     """The rates that the listing resamples it to, in turn."""
     origin: bytes = b""
     """The call or video that it is from, if that is more than `recording`."""
+    warp: bytes = b""
+    """Its VTLN factor, if that is not the conf file's."""
 
     @property
     def real_recording(self) -> bytes:
         """Its value in utt2reco."""
         return self.origin or self.recording
+
+
+Channels = tuple[tuple[bytes, int], ...]
+"""Each as an entry of wav.scp, and a channel of that."""
 
 
 @dataclass
@@ -53,6 +59,8 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
     speaker_ids: dict[bytes, bytes] = field(default_factory=dict)
     """By `naming.person` of the names that were given. Empty if those were ids already."""
+    choices: list[Channels] = field(default_factory=list)
+    """Sets of channels of which the listing has taken one, where no job will compare them."""
 
 
 def described(entry: Entry) -> str:
@@ -62,8 +70,9 @@ def described(entry: Entry) -> str:
 
 
 def checked_part(times: list[float]) -> bytes:
+    """A segment that no recording could hold is bad audio, which is told when it is cut."""
     for start, end in zip(times[::2], times[1::2], strict=True):
-        if not (0 <= start <= end < 1e9 or (0 <= start < 1e9 and end == TO_THE_END)):
+        if not (abs(start) < 1e9 and abs(end) < 1e9):
             raise EgsflowError(f"a segment cannot run from {start:g} s to {end:g} s")
     return b" ".join(b"%r" % float(time) for time in times)
 

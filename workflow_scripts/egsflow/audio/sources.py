@@ -88,6 +88,16 @@ def file_and_offset(source: bytes, launch_dir: str) -> tuple[str, int] | None:
     return os.path.join(launch_dir, path), offset
 
 
+def is_wav(source: bytes, launch_dir: str) -> bool:
+    """Whatever its name says. A command is taken to write wav, as it must for Kaldi."""
+    place = file_and_offset(source, launch_dir)
+    if place is None:
+        return True
+    path, offset = place
+    with open(path, "rb", 0) as file:
+        return os.pread(file.fileno(), 4, offset) == b"RIFF"
+
+
 def refuse_special_file(path: str | os.PathLike[str]) -> None:
     """Opening or reading one may take for ever. A missing file is left for whoever opens it."""
     with suppress(OSError):

@@ -19,7 +19,7 @@ def _part(item: Item) -> bytes:
     times = []
     for span in fields.list_of(item, "vad", list):
         own = [fields.as_seconds("vad", time) for time in span]
-        if len(own) != 2 or min(own) < 0:
+        if len(own) != 2 or own[1] < 0:
             raise fields.wrong_value("vad", span, "a start and an end")
         times += own
     return checked_part(times) or _NO_SPEECH

@@ -10,6 +10,7 @@ from egsflow.workflow.messages import exit_on_error, show_warnings
 _COMMANDS = (
     "make-feats",
     "prepare-feats",
+    "write-wav",
     "get-egs",
     "verify",
     "inspect",

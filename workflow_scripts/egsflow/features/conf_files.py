@@ -16,15 +16,12 @@ _WITHOUT_EFFECT = {
     "allow_downsample": bool,
     "allow_upsample": bool,
     "max_feature_vectors": int,  # For online decoding.
-    "vtln_low": float,  # For a warp other than 1.
-    "vtln_high": float,
     "debug_mel": bool,
     "verbose": int,
     "print_args": bool,
 }
 # Each is supported with one value only.
 _FIXED = {
-    "vtln_warp": 1.0,
     "vtln_map": "",
     "utt2spk": "",
     "output_format": "kaldi",
@@ -62,7 +59,8 @@ def _read(path: str, options: Options, program: str, others: tuple[str, ...] = (
             if name in kinds:
                 options = replace(options, **{name: _value(option, kinds[name])})
             elif name in _FIXED and _value(option, type(_FIXED[name])) != _FIXED[name]:
-                raise EgsflowError(f"{option} is not supported{' (VTLN)' * ('vtln' in name)}")
+                hint = "; put spk2warp or utt2warp beside wav.scp" if name == "vtln_map" else ""
+                raise EgsflowError(f"{option} is not supported{hint}")
             elif name in _WITHOUT_EFFECT:
                 _value(option, _WITHOUT_EFFECT[name])
             elif name not in _FIXED:

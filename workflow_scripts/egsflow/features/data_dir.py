@@ -3,29 +3,19 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from egsflow.audio.listing import Entry
-from egsflow.audio.sources import for_kaldi
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import Lines, carried_table, table_text
 from egsflow.errors import EgsflowError
+from egsflow.features import wav_tables
 from egsflow.features.augment.sounds import SOUNDS, ListedSound
-from egsflow.features.index import (
-    BAD,
-    ONLY_CHANNEL,
-    SHORT,
-    SILENT,
-    UNMATCHED,
-    Note,
-    Skipped,
-    Written,
-)
+from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Note, Skipped, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
-from egsflow.features.signal.options import FeatureOptions
-from egsflow.features.spans import narrowest_rate
 from egsflow.features.voices import voices_table
 from egsflow.store.bundles import Row, load_rows
 from egsflow.wording import as_text, counted, first_few
@@ -40,18 +30,11 @@ _REASONS = {
 _COLUMNS = {"utt2spk": "speaker", "utt2num_frames": "frames", "utt2dur": "seconds"}
 
 
-def _fits_wav_scp(entry: Entry, rate: int) -> bool:
-    """Kaldi's scripts cannot take a later channel, join several parts or narrow the band."""
-    is_narrowed = entry.resampling and narrowest_rate(entry, int(entry.rate or rate), rate)
-    return not (entry.channel.strip(b"0") or entry.part.count(b" ") > 1 or is_narrowed)
-
-
 def table_names(
     settings: FeatureSettings,
     audio: list[Entry] | None,
     side_tables: list[str],
     copies: Collection[str],
-    options: FeatureOptions | None,
 ) -> tuple[list[str], list[str]]:
     """All tables, in the order of writing, and those of the source that they take values from.
 
@@ -61,7 +44,7 @@ def table_names(
     if not settings.remove_silence:
         made.append("vad.scp")
     carried = [name for name in side_tables if name not in ("vad.scp", "utt2reco")]
-    if audio is not None and options:
+    if audio is not None:
         carried = [name for name in carried if name not in ("wav.scp", "segments", "utt2dur")]
         if copies:
             carried = [name for name in carried if name != "utt2augmentation"]
@@ -70,13 +53,9 @@ def table_names(
                 made.append("utt2uniq")
         if SOUND_SETTINGS.keys() & copies and "utt2voices" not in carried:
             made.append("utt2voices")
-        # No file holds a copy's audio.
-        if copies or not all(_fits_wav_scp(entry, options.rate) for entry in audio):
-            carried = [name for name in carried if not name.startswith("reco")]
-        else:
-            made.append("wav.scp")
-            if any(entry.part or entry.channel or entry.id != entry.recording for entry in audio):
-                made.append("segments")
+        made.append("wav.scp")
+        if any(entry.part or entry.channel or entry.id != entry.recording for entry in audio):
+            made.append("segments")
         made.append("utt2dur")
     return [*carried, *made, "feats.scp"], carried
 
@@ -142,7 +121,15 @@ class Tables:
         sounds = load_rows(self._data_dir / SOUNDS, "sounds", ListedSound)
         return voices_table(self._rows, sounds, inherited)
 
+    @cached_property
+    def _places(self) -> list[wav_tables.Place]:
+        return wav_tables.places(self._plan, self._data_dir, self._indexes)
+
     def _carried(self, name: str) -> Lines:
+        if self._plan.options and name.startswith("reco"):
+            own_ids = {row.original: row.original for row in self._rows}
+            by_recording = carried_table(Path(self._plan.source), name, own_ids, {})
+            return wav_tables.recordings_table(self._places, name, by_recording)
         originals = {row.id: row.original for row in self._rows}
         owners = {row.id: row.speaker for row in self._rows}
         speakers = {row.speaker: owners[row.original] for row in self._rows}
@@ -160,9 +147,9 @@ class Tables:
                     lists[row.speaker].append(row.id)
                 return {speaker: b" ".join(sorted(ids)) for speaker, ids in lists.items()}
             case "wav.scp":
-                return {each.recording: for_kaldi(each.source) for _, each in self._with_entries()}
+                return wav_tables.wav_scp(self._places)
             case "segments":
-                return self._segments()
+                return wav_tables.segments(self._places)
             case "utt2reco":
                 return {row.id: entry.real_recording for row, entry in self._with_entries()}
             case "utt2uniq":
@@ -190,14 +177,3 @@ class Tables:
             listed = load_rows(self._data_dir / shard.entries, "entries", Entry)
             entries = {entry.id: entry for entry in listed}
             yield from ((row, entries[row.original]) for row in rows)
-
-    def _segments(self) -> Lines:
-        """Kaldi's scripts allow no fifth field, so only a channel that was stated gets one."""
-        lines = {}
-        for row, entry in self._with_entries():
-            end = float(row.start) + float(row.seconds)
-            lines[row.id] = b"%b %b %.10g" % (entry.recording, row.start, end)
-            channel = row.channel if entry.side else entry.channel
-            if channel and row.channel != ONLY_CHANNEL:
-                lines[row.id] += b" " + channel
-        return lines

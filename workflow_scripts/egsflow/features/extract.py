@@ -46,7 +46,8 @@ class AudioExtractor:
         shortest = max(self._options.min_duration, _SHORTEST_SEGMENT * bool(entry.part))
         if seconds < shortest or not self._front_end.num_frames(len(samples)):
             return results.skip(row.id, SHORT, f"{seconds:g} s")
-        features, levels = self._front_end.compute(samples, row.id)
+        warp = float(entry.warp or self._options.vtln_warp)
+        features, levels = self._front_end.compute(samples, row.id, warp)
         if kind in SOUND_SETTINGS:
             is_voiced = decisions[row.original]
         else:

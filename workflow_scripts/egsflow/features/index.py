@@ -1,9 +1,16 @@
 """The rows of a shard's index: what became of each utterance."""
 
+from collections import Counter
 from typing import NamedTuple
+
+from egsflow.wording import as_bytes
 
 BAD, SHORT, SILENT, UNMATCHED = b"bad", b"short", b"silent", b"unmatched"
 ONLY_CHANNEL = b"only"
+# What holds an utterance's samples: 16-bit wav at the features' rate, other audio, or nothing.
+PLAIN_WAV = b"wav"
+OTHER_FILE = b"other"
+NO_FILE = b"none"
 
 
 class Written(NamedTuple):
@@ -21,6 +28,8 @@ class Written(NamedTuple):
     vad_offset: bytes = b"0"
     channel: bytes = b""
     """The one that was taken, or `ONLY_CHANNEL`. Release 4fa4e29 did not record it."""
+    holder: bytes = b""
+    """`PLAIN_WAV`, `OTHER_FILE` or `NO_FILE`. Nor did it record this."""
 
 
 class Skipped(NamedTuple):
@@ -32,3 +41,15 @@ class Skipped(NamedTuple):
 class Note(NamedTuple):
     text: bytes
     recordings: bytes
+
+
+class Remarks:
+    """What is left out of one recording, and what the summary counts of it."""
+
+    def __init__(self) -> None:
+        self.skipped: list[Skipped] = []
+        self.notes = Counter[str]()
+
+    def skip(self, utterance: bytes, reason: bytes, detail: str = "") -> None:
+        words = as_bytes(detail).replace(b"\0", b"").split()
+        self.skipped.append(Skipped(utterance, reason, b" ".join(words)))

@@ -10,9 +10,8 @@ import soundfile
 
 from egsflow.audio.listing import Entry
 from egsflow.features.augment.kinds import copy_id
-from egsflow.features.index import Written
+from egsflow.features.index import Remarks, Written
 from egsflow.features.plan import WAV_INDEX, FeaturePlan
-from egsflow.features.results import Results
 from egsflow.features.utterances import UtteranceCutter
 from egsflow.files import write_bytes
 from egsflow.randomness import Purpose, hash_ranks
@@ -40,7 +39,7 @@ def write_wavs(plan: FeaturePlan, data_dir: Path) -> None:
         for name in names:
             samples = np.zeros(0)
             if entry := next(entries, None):
-                for copy in cutter.utterances([entry], Results(plan.settings)):
+                for copy in cutter.utterances([entry], Remarks()):
                     if copy.kind == kind:
                         samples, row = copy.samples[: _MOST_SECONDS * rate], copy.row
                         lines.append(b"%b %b %b\n" % (name.encode(), row.id, row.additions))

@@ -19,12 +19,17 @@ from egsflow.corpus.side_tables import side_table_names
 from egsflow.corpus.stamps import Stamp, file_stamp
 from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
-from egsflow.features import conf_files, shards
+from egsflow.features import conf_files, shards, warps
 from egsflow.features.augment import kinds
 from egsflow.features.augment.sounds import ListedSound, list_sounds, sounds_digest
 from egsflow.features.data_dir import table_names
 from egsflow.features.plan import FeaturePlan
-from egsflow.features.sampling import refuse_special_files, sample_audio, sample_features
+from egsflow.features.sampling import (
+    check_choices,
+    refuse_special_files,
+    sample_audio,
+    sample_features,
+)
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shard_names import ShardNames
 from egsflow.features.signal.options import RECIPES_VAD, FeatureOptions
@@ -60,19 +65,34 @@ def _read_kaldi_audio(source: Path, channel: int) -> Listing:
     return listing
 
 
-def _read_listing(request: FeatureRequest, channel: int) -> Listing:
+def _read_listing(request: FeatureRequest, options: FeatureOptions | None) -> Listing:
+    if not request.source.exists():
+        raise EgsflowError(f"{request.source} does not exist")
+    if request.is_audio:
+        channel = options.channel if options else -1
+        listing = _read_audio(request, max(channel, 0))
+        if channel < 0:
+            check_choices(listing.choices, request.launch_dir)
+        warps.add_warps(listing, options)
+    else:
+        listing = kaldi_dirs.read_features_dir(request.source)
+    if request.settings.speaker_level and listing.files:
+        raise EgsflowError(
+            f"speaker_level is for a folder of audio, but {request.source} lists "
+            "its speakers; leave it out"
+        )
+    return listing
+
+
+def _read_audio(request: FeatureRequest, channel: int) -> Listing:
     source = request.source
-    if not source.exists():
-        raise EgsflowError(f"{source} does not exist")
-    if not request.is_audio:
-        return kaldi_dirs.read_features_dir(source)
     if source.name == "wav.scp" or (source / "wav.scp").exists():
         return _read_kaldi_audio(source, channel)
     if source.is_file() and os.fsencode(source.suffix.lower()) in SUFFIXES:
         raise EgsflowError(f"{source} is one recording; give the folder of the speakers' folders")
     if manifest := manifests.find_manifest(source) if source.is_dir() else source:
         return manifests.read_manifest(manifest, channel)
-    return read_folder(source, request.data_dir)
+    return read_folder(source, request.data_dir, request.settings.speaker_level)
 
 
 def _with_origins(listing: Listing, is_audio: bool) -> list[Entry]:
@@ -128,7 +148,7 @@ def plan_features(
     options = given = _given_options(settings)
     vad = conf_files.read_vad_options(settings.vad_config) if settings.vad_config else RECIPES_VAD
     sounds = list(list_sounds(settings, request.data_dir))
-    listing = _read_listing(request, max(given.channel, 0) if given else 0)
+    listing = _read_listing(request, given)
     listing.entries = _with_origins(listing, request.is_audio)
     if not request.is_audio:
         listing.entries = at_their_places(listing.entries, request.source)
@@ -149,10 +169,13 @@ def plan_features(
         if not settings.skip_bad_audio:
             refuse_special_files(recordings, stamps[:, 0], launch_dir)
         sizes = np.maximum(stamps[:, 0], 1)
-        rates, seconds = sample_audio(recordings, sizes, launch_dir, settings.skip_bad_audio)
+        channel = given.channel if given else -1
+        rates, seconds = sample_audio(
+            recordings, sizes, launch_dir, settings.skip_bad_audio, channel
+        )
         factors = kinds.length_factors(recordings, settings)
         sizes, seconds = (sizes * factors).astype(np.int64), seconds * factors
-        options = given or _default_options(rates)
+        options = warps.options_for_warps(given or _default_options(rates), entries)
         dim, shift = options.dim, options.samples(options.frame_shift) / options.rate
     else:
         stamps = np.hstack(
@@ -179,7 +202,7 @@ def plan_features(
     if folder and "utt2voices" not in side_tables and listed_voices(folder):
         side_tables.append("utt2voices")
     audio = entries if request.is_audio else None
-    tables, carried = table_names(settings, audio, side_tables, +copies, options)
+    tables, carried = table_names(settings, audio, side_tables, +copies)
     speeds = 1 + len(kinds.speed_kinds(settings))
     plan = FeaturePlan(
         settings=settings.content_only(),

@@ -1,11 +1,9 @@
 """The records and index rows of one recording, until the shard's writer takes them in turn."""
 
-from collections import Counter
-
 import numpy as np
 
 from egsflow.errors import EgsflowError
-from egsflow.features.index import Skipped, Written
+from egsflow.features.index import Remarks, Written
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.signal.cmn import normalized
 from egsflow.features.signal.vad import Mask
@@ -13,25 +11,19 @@ from egsflow.kaldi.io.token_readers import BINARY_MARK
 from egsflow.kaldi.io.token_writers import object_writer
 from egsflow.kaldi.matrix import compression, formats
 from egsflow.spool import Sliceable, Spool
-from egsflow.wording import as_bytes
 
 
 def _append(spool: Spool, content: bytes) -> None:
     spool.append(np.frombuffer(content, np.uint8))
 
 
-class Results:
+class Results(Remarks):
     """Offsets are within its own records."""
 
     def __init__(self, settings: FeatureSettings) -> None:
+        super().__init__()
         self._settings, self.records, self.vad_records = settings, Spool(), Spool()
         self.written: list[Written] = []
-        self.skipped: list[Skipped] = []
-        self.notes = Counter[str]()
-
-    def skip(self, utterance: bytes, reason: bytes, detail: str = "") -> None:
-        words = as_bytes(detail).replace(b"\0", b"").split()
-        self.skipped.append(Skipped(utterance, reason, b" ".join(words)))
 
     def add(self, row: Written, features: Sliceable, is_voiced: Mask) -> None:
         settings, after_key = self._settings, len(row.id) + 1

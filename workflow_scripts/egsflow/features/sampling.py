@@ -5,16 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.audio.channels import DifferentSpeechError, speech_channel
 from egsflow.audio.containers import MAX_HOURS
-from egsflow.audio.decode import SetupError, open_sound, require_decoders
-from egsflow.audio.listing import TO_THE_END, Entry, described
+from egsflow.audio.decode import SetupError, Sound, open_sound, read_channels, require_decoders
+from egsflow.audio.listing import TO_THE_END, Channels, Entry, described
 from egsflow.audio.sources import EndlessError, file_and_offset, refuse_special_file
 from egsflow.corpus.tables import read_text_table, whole_numbers
 from egsflow.errors import EgsflowError
-from egsflow.features.spans import listed_rate
+from egsflow.features.spans import channel_of, listed_rate
 from egsflow.features.stored import StoredFeatures
+from egsflow.wording import as_text
 
 _FILES_SAMPLED, _PIPES_SAMPLED = 200, 5
+_MOST_HEARD = 30
+_SECONDS_HEARD = 60
+_MOST_SKIPPED_CALLS = 0.1
+"""More than this share of the recordings is no accident, but a corpus whose sides need naming."""
 
 
 def _sample(sources: list[bytes]) -> list[int]:
@@ -41,19 +47,80 @@ def refuse_special_files(recordings: list[list[Entry]], sizes: np.ndarray, launc
             raise _refusal(entry, error) from None
 
 
+def _is_call(sound: Sound) -> bool:
+    """Whether its start has different speech on different channels."""
+    channels = read_channels(
+        sound, range(sound.channels), sound.rate, 0, _SECONDS_HEARD * sound.rate
+    )
+    try:
+        speech_channel(channels, sound.rate)
+    except DifferentSpeechError:
+        return True
+    return False
+
+
+def _is_first_right(choice: Channels, launch_dir: str) -> bool:
+    starts = []
+    try:
+        for source, channel in choice:
+            with open_sound(source, launch_dir) as sound:
+                rate = sound.rate
+                starts.append(read_channels(sound, [channel], rate, 0, _SECONDS_HEARD * rate)[0][:])
+    except EgsflowError:
+        return True  # If it is needed, its job reports it.
+    length = min(map(len, starts))
+    try:
+        return speech_channel([each[:length] for each in starts], rate) == 0
+    except DifferentSpeechError:
+        return False
+
+
+def check_choices(choices: list[Channels], launch_dir: str) -> None:
+    """Of a listing that has taken the first of each, with nothing to name it."""
+    for choice in choices[:: len(choices) // _PIPES_SAMPLED + 1]:
+        if not _is_first_right(choice, launch_dir):
+            raise EgsflowError(
+                f"a supervision of {as_text(choice[0][0])} has several channels, and the first "
+                "lacks speech that another has; give each supervision one 'channel', or name one "
+                "for all with --channel=0 or --channel=1 in a conf file"
+            )
+
+
+def _refuse_calls(heard: dict[Entry, bool], unnamed_share: float, skips_bad_audio: bool) -> None:
+    """`heard` samples those whose channel is not named, which are `unnamed_share` of all."""
+    calls = [entry for entry, is_call in heard.items() if is_call]
+    if not calls:
+        return
+    if not skips_bad_audio or unnamed_share * len(calls) / len(heard) > _MOST_SKIPPED_CALLS:
+        raise EgsflowError(f"{described(calls[0])}: {DifferentSpeechError()}")
+
+
 def sample_audio(
-    recordings: list[list[Entry]], sizes: np.ndarray, launch_dir: str, skips_bad_audio: bool
+    recordings: list[list[Entry]],
+    sizes: np.ndarray,
+    launch_dir: str,
+    skips_bad_audio: bool,
+    channel: int,
 ) -> tuple[dict[int, bytes], np.ndarray]:
-    """A source of each rate that was met, and an estimate of each recording's listed seconds."""
+    """A source of each rate that was met, and an estimate of each recording's listed seconds.
+
+    `channel` is the conf file's, or -1.
+    """
     sources = [own[0].source for own in recordings]
     require_decoders(sources)
     rates, seconds, faults = {}, {}, []
+    heard: dict[Entry, bool] = {}
+    num_unnamed = 0
     for index in _sample(sources):
         entry = recordings[index][0]
         try:
             with open_sound(entry.source, launch_dir) as sound:
                 rates[listed_rate(entry, sound.rate)] = entry.source
                 seconds[index] = sound.frames / sound.rate
+                if None in (channel_of(own, sound.channels, channel) for own in recordings[index]):
+                    num_unnamed += 1
+                    if len(heard) < _MOST_HEARD:
+                        heard[entry] = _is_call(sound)
         except SetupError:
             raise
         except EgsflowError as error:
@@ -63,6 +130,7 @@ def sample_audio(
     if not seconds:
         hint = "; relative paths start where the workflow is started" * ("No such" in faults[0])
         raise EgsflowError(f"none of the recordings tried can be read, such as {faults[0]}{hint}")
+    _refuse_calls(heard, num_unnamed / len(seconds), skips_bad_audio)
     durations = sizes * (sum(seconds.values()) / sizes[list(seconds)].sum())
     return rates, np.array(list(map(_listed_seconds, recordings, durations.tolist())))
 

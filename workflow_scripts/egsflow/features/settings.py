@@ -29,6 +29,9 @@ class FeatureSettings(StageSettings):
     center: bool = setting(True, "Centre that window; false looks back.")
     compress: bool = setting(True, "Store a byte per value instead of a float.")
     skip_bad_audio: bool = setting(False, "Leave out what cannot be read, instead of failing.")
+    speaker_level: int | None = setting(
+        None, "Which folders are the speakers: 1 for the top ones, 2 for those below.", ge=1, le=100
+    )
     rirs: str | None = setting(None, "Impulse responses for -reverb copies: a folder or wav.scp.")
     noises: str | None = setting(None, "Likewise, noises for -noise copies.")
     music: str | None = setting(None, "Music for -music copies.")

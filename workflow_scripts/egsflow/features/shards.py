@@ -13,7 +13,7 @@ from egsflow.digests import digest_of
 
 # What a shard's bytes depend on. A change here recomputes everyone's shards.
 _DIGESTED = attrgetter("id", "speaker", "recording", "source", "part", "channel", "copies")
-_DIGESTED_IF_GIVEN = attrgetter("side", "duration", "rate", "resampling")
+_DIGESTED_IF_GIVEN = attrgetter("side", "duration", "rate", "resampling", "warp")
 
 
 @dataclass(frozen=True)

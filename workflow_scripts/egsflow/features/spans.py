@@ -12,11 +12,16 @@ FITTED = "cut or padded to the duration that Lhotse declares"
 _MOST_OVERSHOOT = 0.5
 
 
-def channel_of(entry: Entry, num_channels: int, default: int) -> int:
-    if entry.channel or not entry.side:
-        return int(entry.channel or default)
-    if num_channels == 1:  # The pipe has picked the side, as in most recipes.
+def channel_of(entry: Entry, num_channels: int, default: int) -> int | None:
+    """None if there are several, and nothing names one. `default` is the conf file's, or -1."""
+    if entry.channel:
+        return int(entry.channel)
+    if not entry.side and default >= 0:
+        return default
+    if num_channels == 1:  # If there is a side, the pipe has picked it, as in most recipes.
         return 0
+    if not entry.side:
+        return None
     if entry.side not in SIDES:
         raise EgsflowError(
             f"it has {num_channels} channels, and reco2file_and_channel names the side "
@@ -57,6 +62,8 @@ def sample_ranges(entry: Entry, num_samples: int, rate: int) -> list[range]:
     times = list(map(float, entry.part.split()))
     ranges = []
     for start, end in zip(times[::2], times[1::2], strict=True):
+        if start < 0 or (end < start and end != TO_THE_END):
+            raise EgsflowError(f"a segment cannot run from {start:g} s to {end:g} s")
         if start > duration or end > duration + _MOST_OVERSHOOT:
             raise EgsflowError(f"a segment of {start:g} to {end:g} s is past its {duration:g} s")
         last = num_samples if end == TO_THE_END else min(_sample_at(end, rate), num_samples)
@@ -71,6 +78,14 @@ def sample_ranges(entry: Entry, num_samples: int, rate: int) -> list[range]:
         if excess > 1 or (excess < -1 and not ranges):
             return [declared]
     return ranges or [range(num_samples)]
+
+
+def is_plain_cut(entry: Entry, ranges: list[range], num_samples: int) -> bool:
+    """Whether a line of segments, or none, gives those ranges of the recording."""
+    if len(ranges) > 1:
+        return False
+    end = ranges[0].stop
+    return end <= num_samples if entry.part else end == num_samples
 
 
 def pad_by_reflection(samples: Spool, length: int) -> None:

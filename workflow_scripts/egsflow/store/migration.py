@@ -57,6 +57,7 @@ _FIELDS_WITHOUT_CHECKSUM = {
     "receipt": {"digest", "files", "seconds", "peak_mb", "moved_chunks"},
     "egs manifest": {"settings", "egs_dir", "inputs", "archives", "files"},
 }
+_WITHOUT_VTLN = {"vtln_warp": 1.0, "vtln_low": 100.0, "vtln_high": -500.0}
 
 
 def never_had_checksum(raw: RawRecord) -> bool:
@@ -103,10 +104,17 @@ def upgraded_record(raw: RawRecord, schema: Schema) -> dict[str, Any]:
     if schema is schemas.RECEIPT:
         return content | {"traces": {}}
     if schema is schemas.FEATURE_PLAN:
-        return content | {"grouping_digest": None}
+        options = content["options"] and content["options"] | _WITHOUT_VTLN
+        return _with_speaker_level(content) | {"options": options, "grouping_digest": None}
+    if schema is schemas.DATA_MANIFEST:
+        return _with_speaker_level(content)
     if schema is schemas.LEDGER:
         return _upgraded_ledger(content)
     return content
+
+
+def _with_speaker_level(content: dict[str, Any]) -> dict[str, Any]:
+    return content | {"settings": content["settings"] | {"speaker_level": None}}
 
 
 def _upgraded_ledger(ledger: dict[str, Any]) -> dict[str, Any]:

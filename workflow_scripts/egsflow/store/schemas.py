@@ -47,7 +47,7 @@ _EGS_SETTINGS = _names(
 _FEATURE_SETTINGS = _names(
     """mfcc_config fbank_config vad_config remove_silence cmn_window norm_vars center compress
     skip_bad_audio rirs noises music babble num_augmented speeds noise_snrs music_snrs babble_snrs
-    noise_interval music_counts babble_counts num_wavs seed shard_mb nj cmd stage"""
+    noise_interval music_counts babble_counts num_wavs seed shard_mb nj cmd stage speaker_level"""
 )
 FIRST_FEATURE_OPTIONS = _names(
     """kind sample_frequency frame_length frame_shift dither preemphasis_coefficient
@@ -88,14 +88,14 @@ FEATURE_PLAN = Schema(
     ),
     parts={
         "settings": _FEATURE_SETTINGS,
-        "options": FIRST_FEATURE_OPTIONS,
+        "options": (*FIRST_FEATURE_OPTIONS, "vtln_warp", "vtln_low", "vtln_high"),
         "vad": FIRST_VAD_OPTIONS,
         "shards": _names("name digest num_utterances seconds"),
     },
 )
 DATA_MANIFEST = Schema(
     "data manifest",
-    version=1,
+    version=2,
     fields=_names("kind directory settings files"),
     parts={"settings": _FEATURE_SETTINGS},
 )
@@ -125,14 +125,16 @@ ENTRIES = Schema(
     "entries",
     version=2,
     fields=_names(
-        "id speaker recording source part channel copies side duration rate resampling origin"
+        "id speaker recording source part channel copies side duration rate resampling origin warp"
     ),
 )
 SOUNDS = Schema("sounds", version=2, fields=_names("kind group source weight speaker"))
 WRITTEN = Schema(
     "written",
     version=2,
-    fields=_names("id speaker original seconds start additions frames offset vad_offset channel"),
+    fields=_names(
+        "id speaker original seconds start additions frames offset vad_offset channel holder"
+    ),
 )
 SKIPPED = Schema("skipped", version=2, fields=_names("id reason detail"))
 NOTES = Schema("notes", version=2, fields=_names("text recordings"))

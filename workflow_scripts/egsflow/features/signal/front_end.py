@@ -1,5 +1,8 @@
 """MFCCs and mel filterbanks, as Kaldi computes them."""
 
+from dataclasses import replace
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -59,6 +62,13 @@ def _band(weights: Floats) -> tuple[int, int]:
     return (used[0], used[-1] + 1) if len(used) else (0, 0)
 
 
+@lru_cache(64)
+def _mel_bank(options: FeatureOptions, warp: float) -> tuple[Floats, NDArray[np.int64]]:
+    """The weights of each mel bin, and its band."""
+    weights = replace(options, vtln_warp=warp).mel_weights().T.copy()
+    return weights, np.array([_band(own) for own in weights])
+
+
 def _liftered_dct(options: FeatureOptions) -> Floats:
     bins, orders = options.num_mel_bins, np.arange(options.num_ceps)
     dct = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
@@ -73,8 +83,7 @@ class FrontEnd:
 
     def __init__(self, options: FeatureOptions, seed: int) -> None:
         self.options, self._seed = options, seed
-        self._taper, self._mel = _taper(options), options.mel_weights().T.copy()
-        self._bands = np.array([_band(weights) for weights in self._mel])
+        self._taper = _taper(options)
         size = options.fft_size
         is_usual = options.use_power and size >= LANES and size.bit_count() == 1
         self._tables = spectra.fft_tables(size) if is_usual else None
@@ -87,8 +96,13 @@ class FrontEnd:
             return max((num_samples - len(self._taper)) // self._shift + 1, 0)
         return (num_samples + self._shift // 2) // self._shift
 
-    def compute(self, samples: Sliceable, utterance: bytes) -> tuple[Spool, Floats]:
-        """The features, and for each frame the value that VAD goes by."""
+    def compute(
+        self, samples: Sliceable, utterance: bytes, warp: float | None = None
+    ) -> tuple[Spool, Floats]:
+        """The features, and for each frame the value that VAD goes by.
+
+        `warp` takes the place of the options' VTLN factor.
+        """
         options, length, shift = self.options, len(self._taper), self._shift
         random = SeededRandom.for_id(self._seed, Purpose.DITHER, utterance)
         origin = 0 if options.snip_edges else shift // 2 - length // 2
@@ -99,7 +113,7 @@ class FrontEnd:
             count, first = min(step, total - begin), origin + begin * shift
             starts = random.below(_DITHER_VALUES - _whole_groups(length), _whole_groups(count))
             end = first + (len(starts) - 1) * shift + _whole_groups(length)
-            mel, energies = self._mel_spectra(_mirrored(samples, first, end), starts)
+            mel, energies = self._mel_spectra(_mirrored(samples, first, end), starts, warp)
             if options.use_log_fbank:
                 np.log(np.maximum(mel, _FLOOR, out=mel), mel)
             energies = np.log(np.maximum(energies, max(_FLOOR, np.float32(options.energy_floor))))
@@ -108,21 +122,24 @@ class FrontEnd:
             levels.append(level)
         return (_centered(features) if options.subtract_mean else features), np.concatenate(levels)
 
-    def _mel_spectra(self, samples: Floats, starts: NDArray[np.int64]) -> tuple[Floats, Floats]:
+    def _mel_spectra(
+        self, samples: Floats, starts: NDArray[np.int64], warp: float | None
+    ) -> tuple[Floats, Floats]:
         """Of shape (bins, frames); and the energies."""
         options, size = self.options, self.options.fft_size
+        weights, bands = _mel_bank(options, warp or options.vtln_warp)
         preemphasis = options.preemphasis_coefficient
         shaping = self._taper, options.remove_dc_offset, preemphasis, options.raw_energy
         framing = samples, self._shift, self._dither, starts, shaping
         if self._tables:
-            mel = np.empty((len(self._mel), len(starts)), np.float32)
-            return mel, spectra.mel_spectra(*framing, self._tables, self._mel, self._bands, mel)
+            mel = np.empty((len(weights), len(starts)), np.float32)
+            return mel, spectra.mel_spectra(*framing, self._tables, weights, bands, mel)
         import scipy.fft
 
         frames = np.empty((len(starts) // LANES, _whole_groups(size), LANES), np.float32)
         energies = spectra.cut_frames(*framing, frames)
         power = abs(scipy.fft.rfft(frames[:, :size], axis=1)[:, :-1]) ** (1 + options.use_power)
-        return np.tensordot(self._mel, power, (1, 1)).reshape(len(self._mel), -1), energies
+        return np.tensordot(weights, power, (1, 1)).reshape(len(weights), -1), energies
 
     def _arranged(self, mel: Floats, energies: Floats) -> tuple[Floats, Floats]:
         options = self.options

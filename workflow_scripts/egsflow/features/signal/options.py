@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 WINDOW_TYPES = ("povey", "hamming", "hanning", "sine", "rectangular", "blackman")
+WARPS = (0.5, 2)
+"""The least and the greatest VTLN factor."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class FeatureOptions:
     subtract_mean: bool = False
     channel: int = -1
     min_duration: float = 0.0
+    vtln_warp: float = 1.0
+    vtln_low: float = 100.0
+    vtln_high: float = -500.0
 
     @property
     def rate(self) -> int:
@@ -58,6 +63,21 @@ class FeatureOptions:
     def top_frequency(self) -> float:
         return self.high_freq if self.high_freq > 0 else self.sample_frequency / 2 + self.high_freq
 
+    @property
+    def _vtln_top(self) -> float:
+        return self.vtln_high if self.vtln_high >= 0 else self.sample_frequency / 2 + self.vtln_high
+
+    @property
+    def _warped_band(self) -> tuple[float, float]:
+        """The frequencies that are divided by the warp. Outside, lines lead to the fixed ends."""
+        return self.vtln_low * max(1, self.vtln_warp), self._vtln_top * min(1, self.vtln_warp)
+
+    def _warped(self, hertz: np.ndarray) -> np.ndarray:
+        low, high = self._warped_band
+        before = [self.low_freq, low, high, self.top_frequency]
+        after = [self.low_freq, low / self.vtln_warp, high / self.vtln_warp, self.top_frequency]
+        return np.asarray(np.interp(hertz, before, after))
+
     def mel_weights(self) -> np.ndarray:
         """Triangles, of shape (FFT bins below the Nyquist frequency, mel bins), in floats."""
 
@@ -68,6 +88,8 @@ class FeatureOptions:
         mels = mel(width * np.arange(self.fft_size // 2, dtype=np.float32))[:, None]
         low, steps = mel(self.low_freq), np.arange(self.num_mel_bins + 2, dtype=np.float32)
         edges = low + steps * ((mel(self.top_frequency) - low) / (self.num_mel_bins + 1))
+        if self.vtln_warp != 1:
+            edges = mel(self._warped(700 * np.expm1(edges / 1127, dtype="f8")))
         left, center, right = edges[:-2], edges[1:-1], edges[2:]
         slopes = (mels - left) / (center - left), (right - mels) / (right - center)
         return np.asarray(np.maximum(np.minimum(*slopes), 0), np.float32)
@@ -94,6 +116,13 @@ class FeatureOptions:
             yield f"--low-freq and --high-freq must rise within 0 to {self.rate / 2:g} Hz"
         if self.channel < -1:
             yield "--channel must be -1 or more"
+        if not WARPS[0] <= self.vtln_warp <= WARPS[1]:
+            yield f"--vtln-warp must be from {WARPS[0]} to {WARPS[1]}"
+        if self.vtln_warp != 1:
+            low, high = self._warped_band
+            is_inside = self.low_freq < self.vtln_low and self._vtln_top < self.top_frequency
+            if not is_inside or low >= high:
+                yield "--vtln-low and --vtln-high must rise between --low-freq and --high-freq"
 
 
 @dataclass(frozen=True)

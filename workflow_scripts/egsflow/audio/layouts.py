@@ -1,0 +1,161 @@
+"""Which level of a folder of audio has the speakers, and which of its files are twins.
+
+Paths are relative to that folder, and level 1 is the folders at its top.
+"""
+
+import os
+import re
+from collections import defaultdict
+from functools import lru_cache
+
+from egsflow.errors import EgsflowError
+from egsflow.wording import as_text, first_few
+
+_FORMATS = set(b"wav wavs wave flac aac m4a mp3 mp4 ogg opus sph webm".split())
+_GROUPS = _FORMATS | set(
+    b"""train training dev devel development test testing eval evaluation val valid validation
+    enrol enroll enrollment clean other reverb reverberant reverberated noisy augmented enhanced
+    original converted raw audio data corpus set vox voxceleb dr k khz""".split()
+)
+"""What the folders above the speakers' are called, as in train-clean-100 or TIMIT's DR1."""
+_HINTS = _GROUPS | set(b"male female men women mic near far part noise rir aug".split())
+"""A speaker's folder may have such a word too, as in female_03."""
+_WORD = re.compile(rb"m4a|mp[34]|[a-z]+")
+_NUMBERED_SPEAKER = re.compile(rb"(id|spkr?|speaker)[-_ ]?\d+", re.IGNORECASE)
+# VoxCeleb's id10001/, or LibriSpeech's 19/198/19-198-0000.flac.
+_KNOWN_SPEAKER = re.compile(rb"(?:^|/)(id\d{5}/|(\d+)/(\d+)/\2[-_]\3[-_]\d{4})")
+_FEW_FOLDERS = 5
+_MANY_SUBFOLDERS = 50
+_PATHS_COMPARED = 200
+
+
+def speaker_level(root: bytes, paths: list[bytes]) -> int:
+    examples = {_known_level(path): path for path in paths}
+    known = examples.keys() - {0}
+    if len(examples) == 1 and known:
+        return min(known)
+    level = min(known) if len(known) > 1 else _guessed_level(root, paths)
+    if others := known - {level}:
+        raise EgsflowError(
+            f"{as_text(root)} seems to have speakers' folders at several depths, as in "
+            f"{as_text(examples[max(others)])}; link them all into one folder, or give "
+            "--speaker-level, which is 1 for the top folders"
+        )
+    return level
+
+
+def _known_level(path: bytes) -> int:
+    """0 unless it is from a corpus whose layout is known."""
+    match = _KNOWN_SPEAKER.search(path)
+    return path.count(b"/", 0, match.start(1)) + 1 if match else 0
+
+
+def _guessed_level(root: bytes, paths: list[bytes]) -> int:
+    level = 1
+    while True:
+        subfolders = _subfolders(paths, level)
+        if all(map(_is_group, subfolders)) and any(subfolders.values()):
+            level += 1
+        elif doubt := _doubt(root, paths, level, subfolders):
+            below = sorted(set().union(*subfolders.values()))
+            deeper = f"{level + 1} for {first_few(below)}" if below else ""
+            raise EgsflowError(
+                f"cannot tell whether the speakers in {as_text(root)} are "
+                f"{first_few(sorted(subfolders))}, since {doubt}; if they are, give "
+                f"--speaker-level {level}, and else {deeper or 'write a wav.scp and a utt2spk'}"
+            )
+        else:
+            return level
+
+
+def _subfolders(paths: list[bytes], level: int) -> dict[bytes, set[bytes]]:
+    """For each name of a folder at that level, the names of those just below."""
+    subfolders: dict[bytes, set[bytes]] = defaultdict(set)
+    for holder in {path.rpartition(b"/")[0] for path in paths}:
+        if names := holder.split(b"/")[level - 1 : level + 1]:
+            subfolders[names[0]].update(names[1:])
+    return subfolders
+
+
+def _words(name: bytes) -> list[bytes]:
+    return _WORD.findall(name.lower())
+
+
+def _is_group(name: bytes) -> bool:
+    words = _words(name)
+    return bool(words) and _GROUPS.issuperset(words)
+
+
+def _doubt(root: bytes, paths: list[bytes], level: int, subfolders: dict[bytes, set[bytes]]) -> str:
+    """Why the folders at that level may not be the speakers, if anything says so."""
+    parents = [name for name, below in subfolders.items() if below]
+    below = set().union(*subfolders.values())
+    hinted = [name for name in parents if _HINTS.intersection(_words(name))]
+    if all(map(_is_group, subfolders)) or any(map(_is_group, parents)):
+        return "parts of a corpus have such names"
+    if all(map(_NUMBERED_SPEAKER.fullmatch, subfolders)) or len(below) < 2:
+        return ""
+    if 2 * len(hinted) >= len(subfolders):
+        return "parts of a corpus have such names"
+    if all(map(_NUMBERED_SPEAKER.fullmatch, below)):
+        return "the folders below are named as speakers are"
+    if len(subfolders) == 1:
+        return "that would be only one"
+    if len(subfolders) <= _FEW_FOLDERS and len(below) >= _MANY_SUBFOLDERS:
+        return "they are so few, and the folders below so many"
+    if len(subfolders) < len(below) and _are_parallel(root, paths, level):
+        return "they hold files of the same names and sizes, as versions of one corpus do"
+    return ""
+
+
+def _are_parallel(root: bytes, paths: list[bytes], level: int) -> bool:
+    """Two people's takes may have the same names, but hardly the same uneven lengths."""
+    namesakes = defaultdict(list)
+    for path in paths:
+        namesakes[path.split(b"/", level)[-1]].append(path)
+    pairs = [own[:2] for own in namesakes.values() if len(own) > 1][:_PATHS_COMPARED]
+    sizes = [[_size(os.path.join(root, path)) for path in pair] for pair in pairs]
+    matched = {one for one, other in sizes if one == other}
+    return len(matched) > max(len(pairs) / 2, 2)
+
+
+def _size(path: bytes) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+def without_twins(paths: list[bytes], level: int, suffixes: tuple[bytes, ...]) -> list[bytes]:
+    """Of files that differ only in their format, wav is kept, else FLAC, else the first by name."""
+    if len(set(map(_suffix, paths))) == 1:
+        return paths
+    keys = [_without_format(path, level, suffixes) for path in paths]
+    best: dict[bytes, tuple[bool, bool, bytes]] = {}
+    for key, suffix in zip(keys, map(_suffix, paths), strict=True):
+        rank = suffix != b"wav", suffix != b"flac", suffix
+        best[key] = min(rank, best.get(key, rank))
+    return [path for key, path in zip(keys, paths, strict=True) if _suffix(path) == best[key][-1]]
+
+
+def _suffix(path: bytes) -> bytes:
+    return path.rpartition(b".")[2].lower()
+
+
+def _without_format(path: bytes, level: int, suffixes: tuple[bytes, ...]) -> bytes:
+    """The same for aac/id1/x.m4a, wav/id1/x.wav and wav/id1/x.m4a.wav."""
+    folder, _, stem = path.rpartition(b"/")
+    while stem.lower().endswith(suffixes):
+        stem = stem.rpartition(b".")[0]
+    return b"%b/%b" % (_folder_without_format(folder, level), stem)
+
+
+@lru_cache(1)
+def _folder_without_format(folder: bytes, level: int) -> bytes:
+    names = folder.split(b"/")
+    for index, name in enumerate(names):
+        if index != level - 1 and _FORMATS.intersection(_words(name)):
+            parts = re.split(rb"[-_. ]", name)
+            names[index] = b"_".join(part for part in parts if not _is_format(part))
+    return b"/".join(filter(None, names))
+
+
+def _is_format(part: bytes) -> bool:
+    return part.lower() in _FORMATS

@@ -1,0 +1,96 @@
+"""Making the audio of one utterance of a data directory again, as a wav file."""
+
+import json
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from egsflow.audio.listing import Entry
+from egsflow.corpus.stamps import files_read_by
+from egsflow.errors import EgsflowError
+from egsflow.features.index import Remarks, Written
+from egsflow.features.plan import FEATURE_PLAN, FeaturePlan, load_feature_plan
+from egsflow.features.shards import Shard
+from egsflow.features.utterances import UtteranceCutter
+from egsflow.kaldi.io.filenames import is_regular_file, open_output
+from egsflow.spool import Sliceable
+from egsflow.store.bundles import load_rows
+from egsflow.wording import as_bytes, as_text
+
+_BLOCK = 1 << 20
+_MOST_SAMPLES = 2**31 - 32
+
+
+def write_wav(data_dir: Path, utterance: bytes, output: str, index: str | None = None) -> None:
+    """`index` is the path of the index of the utterance's shard, if that is known."""
+    if not (data_dir / FEATURE_PLAN).is_file():
+        raise EgsflowError(f"{data_dir} is not a data directory that make-feats has written")
+    plan = load_feature_plan(data_dir)
+    if not plan.options:
+        raise EgsflowError(f"{data_dir} was made from features, so it knows of no audio")
+    shard, row = _find(plan, data_dir, utterance, index)
+    listed = load_rows(data_dir / shard.entries, "entries", Entry)
+    original = next(entry for entry in listed if entry.id == row.original)
+    additions = json.loads(row.additions or b"{}")
+    if is_regular_file(output):
+        sounds = [as_bytes(sound["file"]) for sound in additions.get("sounds", [])]
+        _refuse_input(output, data_dir, [original.source, *sounds], plan.launch_dir)
+
+    # The recording's other utterances may pad it. No other kind of copy is needed.
+    kind = additions.get("kind", "").encode()
+    entries = [
+        each._replace(copies=kind) for each in listed if each.recording == original.recording
+    ]
+    remarks = Remarks()
+    remade = UtteranceCutter(plan, plan.options, data_dir).utterances(entries, remarks)
+    found = next((each for each in remade if each.row.id == utterance), None)
+    causes = [each.detail for each in remarks.skipped if each.id in (utterance, row.original)]
+    if causes:
+        raise EgsflowError(as_text(causes[0]))
+    if not found or (found.row.seconds, found.row.additions) != (row.seconds, row.additions):
+        raise EgsflowError(
+            f"the audio of {as_text(utterance)} has changed since its features were made; "
+            "run make-feats again"
+        )
+    with open_output(output) as file:
+        _write_samples(file, found.samples, plan.options.rate)
+
+
+def _find(
+    plan: FeaturePlan, data_dir: Path, utterance: bytes, index: str | None
+) -> tuple[Shard, Written]:
+    shards = [shard for shard in plan.shards if not index or index.endswith(shard.index)]
+    if not shards:
+        raise EgsflowError(
+            f"{data_dir} has been recomputed since this line of wav.scp was written; "
+            "take the line from its present wav.scp"
+        )
+    for shard in shards:
+        for row in load_rows(data_dir / shard.index, "written", Written):
+            if row.id == utterance:
+                return shard, row
+    raise EgsflowError(f"{data_dir} has no utterance {as_text(utterance)}")
+
+
+def _refuse_input(output: str, data_dir: Path, sources: list[bytes], launch_dir: str) -> None:
+    path = Path(output).resolve()
+    inputs = {Path(name).resolve() for name in files_read_by(sources, launch_dir)}
+    folders = [data_dir.resolve(), (data_dir / "shards").resolve()]
+    is_stored = path.suffix != ".wav" and any(map(path.is_relative_to, folders))
+    if path in inputs or is_stored:
+        raise EgsflowError(f"{output} is an input, and would be lost; name another output")
+
+
+def _write_samples(file: BinaryIO, samples: Sliceable, rate: int) -> None:
+    """In 16 bits, which is all that Kaldi reads. Libraries seek back, which a pipe cannot."""
+    if len(samples) > _MOST_SAMPLES:
+        raise EgsflowError("the utterance is above the 4 GiB that a wav file can hold")
+    size = 2 * len(samples)
+    file.write(struct.pack("<4sI4s", b"RIFF", 36 + size, b"WAVE"))
+    file.write(struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16))
+    file.write(struct.pack("<4sI", b"data", size))
+    for first in range(0, len(samples), _BLOCK):
+        block = samples[first : first + _BLOCK].round().clip(-32768, 32767)
+        file.write(block.astype(np.dtype("<i2")).tobytes())
