@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from support.audio import RAW, kaldi, make_feats, raw_features, write_conf, write_sound
+from support.audio import RAW, kaldi, load, make_feats, raw_features, write_conf, write_sound
 from support.corpora import read_table
 from support.listings import kaldi_dir, samples_of, voice, write_call, write_lines
 from support.running import tool
@@ -65,7 +65,8 @@ def test_kaldi_computes_the_same_features_from_anywhere(source, copies, monkeypa
     conf = write_conf("--dither=0", os.path.abspath("conf"))
     make_feats(source(), data, fbank_config=conf, **RAW, **copies)
     Path("link").symlink_to(data)
-    ours = kaldi("copy-feats 'ark:cat link/shards/*[0-9a-f].ark|'")
+    Path("ours.scp").write_text((data / "feats.scp").read_text().replace(str(data), "link"))
+    ours = load("ours.scp")
     monkeypatch.setenv("LC_ALL", "C")
     # A relative path in a source's wav.scp holds only where the recipe starts.
     if source is not calls:
