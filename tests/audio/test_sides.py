@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 from egsflow import EgsflowError
-from support.audio import kaldi, make_feats, raw_features, write_conf, write_sound
+from support.audio import (
+    kaldi,
+    make_feats,
+    pass_for_released,
+    raw_features,
+    write_conf,
+    write_sound,
+)
 from support.corpora import read_table
 from support.listings import kaldi_dir, samples_of, shard_times, voice, write_call
 
@@ -51,16 +58,13 @@ def test_a_side_that_is_none(line, message):
         make_feats("kaldi")
 
 
-@pytest.mark.parametrize(("wavs", "is_kept"), [(STEREO, False), (PICKED, True)])
-def test_a_shard_made_without_the_sides_stays_if_they_change_nothing(wavs, is_kept):
-    conf = write_conf("--dither=0 --channel=0")
-    raw_features(kaldi_dir(wav_scp=wavs), fbank_config=conf)
+def test_a_releases_shard_stays_if_the_pipes_had_picked_the_sides(monkeypatch):
+    raw_features(kaldi_dir(wav_scp=PICKED))
+    pass_for_released("data", monkeypatch)
     before = shard_times()
     kaldi_dir(reco2file_and_channel=SIDES)
-    np.testing.assert_equal(
-        raw_features("kaldi", fbank_config=conf), raw_features("kaldi", "fresh")
-    )
-    assert (shard_times() == before) == is_kept
+    np.testing.assert_equal(raw_features("kaldi"), raw_features("kaldi", "fresh"))
+    assert shard_times() == before
     kaldi_dir(reco2file_and_channel={"a": "call B", "b": "call A"})
     np.testing.assert_equal(
         raw_features("kaldi", fbank_config=conf), raw_features("kaldi", "again")

@@ -189,3 +189,21 @@ def test_a_releases_claim_on_a_table_that_it_never_wrote_is_void(calls):
     with pytest.raises(EgsflowError, match="did not write"):
         make_feats("calls", **calls["features"])
     assert Path("data/utt2spk").read_text() == "mine\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("plain", None), ("lossless", None), ("compressed", "its decoder"), ("right", "channels")],
+)
+def test_features_that_a_release_may_have_got_wrong_are_recomputed(name, cause, caplog):
+    with tarfile.open(RELEASED / "4fa4e29-audio.tar.gz") as archive:
+        archive.extractall(filter="tar")
+    settings = {"fbank_config": "fbank.conf", "remove_silence": False}
+    before = ark_identities(f"{name}-data/shards")
+    after = ark_identities(make_feats(name, f"{name}-data", **settings) / "shards")
+    if cause:
+        assert after.keys().isdisjoint(before)
+        assert re.search(f"are outdated, and are recomputed .* {cause}", caplog.text)
+    else:
+        assert after == before
+    assert ark_identities(make_feats(name, f"{name}-data", **settings) / "shards") == after

@@ -228,7 +228,3 @@ def prefetch(source: bytes, launch_dir: str) -> None:
             os.posix_fadvise(descriptor, 0, _PREFETCHED_BYTES, os.POSIX_FADV_WILLNEED)
         finally:
             os.close(descriptor)
-
-
-def is_decoded_anew(source: bytes, launch_dir: str) -> bool:
-    return False
