@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 KALDI := $(CURDIR)/.kaldi
+# The newest that Numba supports.
+NEWEST_PYTHON := 3.15
 export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
 
-.PHONY: run test test-long test-cluster lint kaldi torch benchmark
+.PHONY: run test test-long test-cluster test-newest test-lowest lint kaldi torch benchmark
 
 run: .venv/has-run
 	.venv/bin/python example/make_audio.py example/audio
@@ -21,6 +23,13 @@ test-long: .venv/has-test
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-cluster: .venv/has-test .venv/has-slurm
 	.venv/bin/pytest -m cluster
+
+# These two need micromamba. Each installs afresh, since what is newest changes.
+test-newest: .venv/has-installs
+	tests/plain_install.sh .installs/newest $(NEWEST_PYTHON) highest
+
+test-lowest: .venv/has-installs
+	tests/plain_install.sh .installs/lowest 3.11 lowest-direct
 
 lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff check .

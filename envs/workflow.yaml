@@ -15,4 +15,4 @@ dependencies:
       - kaldiio==2.18.1
       - soundfile>=0.13
       - soxr>=0.5
-      - av>=13
+      - av>=14.1

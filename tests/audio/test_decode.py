@@ -1,5 +1,4 @@
 import struct
-import sys
 from pathlib import Path
 
 import av
@@ -8,7 +7,7 @@ import pytest
 
 from egsflow import EgsflowError
 from egsflow.audio.decode import open_sound, read_channels
-from support.audio import make_feats, speech, write_sound
+from support.audio import speech, write_sound
 
 LOSSLESS = ["wav PCM_16", "wav PCM_24", "wav PCM_32", "wav FLOAT", "wav DOUBLE", "flac PCM_24"]
 LOSSY = ["wav PCM_U8", "nist ULAW", "mp3 MPEG_LAYER_III", "ogg VORBIS", "ogg OPUS", "m4a aac"]
@@ -78,14 +77,6 @@ def test_limits_are_checked_before_decoding():
         file.truncate(44 + 100_000_000)
     with pytest.raises(EgsflowError, match="limit of 12 hours"):
         decoded("a.wav")
-
-
-def test_m4a_without_pyav_names_the_extra(monkeypatch):
-    Path("wav/s").mkdir(parents=True)
-    encoded("m4a aac", "wav/s/a")
-    monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(EgsflowError, match=r"\.\[m4a\]"):
-        make_feats(skip_bad_audio=True)
 
 
 @pytest.mark.parametrize("form", ["AIFF", "RF64", "W64"])

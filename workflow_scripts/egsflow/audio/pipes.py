@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import soundfile
 
-from egsflow.audio import containers
+from egsflow.audio import containers, plain
 from egsflow.audio.sources import EndlessError
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
 from egsflow.wording import as_text
@@ -21,8 +21,6 @@ _PROBED_BYTES = 1 << 20
 _ERROR_BYTES = 4096
 _SECONDS_BETWEEN_CHECKS = 0.02
 _SAMPLE_BYTES = {"PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
-# libsndfile's SF_ERR_UNRECOGNISED_FORMAT.
-_UNRECOGNISED = 1
 
 
 def run_audio_pipe(command: str, launch_dir: str, output: BinaryIO) -> None:
@@ -78,18 +76,26 @@ def _require_within_limits(output: BinaryIO) -> None:
     if size > MAX_PIPE_BYTES:
         raise EndlessError(f"it writes more than the limit of {MAX_PIPE_BYTES / 2**30:g} GiB")
     head = os.pread(output.fileno(), _PROBED_BYTES, 0)
-    # A tag may hold a picture that is longer than the head.
-    if containers.needs_pyav(head) or head.startswith(b"ID3"):
+    if not head.startswith(plain.SIGNATURES):
+        _require_audio(head)
         return
     try:
         info = soundfile.info(io.BytesIO(head))
-    except soundfile.LibsndfileError as error:
-        if error.code == _UNRECOGNISED:
-            raise EndlessError(
-                f"it writes more than the limit of {_UNCHECKED_BYTES >> 20} MiB "
-                "without the header of an audio file"
-            ) from None
+    except soundfile.LibsndfileError:
         return
     second_bytes = info.samplerate * info.channels * _SAMPLE_BYTES.get(info.subtype, 2)
     if size - _PROBED_BYTES > containers.MAX_HOURS * 3600 * second_bytes:
         raise EndlessError(f"it writes more than the limit of {containers.MAX_HOURS} hours")
+
+
+def _require_audio(head: bytes) -> None:
+    from egsflow.audio.compressed import starts_as_audio  # PyAV is slow to import.
+
+    # These may have a picture that is longer than the head, or their index at the end.
+    if head.startswith((b"ID3", b"OggS", containers.MATROSKA)) or containers.is_mp4(head):
+        return
+    if not starts_as_audio(head):
+        raise EndlessError(
+            f"it writes more than the limit of {_UNCHECKED_BYTES >> 20} MiB "
+            "without the header of an audio file"
+        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from egsflow.audio.channels import DifferentSpeechError, speech_channel
 from egsflow.audio.containers import MAX_HOURS
-from egsflow.audio.decode import SetupError, Sound, open_sound, read_channels, require_decoders
+from egsflow.audio.decode import SetupError, Sound, open_sound, read_channels
 from egsflow.audio.listing import TO_THE_END, Channels, Entry, described
 from egsflow.audio.sources import EndlessError, file_and_offset, refuse_special_file
 from egsflow.corpus.tables import read_text_table, whole_numbers
@@ -107,7 +107,6 @@ def sample_audio(
     `channel` is the conf file's, or -1.
     """
     sources = [own[0].source for own in recordings]
-    require_decoders(sources)
     rates, seconds, faults = {}, {}, []
     heard: dict[Entry, bool] = {}
     num_unnamed = 0

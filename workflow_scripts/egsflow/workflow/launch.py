@@ -15,8 +15,6 @@ if __name__ == "__main__":
     gc.set_threshold(1_000_000)
     # Once glibc has freed a block this large, it reuses smaller ones without page faults.
     bytes(30 << 20)
-    # Numba would import this only to look for a BLAS that the kernels never use.
-    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
     # A job has threads of its own, as many as it has asked for.
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     spec = importlib.util.spec_from_file_location(

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from egsflow.audio.decode import open_sound, read_channels, require_decoders
+from egsflow.audio.decode import open_sound, read_channels
 from egsflow.audio.folders import SUFFIXES, AudioFolder
 from egsflow.audio.stamps import Stamper
 from egsflow.corpus.tables import read_text_table
@@ -186,7 +186,6 @@ def _with_folders_as_speakers(found: list[_Found], root: bytes) -> list[_Found]:
 
 def _require_readable(sources: list[bytes]) -> None:
     """Mending a sound outdates every shard, so a fault should show before the work."""
-    require_decoders(sources)
     files = [source for source in sources if not source.endswith(b"|")]
     missing = (each for each in files if not os.path.exists(split_entry(each)[0]))
     for source in chain(missing, files[:: len(files) // _HEADERS_CHECKED + 1]):
