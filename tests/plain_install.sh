@@ -16,7 +16,7 @@ mkdir work
 cd work
 python "$clone/example/make_audio.py" audio 8 6
 python "$clone/example/make_sounds.py" sounds
-for suffix in flac m4a mp3 opus webm; do
+for suffix in flac m4a mp3 ogg opus; do
   ffmpeg -nostdin -v error -i audio/spk00/take0.wav "audio/spk00/as-$suffix.$suffix"
 done
 
@@ -33,14 +33,13 @@ egsflow verify more-egs
 cmp egs/egs.1.ark more-egs/egs.1.ark
 
 python - <<'END'
-from pathlib import Path
-
+import kaldiio
 import numpy as np
 
 import egsflow
 
 # 53 recordings, each with four copies.
-assert len(Path("data/feats.scp").read_text().splitlines()) == 53 * 5
+assert len(kaldiio.load_scp("data/feats.scp")) == 53 * 5
 for source in (egsflow.CorpusSource("data", frames=(100, 200)), egsflow.ChunkSource("egs")):
     batches = list(egsflow.Minibatches(source, batch_size=8))
     assert batches

@@ -139,9 +139,16 @@ def test_several_channels(name, rate, channels):
     assert_as_ffmpeg(made(name, rate, channels, 1), rate, channels)
 
 
-@pytest.mark.parametrize(("name", "coding"), [("gsm.wav", "-e gsm"), ("a.amr", "-t amr-nb")])
-def test_telephone_codecs(name, coding):
-    assert_as_ffmpeg(made(name, 8000, command=f"sox -R in.wav {coding} $out"), 8000)
+def test_gsm_in_wav():
+    assert_as_ffmpeg(made("gsm.wav", 8000, command="sox -R in.wav -e gsm $out"), 8000)
+
+
+def test_amr_keeps_its_pauses():
+    """Older versions of the program leave them out."""
+    path = made("a.amr", 8000, command="sox -R in.wav -t amr-nb $out")
+    samples, _ = decoded(path)
+    assert len(samples) == 5 * 8000
+    np.testing.assert_allclose(samples[:1000], by_ffmpeg(path)[:1000], atol=0.1)
 
 
 @pytest.mark.parametrize("name", TELLING)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import chain, groupby
 from typing import Any, BinaryIO
@@ -20,55 +20,56 @@ _STATING_LENGTH = {"mov", "nistsphere", "wv", "ape", "tta"}
 # AAC's delay and padding make MP4's length differ by up to this many samples.
 _MP4_SLACK = 4096
 _AMR_SILENCE_BYTES = 6
+# PyAV 19, which Python 3.11 cannot have, takes tags that are not UTF-8 without being told to.
+_ANY_TAGS = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 @contextmanager
-def _opened(file: BinaryIO) -> Iterator[Any]:
-    """Gives the first audio stream."""
-    file.seek(0)
-    # With no protocol, a playlist cannot make FFmpeg open other files or the network.
-    options = {"protocol_whitelist": "none"}
+def _as_bad_audio() -> Iterator[None]:
     try:
-        with av.open(file, "r", container_options=options, metadata_errors="replace") as container:
-            if not container.streams.audio:
-                raise EgsflowError("it holds no audio")
-            stream = container.streams.audio[0]
-            if not stream.codec_context or not stream.rate or not stream.channels:
-                raise containers.undecodable("its codec, rate or channels are unknown")
-            yield stream
+        yield
+    # A damaged index can make FFmpeg seek before the file's start, which is an OSError.
     except (av.FFmpegError, OSError) as error:
         raise containers.undecodable(str(error.strerror)) from None
 
 
+def _first_audio_stream(file: BinaryIO, stack: ExitStack) -> Any:
+    file.seek(0)
+    # With no protocol, a playlist cannot make FFmpeg open other files or the network.
+    options = {"protocol_whitelist": "none"}
+    container = av.open(file, "r", container_options=options, **_ANY_TAGS)
+    stack.enter_context(container)
+    if not container.streams.audio:
+        raise EgsflowError("it holds no audio")
+    stream = container.streams.audio[0]
+    codec = stream.codec_context
+    if not codec or not codec.sample_rate or not codec.channels:
+        raise containers.undecodable("its codec, rate or channels are unknown")
+    return stream
+
+
 def starts_as_audio(head: bytes) -> bool:
     try:
-        with _opened(io.BytesIO(head)):
-            return True
+        with _as_bad_audio(), ExitStack() as stack:
+            _first_audio_stream(io.BytesIO(head), stack)
     except EgsflowError:
         return False
+    return True
 
 
-def compressed_sound(file: BinaryIO, head: bytes, origin: int = 0) -> Sound:
-    """If there is an `origin`, the samples before that time stamp are not part of the sound."""
-    decoder = _Decoder(file, head, origin)
+def compressed_sound(file: BinaryIO, head: bytes, origin: int, stack: ExitStack) -> Sound:
+    """Unless `origin` is 0, the samples before that time stamp are not part of the sound."""
+    with _as_bad_audio():
+        decoder = _Decoder(file, head, origin, stack.enter_context(ExitStack()))
     frames = round(decoder.frames * decoder.own_rate / decoder.rate)
     return Sound(decoder.own_rate, decoder.channels, frames, decoder.blocks, decoder.is_exact)
 
 
-def _original_rate(stream: Any) -> int:
+def _original_rate(codec: Any) -> int:
     """Opus is always decoded at 48 kHz. Its header has the rate that it was made from."""
-    header = stream.codec_context.extradata or b""
+    header = codec.extradata or b""
     rate = int.from_bytes(header[12:16], "little") if header.startswith(b"OpusHead") else 0
-    return rate if rate in containers.RATES else int(stream.rate)
-
-
-def _seconds(stream: Any) -> float:
-    if stream.duration:
-        return float(stream.duration * stream.time_base)
-    if stream.container.duration:
-        return float(stream.container.duration / av.time_base)
-    packets = stream.container.demux(stream)
-    return float(max(packet.pts or 0 for packet in packets) * stream.time_base)
+    return rate if rate in containers.RATES else int(codec.sample_rate)
 
 
 def _span(blocks: Iterator[Samples], first: int, count: int | None) -> Iterator[Samples]:
@@ -82,24 +83,44 @@ def _span(blocks: Iterator[Samples], first: int, count: int | None) -> Iterator[
 
 
 class _Decoder:
-    def __init__(self, file: BinaryIO, head: bytes, origin: int) -> None:
+    def __init__(self, file: BinaryIO, head: bytes, origin: int, stack: ExitStack) -> None:
         self._file = file
         self._head = head
         self._origin = origin
-        with _opened(file) as stream:
-            self._format = stream.container.format.name.split(",")[0]
-            self._codec = stream.codec_context.name
-            self._layout = stream.layout
-            self.channels = stream.channels
-            self.rate = stream.rate
-            self.own_rate = _original_rate(stream)
-            self.is_exact = self._format in _STATING_LENGTH and bool(stream.duration)
-            self.frames = round(_seconds(stream) * self.rate) - origin
+        self._stack = stack
+        stream = _first_audio_stream(file, stack)
+        self._unread_stream = stream
+        self._format = stream.container.format.name.split(",")[0]
+        codec = stream.codec_context
+        self._codec = codec.name
+        self._layout = codec.layout
+        self.channels = codec.channels
+        self.rate = codec.sample_rate
+        self.own_rate = _original_rate(codec)
+        self.is_exact = self._format in _STATING_LENGTH and bool(stream.duration)
+        self.frames = round(self._seconds(stream) * self.rate) - origin
+
+    def _seconds(self, stream: Any) -> float:
+        if stream.duration:
+            return float(stream.duration * stream.time_base)
+        if stream.container.duration:
+            return float(stream.container.duration / av.time_base)
+        self._unread_stream = None
+        packets = stream.container.demux(stream)
+        return float(max(packet.pts or 0 for packet in packets) * stream.time_base)
+
+    def _stream_at_start(self) -> Any:
+        stream = self._unread_stream
+        self._unread_stream = None
+        if stream is None:
+            self._stack.close()
+            stream = _first_audio_stream(self._file, self._stack)
+        return stream
 
     def blocks(self, first: int = 0, count: int | None = None) -> Iterator[Samples]:
         """A span is decoded from the file's start: after a seek, lossy codecs give other values."""
-        with _opened(self._file) as stream:
-            blocks = self._as_blocks(self._frames(stream))
+        with _as_bad_audio():
+            blocks = self._as_blocks(self._frames(self._stream_at_start()))
             if self.is_exact:
                 blocks = self._of_stated_length(blocks)
             yield from _span(resampled(blocks, self.rate, self.own_rate), first, count)
@@ -120,7 +141,9 @@ class _Decoder:
             try:
                 yield from stream.codec_context.decode(packet)
             except av.FFmpegError as error:
-                if not self._holds_no_sound(packet) and (has_begun or not is_mp3):
+                if self._codec.startswith("amr") and packet.size <= _AMR_SILENCE_BYTES:
+                    yield self._amr_pause()
+                elif not self._holds_no_sound(packet) and (has_begun or not is_mp3):
                     fault = containers.undecodable(error.strerror)
             has_begun = True
         # An MP3 that was saved from a stream starts and ends in the middle of a frame.
@@ -130,10 +153,15 @@ class _Decoder:
         if frames_due:
             raise containers.truncated(f"{frames_due:,} of its frames are missing")
 
+    def _amr_pause(self) -> Any:
+        """Older versions of FFmpeg cannot decode these 20 ms. Without them, times would shift."""
+        silence = np.zeros((self.channels, self.rate // 50), np.float32)
+        frame = av.AudioFrame.from_ndarray(silence, "fltp", self._layout.name)
+        frame.sample_rate = self.rate
+        return frame
+
     def _holds_no_sound(self, packet: Any) -> bool:
         """Of one that cannot be decoded. The ffmpeg program passes over these too."""
-        if self._codec.startswith("amr"):
-            return bool(packet.size <= _AMR_SILENCE_BYTES)
         if self._format == "ogg":  # The headers of a chained stream. Damage fails a checksum.
             return True
         if self._format == "mp3" and packet.size:

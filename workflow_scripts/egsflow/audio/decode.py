@@ -76,7 +76,7 @@ def _sound_in(file: BinaryIO, is_piped: bool, stack: ExitStack) -> Sound:
         return plain_sound(stack.enter_context(reader), file, head)
     from egsflow.audio.compressed import compressed_sound  # PyAV is slow to import.
 
-    return compressed_sound(file, head, origin)
+    return compressed_sound(file, head, origin, stack)
 
 
 def _require_short_enough(frames: int, rate: int) -> None:
