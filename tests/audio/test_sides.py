@@ -66,9 +66,7 @@ def test_a_releases_shard_stays_if_the_pipes_had_picked_the_sides(monkeypatch):
     np.testing.assert_equal(raw_features("kaldi"), raw_features("kaldi", "fresh"))
     assert shard_times() == before
     kaldi_dir(reco2file_and_channel={"a": "call B", "b": "call A"})
-    np.testing.assert_equal(
-        raw_features("kaldi", fbank_config=conf), raw_features("kaldi", "again")
-    )
+    np.testing.assert_equal(raw_features("kaldi"), raw_features("kaldi", "again"))
 
 
 def test_segments_name_no_channel_since_kaldis_scripts_allow_none():

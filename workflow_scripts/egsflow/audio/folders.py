@@ -15,11 +15,11 @@ from egsflow.audio.naming import (
     speaker_ids,
     usual_spellings,
 )
+from egsflow.audio.suffixes import SUFFIXES
 from egsflow.errors import EgsflowError
 from egsflow.store.layout import STATE
 from egsflow.wording import as_text, counted, excerpt, first_few
 
-SUFFIXES = tuple(b".wav .flac .sph .nist .mp3 .ogg .oga .opus .m4a .aac .aif .aiff".split())
 _SUFFIXES_SHOWN = 20
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.audio import kaldi_dirs, manifests, origins, wespeaker
-from egsflow.audio.folders import SUFFIXES, read_folder
+from egsflow.audio.folders import read_folder
 from egsflow.audio.listing import Entry, Listing
 from egsflow.audio.sources import quoted_file
 from egsflow.audio.stamps import Stamper
+from egsflow.audio.suffixes import SUFFIXES
 from egsflow.corpus.data_dir import frame_seconds
 from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import side_table_names

@@ -10,8 +10,8 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
-from egsflow.audio.decode import is_decoded_anew
 from egsflow.audio.listing import Entry
+from egsflow.audio.upgrade import is_decoded_anew
 from egsflow.features.augment.sounds import ListedSound
 from egsflow.features.index import BAD, Note, Skipped, Written
 from egsflow.features.plan import FeaturePlan

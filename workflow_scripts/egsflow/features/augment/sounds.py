@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from egsflow.audio.decode import open_sound, read_channels
-from egsflow.audio.folders import SUFFIXES, AudioFolder
+from egsflow.audio.folders import AudioFolder
 from egsflow.audio.stamps import Stamper
+from egsflow.audio.suffixes import SUFFIXES
 from egsflow.corpus.tables import read_text_table
 from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
