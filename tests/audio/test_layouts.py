@@ -38,6 +38,9 @@ def files(found):
         (["ann bob", "train test", "1.wav"], "ann bob"),
         (["ann bob", "day1 day2 day3 day4", "1.wav 2.wav"], "ann bob"),
         (["ann dev", "1.wav"], "ann dev"),
+        (["k01 k02 dr01", "day1 day2", "1.wav"], "dr01 k01 k02"),
+        (["trainset/ann testset/bob", "1.wav"], "ann bob"),
+        (["16k 8kHz", "ann bob", "1.wav"], "ann bob"),
         (["female1 male1", "1.wav"], "female1 male1"),
         (["id10001", "one two", "1.wav"], "id10001"),
         (["dev/ann test/bob", "1.wav"], "ann bob"),
@@ -128,3 +131,11 @@ def test_the_setting():
     kaldi_dir(wav_scp={"a": "wav/mine/s0/u0.wav"}, utt2spk={"a": "a"})
     with pytest.raises(EgsflowError, match="speaker_level is for a folder of audio"):
         feature_stage("kaldi", speaker_level=1)
+
+
+@pytest.mark.parametrize(
+    "levels", [["test01 test02 test03", "day1 day2"], ["headset lapel", "a b c d e f"]]
+)
+def test_folders_that_may_be_people_or_versions_are_refused(levels):
+    with pytest.raises(EgsflowError, match="cannot tell whether the speakers"):
+        listing(*levels, "1.wav")

@@ -12,7 +12,7 @@ from egsflow import CorpusSource, EgsflowError, Minibatches
 from egsflow.egs_dir.verify import verify
 from egsflow.workflow.request import plan_run
 from support.audio import load, make_feats, shard_bytes, speech, write_folder, write_sound
-from support.corpora import read_table, write_table
+from support.corpora import edit_table, read_table, write_table
 from support.running import ark_digests, ark_identities, build, run_in_process, tool
 
 KALDIS_TABLES = ("feats.scp", "utt2spk", "utt2num_frames")
@@ -126,12 +126,16 @@ def through(pipe):
         "bash local/get.sh {} |",
         "true | A=b get.sh {} |",
         "outer {} |",
+        "timeout 60 outer {} |",
+        "local/sourcing {} |",
         "fetch {} |",
     ],
 )
 def test_an_edited_script_outdates_its_features(pipe):
     through(pipe)
     script("local/outer", '$(dirname $0)/get.sh "$1"')
+    script("local/sourcing", ". local/inner")
+    script("local/inner", 'get.sh "$1"')
     script("local/get.sh", 'cat "$1"')
     before = load(make_feats("kaldi") / "feats.scp")
     script("local/get.sh", "cat wav/s2/u2.wav")
@@ -157,6 +161,24 @@ def test_skipped_audio_is_tried_again():
     second = ark_identities(data / "shards")
     assert second.keys().isdisjoint(first)
     assert ark_identities(make_feats("kaldi", skip_bad_audio=True) / "shards") == second
+
+
+def test_a_subset_is_refused_if_its_shard_was_made_anew_with_more_in_it():
+    through("cat {} |")
+    edit_table("kaldi/wav.scp", **{"s0-u0": "decode wav/s0/u0.wav |"})
+    subset(make_feats("kaldi", skip_bad_audio=True))
+    shutil.rmtree("data")
+    Path("local").mkdir()
+    shutil.copy(shutil.which("cat"), "local/decode")
+    make_feats("kaldi", skip_bad_audio=True)
+    with pytest.raises(EgsflowError, match="computed again"):
+        values("subset")
+
+
+def test_egs_are_outdated_when_their_recordings_change():
+    egs = build(make_feats())
+    write_table("data/utt2reco", {key: key[:2] for key in read_table("data/utt2spk")})
+    assert "groups its utterances into other recordings" in verify(egs).problems[0]
 
 
 def test_egs_are_outdated_when_their_data_changes():

@@ -14,7 +14,7 @@ from egsflow.features.augment.draws import Augmenter
 from egsflow.features.augment.mixing import Mixer
 from egsflow.features.augment.sounds import list_sounds
 from egsflow.features.settings import FeatureSettings
-from support.audio import make_feats, shard_bytes, speech, write_folder, write_sound
+from support.audio import make_feats, shard_contents, speech, write_folder, write_sound
 from support.corpora import read_table
 
 SMALL = "RIRS_NOISES/small"
@@ -88,7 +88,7 @@ def test_no_namesake_stands_in_for_a_missing_file(top):
 def test_fields_without_a_bearing_and_pipes_give_the_bytes_of_the_plain_folder():
     write_folder()
     os.unlink(f"{SMALL}/1.wav")
-    expected = shard_bytes(make_feats(rirs=SMALL, noises=SMALL))
+    expected = shard_contents(make_feats(rirs=SMALL, noises=SMALL))
     described = "--receiver-position-id 1 --source-position-id 'a b' --rt60=0.5 --drr -4.8 --cte 1"
     write_list(*in_rooms(described, "", ""))
     noises = [
@@ -102,7 +102,7 @@ def test_fields_without_a_bearing_and_pipes_give_the_bytes_of_the_plain_folder()
     ]
     write_list(*lines, path=f"{SMALL}/noise_list")
     made = make_feats(data="listed", rirs=SMALL, noises=f"{SMALL}/noise_list")
-    assert shard_bytes(made) == expected
+    assert shard_contents(made) == expected
 
 
 def test_a_list_without_probabilities_gives_the_released_draws():

@@ -73,6 +73,11 @@ def shard_bytes(data):
     return arks
 
 
+def shard_contents(data):
+    """For directories made in different ways, whose shards have different names."""
+    return sorted(shard_bytes(data).values())
+
+
 def stored_records(scp):
     """Each CM matrix's bytes."""
     records = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.audio import load, make_feats, shard_bytes, write_folder
+from support.audio import load, make_feats, shard_bytes, shard_contents, write_folder
 from support.corpora import SMALL
 from support.halting import halted
 from support.running import (
@@ -86,7 +86,7 @@ def test_shards_go_through_a_wrapper():
 def test_prepare_feats_takes_the_recipes_command_line():
     make_feats(data="raw", remove_silence=False, cmn_window=0, compress=False)
     egsflow("prepare-feats", "--nj", "40", "--cmd", "run.pl", "raw", "data", "exp/no_sil")
-    assert shard_bytes("data") == shard_bytes(make_feats(data="fused"))
+    assert shard_contents("data") == shard_contents(make_feats(data="fused"))
 
 
 @pytest.mark.long

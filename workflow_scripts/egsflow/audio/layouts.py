@@ -6,6 +6,7 @@ Paths are relative to that folder, and level 1 is the folders at its top.
 import os
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from functools import lru_cache
 
 from egsflow.errors import EgsflowError
@@ -15,15 +16,19 @@ _FORMATS = set(b"wav wavs wave flac aac m4a mp3 mp4 ogg opus sph webm".split())
 _GROUPS = _FORMATS | set(
     b"""train training dev devel development test testing eval evaluation val valid validation
     enrol enroll enrollment clean other reverb reverberant reverberated noisy augmented enhanced
-    original converted raw audio data corpus set vox voxceleb dr k khz""".split()
+    original converted raw audio data corpus set vox voxceleb
+    trainset devset testset evalset""".split()
 )
 """What the folders above the speakers' are called, as in train-clean-100 or TIMIT's DR1."""
-_HINTS = _GROUPS | set(b"male female men women mic near far part noise rir aug".split())
+_HINTS = _GROUPS | set(b"male female men women mic near far part noise rir aug dry wet".split())
 """A speaker's folder may have such a word too, as in female_03."""
 _WORD = re.compile(rb"m4a|mp[34]|[a-z]+")
+_RATE_OR_REGION = re.compile(rb"\d+[-_ ]?k(hz)?(?![a-z])|^dr[1-8]$")
+_NUMBERED = re.compile(rb"(.*?)\d\d+")
 _NUMBERED_SPEAKER = re.compile(rb"(id|spkr?|speaker)[-_ ]?\d+", re.IGNORECASE)
 # VoxCeleb's id10001/, or LibriSpeech's 19/198/19-198-0000.flac.
 _KNOWN_SPEAKER = re.compile(rb"(?:^|/)(id\d{5}/|(\d+)/(\d+)/\2[-_]\3[-_]\d{4})")
+_FEW_VERSIONS = 3
 _FEW_FOLDERS = 5
 _MANY_SUBFOLDERS = 50
 _PATHS_COMPARED = 200
@@ -54,7 +59,11 @@ def _guessed_level(root: bytes, paths: list[bytes]) -> int:
     level = 1
     while True:
         subfolders = _subfolders(paths, level)
-        if all(map(_is_group, subfolders)) and any(subfolders.values()):
+        if (
+            all(map(_is_group, subfolders))
+            and any(subfolders.values())
+            and not _is_series(subfolders)
+        ):
             level += 1
         elif doubt := _doubt(root, paths, level, subfolders):
             below = sorted(set().union(*subfolders.values()))
@@ -78,12 +87,18 @@ def _subfolders(paths: list[bytes], level: int) -> dict[bytes, set[bytes]]:
 
 
 def _words(name: bytes) -> list[bytes]:
-    return _WORD.findall(name.lower())
+    return _WORD.findall(_RATE_OR_REGION.sub(b" set ", name.lower()))
 
 
 def _is_group(name: bytes) -> bool:
     words = _words(name)
     return bool(words) and _GROUPS.issuperset(words)
+
+
+def _is_series(names: Collection[bytes]) -> bool:
+    """As test01, test02 and test03 are, which may well be people."""
+    stems = {match and match[1] for match in map(_NUMBERED.fullmatch, names)}
+    return len(names) > 1 and len(stems) == 1 and None not in stems
 
 
 def _doubt(root: bytes, paths: list[bytes], level: int, subfolders: dict[bytes, set[bytes]]) -> str:
@@ -103,6 +118,9 @@ def _doubt(root: bytes, paths: list[bytes], level: int, subfolders: dict[bytes, 
         return "that would be only one"
     if len(subfolders) <= _FEW_FOLDERS and len(below) >= _MANY_SUBFOLDERS:
         return "they are so few, and the folders below so many"
+    shared = set.intersection(*subfolders.values())
+    if len(subfolders) <= _FEW_VERSIONS and len(shared) > _FEW_FOLDERS:
+        return "they are so few, and have the same folders below them"
     if len(subfolders) < len(below) and _are_parallel(root, paths, level):
         return "they hold files of the same names and sizes, as versions of one corpus do"
     return ""

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from egsflow.audio.listing import Entry
-from egsflow.corpus.grouping_tables import listed_recordings, optional_table
+from egsflow.corpus.grouping_tables import listed_recordings
 from egsflow.corpus.recordings import video_in
+from egsflow.corpus.tables import optional_table
 
 
 def _with_origin(entry: Entry, origin: bytes | None) -> Entry:

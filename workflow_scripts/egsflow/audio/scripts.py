@@ -1,57 +1,65 @@
 """The scripts that the pipes of wav.scp run. An edit of one changes the audio."""
 
 import os
-import shlex
 import subprocess
 import sys
-from functools import cache, lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from egsflow.kaldi.io.commands import input_words, programs_in, text_of
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH
 
 _SUFFIXES = (".sh", ".bash", ".py", ".pl", ".awk")
+_RUN_THE_NEXT_WORD = (".", "source", "bash", "sh", "perl", "python", "python3")
 # What is installed there changes with the system, and not with the recipe.
 _INSTALLED = ("/bin/", "/sbin/", "/usr/", f"{sys.prefix}/")
 _LONGEST_SCRIPT = 1 << 20
 
 
 class ScriptFinder:
+    """It goes by the words of a command, so a script counts behind `timeout` or `bash` too."""
+
     def __init__(self, launch_dir: str) -> None:
         self._launch_dir = launch_dir
-        self._behind_program = cache(self._scripts_of_program)
-        self._behind_argument = lru_cache(1000)(self._scripts_of_argument)
+        self._behind = lru_cache(1000)(self._with_those_it_names)
 
     def scripts_of(self, command: str) -> list[str]:
         """Their absolute paths, with those of the scripts that they name in turn."""
-        found = [path for name in programs_in(command) for path in self._behind_program(name)]
-        if any(suffix in command for suffix in _SUFFIXES):
-            names = map(text_of, input_words(command))
-            found += [path for name in names for path in self._behind_argument(name)]
-        return found
+        return [path for script in self._named_in(command) for path in self._behind(script)]
 
-    def _scripts_of_argument(self, name: str) -> list[str]:
-        path = os.path.join(self._launch_dir, name)
-        return self._with_those_it_names(path) if name.endswith(_SUFFIXES) else []
-
-    def _scripts_of_program(self, name: str) -> list[str]:
-        path = os.path.join(self._launch_dir, name if "/" in name else self._looked_up(name))
-        is_installed = "/" not in name and path.startswith(_INSTALLED)
-        return [] if is_installed else self._with_those_it_names(path)
-
-    def _looked_up(self, name: str) -> str:
-        """As the pipe's shell would. A function can only have come from path.sh."""
-        quoted = shlex.quote(name)
-        question = (
-            f"if declare -F {quoted} >/dev/null; then echo path.sh; else type -P {quoted}; fi"
-        )
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        """The recipe's own programs on PATH, and the functions of its path.sh."""
         answer = subprocess.run(
-            ["bash", "-c", UNDER_PATH_SH + question],
+            ["bash", "-c", UNDER_PATH_SH + 'echo "$PATH"; compgen -A function'],
             cwd=self._launch_dir,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,
         )
-        return os.fsdecode(answer.stdout.rstrip(b"\n"))
+        search_path, *functions = os.fsdecode(answer.stdout).split("\n")
+        paths: dict[str, str] = {}
+        for folder in reversed(search_path.split(":")):
+            folder = os.path.join(self._launch_dir, folder, "")
+            if not folder.startswith(_INSTALLED) and os.path.isdir(folder):
+                with suppress(PermissionError):
+                    paths |= {name: folder + name for name in os.listdir(folder)}
+        runnable = {name: path for name, path in paths.items() if os.access(path, os.X_OK)}
+        return runnable | dict.fromkeys(filter(None, functions), f"{self._launch_dir}/path.sh")
+
+    def _named_in(self, line: str) -> list[str]:
+        """The paths that would be scripts, if they exist."""
+        words = list(map(text_of, input_words(line)))
+        names = [name for name in programs_in(line) if "/" in name]
+        for before, word in pairwise(["", *words]):
+            if word in self._by_name:
+                names.append(self._by_name[word])
+            if word.endswith(_SUFFIXES) or before in _RUN_THE_NEXT_WORD:
+                names.append(word)
+            elif before == "-m":
+                names.append(f"{word.replace('.', '/')}.py")
+        return [os.path.join(self._launch_dir, name) for name in names]
 
     def _with_those_it_names(self, script: str) -> list[str]:
         """Nothing if it is no script."""
@@ -62,10 +70,10 @@ class ScriptFinder:
             if path in found or not (text := _script_text(path)):
                 continue
             found.append(path)
-            words = (text_of(word) for line in text.splitlines() for word in input_words(line))
-            for name in filter(lambda word: word.endswith(_SUFFIXES), words):
-                beside = os.path.join(os.path.dirname(path), os.path.basename(name))
-                pending += [os.path.join(self._launch_dir, name), beside]
+            for line in text.splitlines():
+                for named in self._named_in(line):
+                    # As in $(dirname $0)/other.sh.
+                    pending += [named, os.path.join(os.path.dirname(path), os.path.basename(named))]
         return found
 
 

@@ -11,22 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from egsflow.corpus.own_shards import data_manifest
-from egsflow.kaldi.io.filenames import open_for_reading, require_stored
-from egsflow.kaldi.io.text_tables import table_entries
+from egsflow.corpus.tables import optional_table
+from egsflow.kaldi.io.filenames import open_for_reading
 from egsflow.store import migration
 
 Table = dict[bytes, bytes]
 
 RECORDING_TABLES = ("utt2reco", "segments", "reco2file_and_channel")
 _SHARD_ENTRY = re.compile(rb"(/.*)/shards/([0-9a-f]+\.ark:\d+)")
-
-
-def optional_table(path: Path) -> Table:
-    if not path.exists():
-        return {}
-    require_stored(path)
-    with open_for_reading(path) as file:
-        return dict(table_entries(file, str(path)))
 
 
 def _first_words(path: Path) -> Table:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+from egsflow.corpus.tables import optional_table
 from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.files import size_of
+from egsflow.kaldi.io.locations import split_entry
 from egsflow.read_ahead import read_ahead
 from egsflow.store.damage import Suspicion
 from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
@@ -46,15 +48,32 @@ def require_sound_shards(paths: list[str], data_dir: Path) -> None:
     for maker, own in names.items():
         if manifest := data_manifest(maker):
             _require_listed(maker, manifest, own, data_dir)
+            if maker != data_dir:
+                _require_same_offsets(maker, data_dir)
+
+
+def _outdated(data_dir: Path, maker: Path) -> EgsflowError:
+    return EgsflowError(
+        f"{data_dir} lists features that are gone, since {maker} has been "
+        "computed again; derive the tables from it anew"
+    )
+
+
+def _require_same_offsets(maker: Path, data_dir: Path) -> None:
+    """A directory that was deleted and made anew may reuse a name, with bad audio now in it."""
+    theirs = optional_table(maker / "feats.scp")
+    for utterance, entry in optional_table(data_dir / "feats.scp").items():
+        if theirs.get(utterance, entry) != entry:
+            ark, offset, _ = split_entry(entry)
+            their_ark, their_offset, _ = split_entry(theirs[utterance])
+            if ark == their_ark and offset != their_offset:
+                raise _outdated(data_dir, maker)
 
 
 def _require_listed(maker: Path, manifest: Manifest, names: list[str], data_dir: Path) -> None:
     for name in names:
         if name not in manifest.files and not (maker / name).exists():
-            raise EgsflowError(
-                f"{data_dir} names {maker / name}, which is gone, since {maker} has been "
-                "computed again; derive the tables from it anew"
-            )
+            raise _outdated(data_dir, maker)
     listed = {name: manifest.files[name] for name in names if name in manifest.files}
     suspicion = Suspicion(maker, sum(each["size"] for each in listed.values()))
     vouched_at = (maker / MANIFEST).stat().st_mtime_ns

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from egsflow.corpus.arrays import string_array
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_stored
-from egsflow.kaldi.io.text_tables import column_blocks, numbered_lines, table_columns
+from egsflow.kaldi.io.text_tables import column_blocks, numbered_lines, table_columns, table_entries
 from egsflow.store.zips import joined
 from egsflow.wording import as_text, counted, excerpt, first_few
 
@@ -61,6 +61,14 @@ def read_text_table(path: Path) -> TextTable:
     if are_rising(keys):
         return TextTable(path, keys, values)
     return _sorted_without_repeats(path, keys, values)
+
+
+def optional_table(path: Path) -> dict[bytes, bytes]:
+    """It may be missing or empty."""
+    if not path.exists():
+        return {}
+    with open_stored(path) as file:
+        return dict(table_entries(file, str(path)))
 
 
 def _sorted_without_repeats(path: Path, keys: list[bytes], values: list[bytes]) -> TextTable:

@@ -5,10 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES, DataDir, read_data_dir
+from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.stamps import MISSING, file_stamp
 from egsflow.corpus.utterances import Utterances
 from egsflow.digests import file_checksum
 from egsflow.kaldi.io.locations import is_pipe
+from egsflow.plan.planner import recordings_of
+from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus, stored_stamps
 from egsflow.plan.store import load_plan
 from egsflow.wording import counted, first_few
@@ -23,12 +26,27 @@ def change_in_data(egs_dir: Path) -> str | None:
     for source, stamp in stored_stamps(egs_dir):
         if not is_pipe(source) and file_stamp(source) not in (MISSING, tuple(stamp)):
             return f"{source} has changed"
-    names = [name for name in REQUIRED_TABLES + OPTIONAL_TABLES if (data_dir / name).is_file()]
-    if all(file_checksum(data_dir / name) == plan.table_checksums.get(name) for name in names):
+    names = (*REQUIRED_TABLES, *OPTIONAL_TABLES, *RECORDING_TABLES)
+    now = {name: file_checksum(data_dir / name) for name in names if (data_dir / name).is_file()}
+    if all(now.get(name) == plan.table_checksums.get(name) for name in names):
         return None
     # A table may only have been sorted or saved again.
-    change = _difference(load_corpus(egs_dir), read_data_dir(data_dir, plan.launch_dir))
+    corpus = load_corpus(egs_dir)
+    data = read_data_dir(data_dir, plan.launch_dir)
+    change = _difference(corpus, data)
+    if not change and not _has_same_recordings(corpus, data, plan.settings):
+        change = "groups its utterances into other recordings"
     return change and f"{data_dir} {change}"
+
+
+def _has_same_recordings(corpus: SplitCorpus, data: DataDir, settings: Settings) -> bool:
+    """For a corpus whose utterances are all still there."""
+    if corpus.recordings is None:
+        return True
+    rows = np.searchsorted(data.utterances.ids, corpus.utterances.ids)
+    numbers = recordings_of(data, settings, notes=[])[rows]
+    pairs = np.unique(np.column_stack([corpus.recordings, numbers]), axis=0)
+    return len(pairs) == len(np.unique(numbers)) == len(np.unique(corpus.recordings))
 
 
 def _speakers_of(utterances: Utterances, speakers: list[bytes]) -> dict[bytes, bytes]:

@@ -10,8 +10,11 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
+from egsflow.audio.channels import DifferentSpeechError, speech_channel
+from egsflow.audio.decode import open_sound, read_channels
 from egsflow.audio.listing import Entry
 from egsflow.audio.upgrade import is_decoded_anew
+from egsflow.errors import EgsflowError
 from egsflow.features.augment.sounds import ListedSound
 from egsflow.features.index import BAD, Note, Skipped, Written
 from egsflow.features.plan import FeaturePlan
@@ -70,7 +73,8 @@ class ReleasedShards:
         if self._has_been_vetted or not options or not self._is_released(shard):
             return True
         sources = {entry.source for entry in entries}
-        if options.channel < 0 and any(map(_TOOK_A_CHANNEL.fullmatch, self._notes(shard))):
+        is_unasked = options.channel < 0 and any(map(_TOOK_A_CHANNEL.fullmatch, self._notes(shard)))
+        if is_unasked and not all(map(self._has_speech_first, sources)):
             cause = "it took the first of several channels, whichever had the speech"
         elif any(is_decoded_anew(source, self._plan.launch_dir) for source in sources):
             cause = "its decoder could misread such compressed audio"
@@ -80,6 +84,18 @@ class ReleasedShards:
             return True
         self._outdated[cause] += 1
         return False
+
+    def _has_speech_first(self, source: bytes) -> bool:
+        try:
+            with open_sound(source, self._plan.launch_dir) as sound:
+                if sound.channels == 1:
+                    return True
+                channels = read_channels(sound, range(sound.channels), sound.rate)
+            return speech_channel(channels, sound.rate) == 0
+        except DifferentSpeechError:
+            return False
+        except EgsflowError:
+            return True  # It gave no features.
 
     @cached_property
     def _has_sounds_decoded_anew(self) -> bool:

@@ -1,17 +1,20 @@
 """Making the audio of one utterance of a data directory again, as a wav file."""
 
 import json
+import os
 import struct
+import time
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from egsflow.audio.listing import Entry
+from egsflow.corpus.own_shards import FEATURE_PLAN
 from egsflow.corpus.stamps import files_read_by
 from egsflow.errors import EgsflowError
 from egsflow.features.index import Remarks, Written
-from egsflow.features.plan import FEATURE_PLAN, FeaturePlan, load_feature_plan
+from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.shards import Shard
 from egsflow.features.utterances import UtteranceCutter
 from egsflow.kaldi.io.filenames import is_regular_file, open_output
@@ -49,13 +52,20 @@ def write_wav(data_dir: Path, utterance: bytes, output: str, index: str | None =
     causes = [each.detail for each in remarks.skipped if each.id in (utterance, row.original)]
     if causes:
         raise EgsflowError(as_text(causes[0]))
-    if not found or (found.row.seconds, found.row.additions) != (row.seconds, row.additions):
+    is_same = found and (found.row.seconds, found.row.additions) == (row.seconds, row.additions)
+    if not found or not is_same or _is_newer(original.source, plan, data_dir / shard.index):
         raise EgsflowError(
             f"the audio of {as_text(utterance)} has changed since its features were made; "
             "run make-feats again"
         )
     with open_output(output) as file:
         _write_samples(file, found.samples, plan.options.rate)
+
+
+def _is_newer(source: bytes, plan: FeaturePlan, index: Path) -> bool:
+    """Whether a file of it was modified after the features were made. A date to come is no sign."""
+    files = filter(os.path.isfile, files_read_by([source], plan.launch_dir))
+    return any(index.stat().st_mtime < os.stat(path).st_mtime < time.time() for path in files)
 
 
 def _find(

@@ -39,6 +39,8 @@ def places(plan: FeaturePlan, data_dir: Path, indexes: list[list[Written]]) -> l
     ]
     # Other toolkits read FLAC and the like by name. Once there are commands, it is for Kaldi.
     has_commands = not all(_is_in_file(plan, row) for _, row, _ in rows)
+    notes = (load_rows(data_dir / shard.index, "notes", Note) for shard in plan.shards)
+    has_commands |= any(note.text.startswith(b"resampled from") for own in notes for note in own)
     has_segments = "segments" in plan.tables
     recordings = {entry.recording for _, _, entry in rows}
     commands = {shard: _command(data_dir, shard) for shard in plan.shards}

@@ -108,7 +108,7 @@ def plan_afresh(
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
     notes: list[str] = sampling_notes(settings)
     warnings: list[str] = []
-    recordings = _recordings(data, settings, notes)
+    recordings = recordings_of(data, settings, notes)
     if leak := earlier_leak(request.egs_dir, data, recordings):
         logger.warning("the egs are planned anew, because %s", leak)
     corpus = _make_corpus(data, recordings, settings, notes, warnings)
@@ -158,7 +158,7 @@ def plan_afresh(
     return plan, corpus
 
 
-def _recordings(data: DataDir, settings: Settings, notes: list[str]) -> NDArray[np.int32]:
+def recordings_of(data: DataDir, settings: Settings, notes: list[str]) -> NDArray[np.int32]:
     """Also fills in `data.originals`, if only the names tell them."""
     ids = data.utterances.ids.tolist()
     if data.originals is not None:
