@@ -10,7 +10,7 @@ from scipy.signal import fftconvolve
 
 from egsflow import EgsflowError
 from egsflow.audio.channels import DifferentSpeechError, speech_channel
-from egsflow.spool import Joined
+from egsflow.compute.spool import Joined
 from support.audio import feature_stage, make_feats, speech, write_conf, write_folder, write_sound
 from support.corpora import read_table
 from support.listings import kaldi_dir, samples_of, voice, write_call

@@ -64,8 +64,8 @@ def test_a_new_or_changed_speaker_disturbs_only_the_shards_around_it():
 def test_a_recording_too_long_for_memory_gives_the_same_features(monkeypatch):
     write_sound("wav/s/long.wav", np.tile(speech(seconds=5), 40))
     expected = stored_records(make_feats(data="in_memory") / "feats.scp")
-    monkeypatch.setattr("egsflow.spool._MOST_IN_MEMORY", 10_000)
-    monkeypatch.setattr("egsflow.spool._BLOCK_BYTES", 100_000)
+    monkeypatch.setattr("egsflow.compute.spool._MOST_IN_MEMORY", 10_000)
+    monkeypatch.setattr("egsflow.compute.spool._BLOCK_BYTES", 100_000)
     monkeypatch.setattr("egsflow.features.signal.cmn._BLOCK_FRAMES", 777)
     assert stored_records(make_feats() / "feats.scp") == expected
 

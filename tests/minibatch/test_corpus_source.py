@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egsflow import ChunkSource, CorpusSource, EgsflowError, Minibatches
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.minibatch.sources.speaker_groups import SpeakerGroups
-from egsflow.randomness import Purpose, SeededRandom
 from support.audio import kaldi
 from support.corpora import (
     CM,

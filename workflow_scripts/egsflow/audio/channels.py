@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from egsflow.compute.spool import Sliceable
 from egsflow.errors import EgsflowError
-from egsflow.spool import Sliceable
 
 _FRAME_SECONDS = 0.04
 _BAND = slice(8, 136)

@@ -12,8 +12,8 @@ from egsflow.audio.containers import MAX_HOURS, RATES
 from egsflow.audio.opening import copy_of, open_source, scratch_file
 from egsflow.audio.plain import open_plain, plain_sound
 from egsflow.audio.sound import FULL_SCALE, Sound, resampled
+from egsflow.compute.spool import Spool
 from egsflow.errors import EgsflowError
-from egsflow.spool import Spool
 
 __all__ = [
     "FULL_SCALE",

@@ -7,7 +7,7 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.commands import Piece, Word, pieces_of, script_words
 from egsflow.kaldi.options import conf_lines
 from egsflow.plan.settings import Settings
-from egsflow.settings import StageSettings
+from egsflow.store.stage_settings import StageSettings
 
 _ASSIGNMENT = re.compile(r"(?:--)?([A-Za-z_][\w-]*)=(.*)")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}$]*))?\}|[$`\\]")

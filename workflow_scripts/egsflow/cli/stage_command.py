@@ -9,7 +9,7 @@ import click
 
 from egsflow.cli.config_file import read_config_file
 from egsflow.cli.options import with_bare_as_true
-from egsflow.settings import StageSettings
+from egsflow.store.stage_settings import StageSettings
 from egsflow.workflow.driver import run_workflow
 
 _METAVARS: dict[object, str] = {

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.read_ahead import read_ahead
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE, ChunkCoding, fitted_start
@@ -20,7 +21,6 @@ from egsflow.kaldi.matrix import compression, formats
 from egsflow.kaldi.matrix.compression import Bytes, CompressedChunks, Floats, Numbers, runs_of
 from egsflow.kaldi.matrix.features import MAX_WHOLE_READ, PagedMatrix
 from egsflow.kaldi.matrix.formats import Matrix
-from egsflow.read_ahead import read_ahead
 
 Integers = NDArray[np.integer]
 Chunks = CompressedChunks | Floats

@@ -5,13 +5,13 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+from egsflow.compute.read_ahead import read_ahead
 from egsflow.corpus.tables import optional_table
-from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
-from egsflow.files import size_of
 from egsflow.kaldi.io.locations import split_entry
-from egsflow.read_ahead import read_ahead
 from egsflow.store.damage import Suspicion
+from egsflow.store.digests import file_checksum
+from egsflow.store.files import size_of
 from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
 from egsflow.store.manifests import Manifest, read_any_manifest
 

@@ -13,16 +13,16 @@ from typing import IO
 
 import numpy as np
 
-from egsflow.digests import digest_of
+from egsflow.compute.read_ahead import read_ahead
 from egsflow.errors import EgsflowError
-from egsflow.files import write_bytes
 from egsflow.kaldi.io.open_files import joined_up_to, too_much_output
 from egsflow.kaldi.io.running import output_blocks
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.token_readers import object_reader
 from egsflow.kaldi.matrix.features import FeatureFiles, foreign_content, read_features
 from egsflow.kaldi.matrix.formats import check_finite
-from egsflow.read_ahead import read_ahead
+from egsflow.store.digests import digest_of
+from egsflow.store.files import write_bytes
 from egsflow.wording import counted
 
 logger = logging.getLogger("egsflow")

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.commands import Word, input_words, names_in, paths_of, pieces_of, text_of
 from egsflow.kaldi.io.locations import is_pipe, split_entry
 from egsflow.kaldi.io.text_tables import numbered_lines
+from egsflow.store.digests import digest_of
 
 Stamp = tuple[int, int]
 MISSING: Stamp = (-1, -1)

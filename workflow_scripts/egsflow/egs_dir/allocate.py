@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.processes import end_with
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.egs_dir.ranges import ranges_text
-from egsflow.files import atomic_write, write_bytes
 from egsflow.plan.chunks import Chunks, save_chunks
 from egsflow.plan.sample import Pool
 from egsflow.plan.sets import SETS
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Archive, Plan
-from egsflow.processes import end_with
-from egsflow.randomness import Purpose, SeededRandom
+from egsflow.store.files import atomic_write, write_bytes
 
 
 class _Allocator:

@@ -10,7 +10,6 @@ from egsflow.corpus.stamps import Stamp, file_stamp
 from egsflow.egs_dir.info import read_archive_count, read_info
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
-from egsflow.files import describe_file
 from egsflow.kaldi.egs import nnet3
 from egsflow.kaldi.egs.xvector import chunk_parts
 from egsflow.kaldi.io.filenames import open_for_reading
@@ -18,6 +17,7 @@ from egsflow.kaldi.io.scanner import ArchiveScanner
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.text_tables import table_columns
 from egsflow.plan.sets import TRAIN, ArchiveSet
+from egsflow.store.files import describe_file
 from egsflow.store.layout import MANIFEST
 from egsflow.wording import as_text
 

@@ -12,16 +12,16 @@ import numpy as np
 from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.utterances import UtteranceReader
-from egsflow.digests import new_checksum
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.storage import storage_dirs, stored_path
-from egsflow.files import WriteBehind, atomic_write, sync_directory, write_symlink
 from egsflow.kaldi.egs.xvector import ChunkCoding, RecordTemplate
 from egsflow.kaldi.io.table_writer import script_line
 from egsflow.kaldi.matrix.compression import Bytes, Numbers
 from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.plan.chunks import load_shuffled_chunks
 from egsflow.plan.store import Archive, Plan
+from egsflow.store.digests import new_checksum
+from egsflow.store.files import WriteBehind, atomic_write, sync_directory, write_symlink
 
 _FEWEST_SECTIONS = 8
 

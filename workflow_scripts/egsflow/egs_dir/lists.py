@@ -8,12 +8,12 @@ import numpy as np
 
 from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES
 from egsflow.egs_dir import layout
-from egsflow.files import atomic_write, write_bytes
 from egsflow.plan.heldout import HELD_OUT, carried_text, heldout_tables
 from egsflow.plan.sample import Pool
 from egsflow.plan.sets import SETS, TRAIN_SUBSET, VALID
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus
 from egsflow.plan.store import Plan
+from egsflow.store.files import atomic_write, write_bytes
 
 _SUFFIXES = ["", *(f".{name}" for name in SETS)]
 

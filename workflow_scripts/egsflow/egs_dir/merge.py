@@ -5,9 +5,9 @@ from typing import Any
 
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.manifest import write_manifest
-from egsflow.files import describe_content, write_bytes, write_symlink
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.plan.store import Plan
+from egsflow.store.files import describe_content, write_bytes, write_symlink
 from egsflow.store.layout import MANIFEST
 
 

@@ -8,12 +8,12 @@ from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES, DataDir, r
 from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.stamps import MISSING, file_stamp
 from egsflow.corpus.utterances import Utterances
-from egsflow.digests import file_checksum
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan.planner import recordings_of
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus, stored_stamps
 from egsflow.plan.store import load_plan
+from egsflow.store.digests import file_checksum
 from egsflow.wording import counted, first_few
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from egsflow.corpus.pipes import PipeCache, cache_pipes
 from egsflow.corpus.utterances import UtteranceReader, Utterances
-from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
@@ -17,6 +16,7 @@ from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Plan
 from egsflow.store import schemas
+from egsflow.store.digests import file_checksum
 from egsflow.store.layout import MANIFEST
 from egsflow.store.records import record_or_nothing, write_record
 from egsflow.store.seals import damaged

@@ -4,15 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from egsflow.digests import file_checksum
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.outdated import change_in_data
 from egsflow.egs_dir.pipe_cache import damaged_outputs
 from egsflow.egs_dir.verify_kaldi import KaldiDirectory
 from egsflow.errors import EgsflowError, describe
-from egsflow.files import size_of
 from egsflow.plan.split_corpus import require_unchanged_features
 from egsflow.store.damage import Suspicion, report_damage
+from egsflow.store.digests import file_checksum
+from egsflow.store.files import size_of
 from egsflow.store.layout import EGS_DIRECTORY, MANIFEST, STATE
 from egsflow.store.manifests import Manifest, read_any_manifest
 from egsflow.store.records import is_damaged

@@ -9,13 +9,13 @@ import numpy as np
 import soundfile
 
 from egsflow.audio.listing import Entry
+from egsflow.compute.randomness import Purpose, hash_ranks
 from egsflow.features.augment.kinds import copy_id
 from egsflow.features.index import Remarks, Written
 from egsflow.features.plan import WAV_INDEX, FeaturePlan
 from egsflow.features.utterances import UtteranceCutter
-from egsflow.files import write_bytes
-from egsflow.randomness import Purpose, hash_ranks
 from egsflow.store.bundles import load_rows
+from egsflow.store.files import write_bytes
 
 _MOST_SECONDS = 60
 

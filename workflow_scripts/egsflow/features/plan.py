@@ -4,12 +4,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from egsflow.corpus.own_shards import FEATURE_PLAN
-from egsflow.digests import digest_of
 from egsflow.features.augment.kinds import settings_in_use
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shards import Shard
 from egsflow.features.signal.options import FeatureOptions, VadOptions
 from egsflow.store import schemas
+from egsflow.store.digests import digest_of
 from egsflow.store.records import read_record, write_record
 
 WAV_INDEX = "listen/index"

@@ -18,7 +18,6 @@ from egsflow.corpus.data_dir import frame_seconds
 from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import side_table_names
 from egsflow.corpus.stamps import Stamp, file_stamp
-from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.features import conf_files, shards, warps
 from egsflow.features.augment import kinds
@@ -36,6 +35,7 @@ from egsflow.features.shard_names import ShardNames
 from egsflow.features.signal.options import RECIPES_VAD, FeatureOptions
 from egsflow.features.stored import at_their_places
 from egsflow.features.voices import with_voices
+from egsflow.store.digests import digest_of, file_checksum
 from egsflow.wording import as_text, counted
 
 _DEFAULT_MEL_BINS = 80

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from egsflow.audio.listing import Entry
+from egsflow.compute.spool import Sliceable
 from egsflow.corpus.own_shards import FEATURE_PLAN
 from egsflow.corpus.stamps import files_read_by
 from egsflow.errors import EgsflowError
@@ -18,7 +19,6 @@ from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.shards import Shard
 from egsflow.features.utterances import UtteranceCutter
 from egsflow.kaldi.io.filenames import is_regular_file, open_output
-from egsflow.spool import Sliceable
 from egsflow.store.bundles import load_rows
 from egsflow.wording import as_bytes, as_text
 

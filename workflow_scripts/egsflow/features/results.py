@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from egsflow.compute.spool import Sliceable, Spool
 from egsflow.errors import EgsflowError
 from egsflow.features.index import Remarks, Written
 from egsflow.features.settings import FeatureSettings
@@ -10,7 +11,6 @@ from egsflow.features.signal.vad import Mask
 from egsflow.kaldi.io.token_readers import BINARY_MARK
 from egsflow.kaldi.io.token_writers import object_writer
 from egsflow.kaldi.matrix import compression, formats
-from egsflow.spool import Sliceable, Spool
 
 
 def _append(spool: Spool, content: bytes) -> None:

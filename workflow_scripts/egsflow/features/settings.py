@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from egsflow.errors import EgsflowError
-from egsflow.settings import StageSettings, setting
+from egsflow.store.stage_settings import StageSettings, setting
 
 # The settings that are lists of numbers, with their least and greatest.
 _LISTS = {"speeds": (0.5, 2), "music_counts": (1, 50), "babble_counts": (1, 50)}

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.audio.listing import Entry
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.features import released_shards
 from egsflow.features.augment.sounds import ListedSound
@@ -18,6 +17,7 @@ from egsflow.features.index import BAD, Skipped
 from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.shards import Shard, by_recording, shard_digest
 from egsflow.store.bundles import load_rows
+from egsflow.store.digests import digest_of
 from egsflow.store.layout import RECEIPTS
 from egsflow.store.receipts import read_receipt
 from egsflow.store.seals import NewerFormatError

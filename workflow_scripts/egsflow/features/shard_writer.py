@@ -9,15 +9,15 @@ from pathlib import Path
 
 from egsflow.audio.decode import prefetch
 from egsflow.audio.listing import Entry
+from egsflow.compute.read_ahead import read_ahead
 from egsflow.features.extract import AudioExtractor, prepare
 from egsflow.features.index import Note, Skipped, Written
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.results import Results
 from egsflow.features.shards import Shard, by_recording
 from egsflow.features.stored import StoredFeatures
-from egsflow.files import WriteBehind, atomic_write
-from egsflow.read_ahead import read_ahead
 from egsflow.store.bundles import load_rows, save_rows
+from egsflow.store.files import WriteBehind, atomic_write
 
 _RECORDINGS_AHEAD = 8
 

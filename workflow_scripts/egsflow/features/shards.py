@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from egsflow.audio.listing import Entry
-from egsflow.digests import digest_of
+from egsflow.store.digests import digest_of
 
 # What a shard's bytes depend on. A change here recomputes everyone's shards.
 _DIGESTED = attrgetter("id", "speaker", "recording", "source", "part", "channel", "copies")

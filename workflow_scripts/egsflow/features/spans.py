@@ -3,8 +3,8 @@
 import numpy as np
 
 from egsflow.audio.listing import SIDES, TO_THE_END, Entry
+from egsflow.compute.spool import Spool
 from egsflow.errors import EgsflowError
-from egsflow.spool import Spool
 from egsflow.wording import as_text
 
 FITTED = "cut or padded to the duration that Lhotse declares"

@@ -13,6 +13,7 @@ from egsflow.audio.channels import DifferentSpeechError, speech_channel
 from egsflow.audio.decode import SetupError, open_sound, read_channels
 from egsflow.audio.listing import Entry, described
 from egsflow.audio.sources import is_wav
+from egsflow.compute.spool import Joined, Sliceable, Spool
 from egsflow.errors import EgsflowError
 from egsflow.features import spans
 from egsflow.features.augment.kinds import copy_id, sound_kinds, speed_kinds
@@ -29,7 +30,6 @@ from egsflow.features.index import (
 )
 from egsflow.features.plan import FeaturePlan
 from egsflow.features.signal.options import FeatureOptions
-from egsflow.spool import Joined, Sliceable, Spool
 from egsflow.store.bundles import load_rows
 from egsflow.wording import as_text
 

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from egsflow.compute.randomness import Purpose, SeededRandom
+from egsflow.compute.read_ahead import read_ahead
 from egsflow.errors import EgsflowError
 from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.batch import Batch, Transform, transformed
 from egsflow.minibatch.source import Source
 from egsflow.minibatch.timeline import Step, Timeline
-from egsflow.randomness import Purpose, SeededRandom
-from egsflow.read_ahead import read_ahead
 from egsflow.store import migration
 
 logger = logging.getLogger("egsflow")

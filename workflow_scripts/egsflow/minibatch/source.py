@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.buffers import Buffers
+from egsflow.compute.buffers import Buffers
 from egsflow.kaldi.labels.lattices import Lattice
 
 Indexes = NDArray[np.int64]

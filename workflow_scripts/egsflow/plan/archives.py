@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from egsflow.digests import digest_of
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.plan import estimate
 from egsflow.plan.sample import Pool
@@ -11,8 +11,8 @@ from egsflow.plan.sets import TRAIN, ArchiveSet
 from egsflow.plan.settings import MAX_ARCHIVES, Settings
 from egsflow.plan.split_corpus import SplitCorpus
 from egsflow.plan.store import Archive
-from egsflow.randomness import Purpose, SeededRandom
 from egsflow.store.bundles import arrays_digest
+from egsflow.store.digests import digest_of
 from egsflow.wording import counted, first_few
 
 MAX_DECK_SIZE = 50_000_000

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.egs.xvector import chunk_key
 from egsflow.plan.store import Archive, Plan
-from egsflow.randomness import Purpose, SeededRandom
 from egsflow.store import schemas
 from egsflow.store.bundles import load_arrays, save_arrays
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.kaldi.egs.xvector import RecordTemplate, chunk_key
 from egsflow.plan.heldout import TRIALS_OF_EACH_KIND
 from egsflow.plan.sample import Pool
 from egsflow.plan.split_corpus import SplitCorpus
 from egsflow.plan.store import Archive
-from egsflow.randomness import Purpose, SeededRandom
 
 _SAMPLE_SIZE = 1000
 # Measured: the headers of the array bundles, and an archive's lines in the JSON files.

@@ -18,7 +18,6 @@ from egsflow.corpus.pipes import PipeCache, has_changed_output
 from egsflow.corpus.probe import probe_features
 from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.stamps import stamp_sources
-from egsflow.digests import digest_of, file_checksum
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan import estimate
@@ -34,6 +33,7 @@ from egsflow.plan.split_corpus import CORPUS, SplitCorpus
 from egsflow.plan.store import Plan, load_plan
 from egsflow.store import schemas
 from egsflow.store.bundles import arrays_digest, load_arrays
+from egsflow.store.digests import digest_of, file_checksum
 from egsflow.store.seals import NewerFormatError
 from egsflow.wording import counted
 

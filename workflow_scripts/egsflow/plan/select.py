@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.randomness import Purpose, hash_ranks
 from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.corpus.data_dir import DataDir
 from egsflow.corpus.grouping_tables import listed_voices
@@ -15,7 +16,6 @@ from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.plan.heldout import HeldOut
 from egsflow.plan.settings import Settings
-from egsflow.randomness import Purpose, hash_ranks
 from egsflow.wording import counted, first_few
 
 Mask = NDArray[np.bool_]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from egsflow.errors import EgsflowError
-from egsflow.settings import StageSettings, setting
+from egsflow.store.stage_settings import StageSettings, setting
 
 MAX_CHUNK_FRAMES = 1_000_000
 MAX_ARCHIVES = 100_000

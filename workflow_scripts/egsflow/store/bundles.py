@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from egsflow.digests import digest_of
 from egsflow.store import migration
+from egsflow.store.digests import digest_of
 from egsflow.store.schemas import ROW_TABLES, Schema
 from egsflow.store.seals import NewerFormatError
 from egsflow.store.zips import damaged_zip, pack_strings, read_zip, unpack_strings, write_zip

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from egsflow.files import witnessed_by
 from egsflow.store import schemas
+from egsflow.store.files import witnessed_by
 from egsflow.store.layout import JOURNALS, RECEIPTS
 from egsflow.store.records import record_or_nothing, write_record
 from egsflow.store.traces import Trace, sample_of

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from egsflow.errors import EgsflowError
-from egsflow.files import write_bytes
 from egsflow.store import migration
+from egsflow.store.files import write_bytes
 from egsflow.store.schemas import Schema
 from egsflow.store.seals import NewerFormatError, RawRecord, damaged, sealed
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from egsflow.digests import digest_of
-from egsflow.files import write_bytes
+from egsflow.store.digests import digest_of
+from egsflow.store.files import write_bytes
 from egsflow.store.migration import END_OF_UNSEALED_PAGE
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
+from egsflow.store.digests import digest_of
 
 
 class NewerFormatError(EgsflowError):

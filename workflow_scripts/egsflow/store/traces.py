@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from egsflow.digests import file_checksum
+from egsflow.store.digests import file_checksum
 
 _SAMPLES = 64
 # Of those, a file that was damaged in place still has this share. A reordered one has far fewer.

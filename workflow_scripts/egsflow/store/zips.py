@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.errors import EgsflowError
-from egsflow.files import atomic_write
+from egsflow.store.files import atomic_write
 
 _VERSION = "format_version"
 

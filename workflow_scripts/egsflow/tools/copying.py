@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
 from egsflow.kaldi.egs.records import RecordRun, count_records, read_runs
 from egsflow.kaldi.io.table_writer import TableWriter, open_tables
-from egsflow.randomness import Purpose, SeededRandom
 from egsflow.tools.counts import Counts
 from egsflow.tools.frame_selection import FrameSelection
 from egsflow.wording import counted

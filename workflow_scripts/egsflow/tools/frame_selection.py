@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
+from egsflow.compute.randomness import SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.kinds import Example
 from egsflow.kaldi.egs.nnet2 import Nnet2Example, compressed_frames
 from egsflow.kaldi.egs.nnet3 import Nnet3Example, NnetIo
 from egsflow.kaldi.matrix import compression
 from egsflow.kaldi.matrix.formats import SparseMatrix
-from egsflow.randomness import SeededRandom
 
 logger = logging.getLogger("egsflow")
 UNCHANGED = -1

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from egsflow.compute.randomness import Purpose, SeededRandom
+from egsflow.compute.read_ahead import read_ahead
 from egsflow.corpus.arrays import string_array
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds, nnet2
@@ -19,8 +21,6 @@ from egsflow.kaldi.labels.posteriors import Pairs, Posteriors
 from egsflow.kaldi.matrix.compression import CompressedMatrix, compress_each
 from egsflow.kaldi.matrix.formats import Matrix, check_finite
 from egsflow.kaldi.matrix.frames import FrameStore, Numbers, check_context
-from egsflow.randomness import Purpose, SeededRandom
-from egsflow.read_ahead import read_ahead
 from egsflow.wording import as_bytes, as_text
 
 _VALUES_PER_BATCH = 1 << 19

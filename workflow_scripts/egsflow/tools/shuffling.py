@@ -9,6 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
 from egsflow.kaldi.egs.records import RecordRun, count_records, read_runs, script_runs
@@ -16,7 +17,6 @@ from egsflow.kaldi.io.filenames import is_file_output, is_regular_file, open_for
 from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_wspecifier
 from egsflow.kaldi.io.table_reader import script_entries
 from egsflow.kaldi.io.table_writer import open_tables
-from egsflow.randomness import Purpose, SeededRandom
 from egsflow.tools.counts import Counts
 
 _BATCH_BYTES = 1 << 20

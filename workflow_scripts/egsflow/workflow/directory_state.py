@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from egsflow.digests import file_checksum
 from egsflow.errors import EgsflowError
-from egsflow.files import PARTIAL_SUFFIX, describe_file, sync_directory, write_bytes
 from egsflow.store import migration
 from egsflow.store.damage import SMALL_FILE_BYTES, Suspicion
+from egsflow.store.digests import file_checksum
+from egsflow.store.files import PARTIAL_SUFFIX, describe_file, sync_directory, write_bytes
 from egsflow.store.layout import DAMAGED, MANIFEST, RECEIPTS, STATE
 from egsflow.store.ownership import Ownership
 from egsflow.store.receipts import Receipt, journal, write_receipt

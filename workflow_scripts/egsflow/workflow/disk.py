@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from egsflow.files import nearest_existing
+from egsflow.store.files import nearest_existing
 from egsflow.wording import size_text
 from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.publishing import draft_files

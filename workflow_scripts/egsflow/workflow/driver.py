@@ -12,8 +12,8 @@ from contextlib import redirect_stderr
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
-from egsflow.files import nearest_existing
 from egsflow.kaldi.io.text_tables import require_text
+from egsflow.store.files import nearest_existing
 from egsflow.workflow.messages import say
 from egsflow.workflow.packing import pack_config
 

@@ -8,9 +8,9 @@ import importlib
 import os
 from pathlib import Path
 
+from egsflow.compute.processes import end_with
 from egsflow.errors import EgsflowError
-from egsflow.files import drafted_in
-from egsflow.processes import end_with
+from egsflow.store.files import drafted_in
 from egsflow.store.receipts import read_receipt
 from egsflow.workflow import publishing
 from egsflow.workflow.messages import exit_on_error, say

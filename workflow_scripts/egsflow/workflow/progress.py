@@ -16,7 +16,7 @@ from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
 from tqdm import tqdm
 
-from egsflow.files import size_of
+from egsflow.store.files import size_of
 from egsflow.wording import as_text, size_text
 from egsflow.workflow.messages import ERROR_PREFIX, PREFIX
 from egsflow.workflow.publishing import draft_files

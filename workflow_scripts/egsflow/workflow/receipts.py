@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
-from egsflow.files import describe_file, size_of, sync_directory
+from egsflow.store.files import describe_file, size_of, sync_directory
 from egsflow.store.receipts import Receipt, journal, read_receipt, receipt_path, write_receipt
 from egsflow.workflow.stage import Stage, Task
 

@@ -11,7 +11,7 @@ from egsflow.errors import EgsflowError
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.planner import Request
 from egsflow.plan.settings import Settings
-from egsflow.settings import StageSettings
+from egsflow.store.stage_settings import StageSettings
 from egsflow.workflow.egs.planning import plan_egs
 from egsflow.workflow.run import Run
 from egsflow.workflow.stage import Stage

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
-from egsflow.files import write_symlink
+from egsflow.store.files import write_symlink
 from egsflow.store.layout import STATE
 from egsflow.store.receipts import read_receipt
 from egsflow.workflow import publishing

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
-from egsflow.settings import StageSettings
+from egsflow.store.digests import digest_of
+from egsflow.store.stage_settings import StageSettings
 
 Job = tuple[str, ...]
 """A rule's name and the value of its wildcard, if it has one: ("dump_archive", "2")."""

@@ -8,10 +8,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
-from egsflow.files import write_bytes
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH
+from egsflow.store.digests import digest_of
+from egsflow.store.files import write_bytes
 from egsflow.store.layout import STATE
 from egsflow.workflow.publishing import RUN_VARIABLE
 from egsflow.workflow.stage import Stage

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from egsflow.audio.decode import SetupError, Sound, open_sound, read_channels, resampled
+from egsflow.compute.randomness import Purpose, SeededRandom
+from egsflow.compute.spool import Joined, Sliceable, Spool
 from egsflow.errors import EgsflowError
 from egsflow.features.augment.mixing import Looped, Mixer, Track, blocks_of, mean_power
 from egsflow.features.augment.sounds import ListedSound
 from egsflow.features.settings import FeatureSettings
-from egsflow.randomness import Purpose, SeededRandom
-from egsflow.spool import Joined, Sliceable, Spool
 from egsflow.wording import as_text
 
 T = TypeVar("T")

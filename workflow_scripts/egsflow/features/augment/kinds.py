@@ -6,9 +6,9 @@ from operator import attrgetter
 import numpy as np
 
 from egsflow.audio.listing import Entry
+from egsflow.compute.randomness import Purpose, hash_ranks
 from egsflow.errors import EgsflowError
 from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
-from egsflow.randomness import Purpose, hash_ranks
 from egsflow.wording import first_few
 
 

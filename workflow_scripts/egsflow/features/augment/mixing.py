@@ -8,7 +8,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from egsflow.audio.decode import FULL_SCALE
-from egsflow.spool import Joined, Sliceable, Spool
+from egsflow.compute.spool import Joined, Sliceable, Spool
 
 Floats = NDArray[np.float32]
 _BLOCK = 1 << 19

@@ -13,13 +13,13 @@ from egsflow.audio.folders import AudioFolder
 from egsflow.audio.stamps import Stamper
 from egsflow.audio.suffixes import SUFFIXES
 from egsflow.corpus.tables import read_text_table
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.features.augment.kinds import sound_kinds
 from egsflow.features.augment.sound_lists import FIELDS, read_sound_list
 from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
 from egsflow.kaldi.io.filenames import require_stored
 from egsflow.kaldi.io.locations import split_entry
+from egsflow.store.digests import digest_of
 from egsflow.wording import as_text
 
 SOUNDS = "plan/sounds.npz"

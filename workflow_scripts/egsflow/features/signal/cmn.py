@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from egsflow.compute.spool import Sliceable, Spool
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.signal import kernels
 from egsflow.features.signal.vad import Mask
-from egsflow.spool import Sliceable, Spool
 
 _BLOCK_FRAMES = 1 << 14
 

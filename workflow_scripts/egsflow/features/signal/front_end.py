@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.lanes import LANES
+from egsflow.compute.randomness import Purpose, SeededRandom
+from egsflow.compute.spool import Sliceable, Spool
 from egsflow.features.signal import spectra
 from egsflow.features.signal.options import FeatureOptions
-from egsflow.lanes import LANES
-from egsflow.randomness import Purpose, SeededRandom
-from egsflow.spool import Sliceable, Spool
 
 Floats = NDArray[np.float32]
 

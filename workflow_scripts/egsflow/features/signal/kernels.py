@@ -7,7 +7,7 @@ from numba import float32, float64, uint64
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from egsflow.compiled import kernel
+from egsflow.compute.compiled import kernel
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]

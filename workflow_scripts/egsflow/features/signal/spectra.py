@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.compiled import helper, kernel
-from egsflow.lanes import LANES, load, spread, store, transpose, vectors
+from egsflow.compute.compiled import helper, kernel
+from egsflow.compute.lanes import LANES, load, spread, store, transpose, vectors
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]

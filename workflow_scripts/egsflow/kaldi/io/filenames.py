@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from egsflow.errors import EgsflowError
-from egsflow.files import atomic_write
 from egsflow.kaldi.io.locations import is_pipe, parse_location
+from egsflow.store.files import atomic_write
 
 STANDARD_IO = ("", "-")
 # `head` and its like stop the command before them with SIGPIPE, which is no failure.

@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from egsflow.compiled import kernel
+from egsflow.compute.compiled import kernel
 
 Numbers = NDArray[np.int64]
 _pread = types.ExternalFunction("pread", types.intp(types.intc, *[types.intp] * 3))

@@ -14,7 +14,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.buffers import Buffers
+from egsflow.compute.buffers import Buffers
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_input, require_stored
 from egsflow.kaldi.io.locations import Location, is_pipe

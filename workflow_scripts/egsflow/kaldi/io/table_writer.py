@@ -10,12 +10,12 @@ from itertools import accumulate, repeat
 from typing import BinaryIO
 
 from egsflow.errors import EgsflowError
-from egsflow.files import WriteBehind
 from egsflow.kaldi.io.filenames import is_file_output, open_input, open_late_command, open_output
 from egsflow.kaldi.io.overwriting import OverwriteGuard
 from egsflow.kaldi.io.scanner import KEY_PATTERN
 from egsflow.kaldi.io.specifiers import ReadSpecifier, WriteSpecifier, parse_wspecifier
 from egsflow.kaldi.io.text_tables import table_entries
+from egsflow.store.files import WriteBehind
 from egsflow.wording import as_text, excerpt
 
 logger = logging.getLogger("egsflow")

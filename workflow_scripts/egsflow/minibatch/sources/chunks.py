@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.corpus.tables import read_text_table, whole_numbers
-from egsflow.digests import digest_of
 from egsflow.egs_dir.archive_set import ArchiveSetView
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import ChunkCoding, split_key
@@ -40,7 +40,7 @@ from egsflow.plan.chunks import Chunks, load_shuffled_chunks
 from egsflow.plan.sample import Pool
 from egsflow.plan.sets import named_set
 from egsflow.plan.split_corpus import load_corpus
-from egsflow.randomness import Purpose, SeededRandom
+from egsflow.store.digests import digest_of
 from egsflow.wording import as_text, counted
 
 logger = logging.getLogger("egsflow")

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.corpus.arrays import factorize
 from egsflow.corpus.chunk_reader import ChunkReader
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import ChunkCoding, chunk_key
 from egsflow.minibatch.arguments import whole
@@ -27,8 +27,8 @@ from egsflow.minibatch.sources.corpus_tables import Folder, open_corpus
 from egsflow.minibatch.sources.latest import Latest
 from egsflow.minibatch.sources.speaker_groups import SpeakerGroups
 from egsflow.minibatch.sources.streams import label_stream
-from egsflow.randomness import Purpose, SeededRandom
 from egsflow.store import migration
+from egsflow.store.digests import digest_of
 from egsflow.store.zips import joined
 from egsflow.wording import as_text, counted
 

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.kaldi.matrix.frames import FrameStore, check_context
 from egsflow.minibatch.source import Block, Examples, Indexes, equal_lengths
 from egsflow.minibatch.sources.latest import Latest
 from egsflow.minibatch.sources.streams import Streams, Tables, label_stream
-from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import as_text
 
 # A window is filled with about this many runs of neighbouring utterances, so that reads are long.

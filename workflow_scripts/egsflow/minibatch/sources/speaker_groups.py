@@ -7,7 +7,7 @@ So each speaker's groups are spaced evenly over the sweep, which serves the wide
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.randomness import SeededRandom
+from egsflow.compute.randomness import SeededRandom
 
 Numbers = NDArray[np.int64]
 # Spacing beyond this many groups is given up for a random order, so that neighbours vary.

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.stamps import file_stamp
-from egsflow.digests import digest_of
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import Location
 from egsflow.kaldi.io.table_index import TableIndex
@@ -18,6 +17,7 @@ from egsflow.kaldi.labels.alignments import read_labels
 from egsflow.kaldi.matrix.features import FeatureFiles, read_features
 from egsflow.kaldi.matrix.formats import Matrix
 from egsflow.minibatch.source import FIRST_FEATURES, FIRST_LABELS
+from egsflow.store.digests import digest_of
 from egsflow.wording import as_text, counted, first_few
 
 T = TypeVar("T")

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_input
 from egsflow.kaldi.io.table_reader import naming_utterance
@@ -24,7 +25,6 @@ from egsflow.minibatch.sources.streams import (
     UtteranceTable,
     label_stream,
 )
-from egsflow.randomness import Purpose, SeededRandom
 from egsflow.wording import as_text
 
 NO_LABEL = -1

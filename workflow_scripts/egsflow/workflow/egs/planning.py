@@ -8,10 +8,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from egsflow.digests import digest_of
 from egsflow.egs_dir.pipe_cache import checked_cache
-from egsflow.files import nearest_existing
 from egsflow.plan.planner import Request, make_plan
+from egsflow.store.digests import digest_of
+from egsflow.store.files import nearest_existing
 from egsflow.workflow.egs.steps import EgsStage
 
 

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from egsflow.digests import digest_of
 from egsflow.egs_dir import allocate, dump, layout, lists, merge, pipe_cache
 from egsflow.egs_dir.storage import stored_path
 from egsflow.plan.chunks import save_orders
@@ -16,6 +15,7 @@ from egsflow.plan.sets import TRAIN
 from egsflow.plan.split_corpus import CORPUS
 from egsflow.plan.store import PLAN, Archive, Plan, save_plan
 from egsflow.report.page import write_report
+from egsflow.store.digests import digest_of
 from egsflow.store.layout import MANIFEST
 from egsflow.workflow.egs.stage import EgsStage as EgsStage
 from egsflow.workflow.egs.summary import dump_warnings

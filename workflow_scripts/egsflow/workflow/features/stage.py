@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 from egsflow.audio.listing import Entry
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.corpus.stamps import files_read_by
-from egsflow.digests import digest_of
 from egsflow.features.augment.sounds import ListedSound, sound_tables
 from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.settings import Settings
+from egsflow.store.digests import digest_of
 from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
 from egsflow.workflow.features import summary
 from egsflow.workflow.stage import Job, Stage, Task

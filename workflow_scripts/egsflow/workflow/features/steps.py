@@ -11,9 +11,9 @@ from egsflow.features import data_dir
 from egsflow.features.augment.sounds import SOUNDS
 from egsflow.features.plan import save_feature_plan
 from egsflow.features.shards import Shard
-from egsflow.files import describe_content, write_bytes
 from egsflow.store import schemas
 from egsflow.store.bundles import save_rows
+from egsflow.store.files import describe_content, write_bytes
 from egsflow.store.layout import MANIFEST
 from egsflow.store.records import write_record
 from egsflow.workflow.features.stage import FeatureStage as FeatureStage

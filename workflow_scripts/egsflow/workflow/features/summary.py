@@ -4,8 +4,8 @@ from pathlib import Path
 
 from egsflow.features.data_dir import remarks
 from egsflow.features.plan import FeaturePlan
-from egsflow.files import size_of
 from egsflow.plan.settings import Settings
+from egsflow.store.files import size_of
 from egsflow.wording import counted, duration_text, size_text
 from egsflow.workflow.stage import Job, Task, job_needs
 

@@ -6,8 +6,8 @@ import numpy as np
 from numba import float32, float64, int32, uint64
 from numpy.typing import NDArray
 
-from egsflow.compiled import helper, kernel
-from egsflow.lanes import (
+from egsflow.compute.compiled import helper, kernel
+from egsflow.compute.lanes import (
     LANES,
     add_in_double,
     if_below,

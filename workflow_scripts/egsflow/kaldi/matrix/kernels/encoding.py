@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, int32, uint8, uint64
 
-from egsflow.compiled import helper, kernel
-from egsflow.kaldi.matrix.kernels.decoding import LEVEL_STEP, Bytes, Floats
-from egsflow.lanes import (
+from egsflow.compute.compiled import helper, kernel
+from egsflow.compute.lanes import (
     LANES,
     floor,
     if_below,
@@ -18,6 +17,7 @@ from egsflow.lanes import (
     transpose,
     vectors,
 )
+from egsflow.kaldi.matrix.kernels.decoding import LEVEL_STEP, Bytes, Floats
 
 _TILE = LANES * LANES
 

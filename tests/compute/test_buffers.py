@@ -1,6 +1,6 @@
 import numpy as np
 
-from egsflow.buffers import Buffers
+from egsflow.compute.buffers import Buffers
 
 SHAPE = (64, 100, 80)
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from egsflow.digests import file_checksum, new_checksum
 from egsflow.errors import EgsflowError
+from egsflow.store.digests import file_checksum, new_checksum
 
 PARTIAL_SUFFIX = ".egsflow-partial"
 _draft_folder = ""

@@ -12,7 +12,7 @@ from numba import float32, float64, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from egsflow.compiled import kernel
+from egsflow.compute.compiled import kernel
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -1,0 +1,1 @@
+"""What the arithmetic shares: compiled kernels, vectors, memory, threads and seeded draws."""
