@@ -1,25 +1,43 @@
 # Audio in, a Kaldi data directory out; a data directory in, a training-ready egs directory out:
 #
-#   store_shards -> compute_shard -> write_tables
-#   store_corpus, store_plan -> split_lists, allocate_ranges, shuffle -> dump_archive -> merge_scp
+#   begin -> store_shards -> compute_shard -> write_tables
+#   begin -> store_corpus, store_plan -> split_lists, allocate_ranges, shuffle -> dump_archive -> merge_scp
 #
 # The egs can be planned only when the features' lengths are known. So if both are to be made,
 # Snakemake starts a second time by itself. Paths in the rules, and targets, are relative to the
 # directory that is being made; docs/audio.md and docs/egs-directory.md list them.
+import os
 import sys
 from pathlib import Path
 
 ROOT = Path(str(workflow.current_basedir))
 sys.path.insert(0, str(ROOT / "workflow_scripts"))
 
-from egsflow.workflow.for_rules import RunForRules, readable
+from egsflow.workflow.snakefile.session import Session, readable
+
+IS_IMPORTED = ROOT.resolve() != Path(workflow.basedir).resolve()
+OVERRIDES = None if IS_IMPORTED else dict(config)
 
 
 configfile: readable(ROOT / "config.yaml")
 
 
-# Plans, so that a dry run lists every job, and tells Snakemake which files are stale.
-RUN = RunForRules(workflow, config)
+# Plans, so that a dry run lists every job, and finds which of them are stale.
+SESSION = Session(config, OVERRIDES)
+RUN = SESSION.rules
+
+if not IS_IMPORTED:
+    WORKDIR = SESSION.workdir()
+
+    workdir: WORKDIR
+
+    os.chdir(WORKDIR)  # Even under `snakemake --directory`.
+
+    onsuccess:
+        SESSION.succeed()
+
+    onerror:
+        SESSION.fail()
 
 
 rule all:
@@ -27,12 +45,5 @@ rule all:
         RUN.last_files,
 
 
-if "compute_shard" in RUN.stage.steps:
-
-    include: "rules/features.smk"
-
-else:
-
-    include: "rules/plan.smk"
-    include: "rules/dump.smk"
-    include: "rules/finish.smk"
+include: "rules/begin.smk"
+include: f"rules/{RUN.stage.name}.smk"

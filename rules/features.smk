@@ -4,41 +4,39 @@ import sys
 if "RUN" not in globals():
     sys.path.insert(0, f"{workflow.current_basedir}/../workflow_scripts")
 
-    from egsflow.workflow.for_rules import RunForRules
+    from egsflow.workflow.snakefile.session import Session
 
-    RUN = RunForRules(workflow, config)
+    RUN = Session(config, overrides=None).rules
 
-DATA = RUN.prefix  # The data directory; empty if Snakemake works inside it.
-SHARDS = [shard.name for shard in RUN.stage.plan.shards]
-SHARD_FILES = ["ark", "index.npz"] + ([] if RUN.stage.settings.remove_silence else ["vad.ark"])
-WAVS = [DATA + name for name in RUN.stage.plan.listening_files]
+    include: "begin.smk"
+
+
+INDEXES = [shard.index for shard in RUN.stage.plan.shards]
 
 
 rule store_shards:
-    """Store the recordings of each shard and the sounds for copies, as planning listed them."""
+    """Store the audio of each shard and the sounds, as planning listed them, in plan/."""
     input:
-        RUN.real_inputs(RUN.stage.plan.input_files),
+        RUN.inputs("store_shards", sources=RUN.stage.plan.input_files),
     output:
-        f"{DATA}plan/shards.json",
-        f"{DATA}plan/sounds.npz",
-        [f"{DATA}plan/{shard}.npz" for shard in SHARDS],
+        RUN.outputs("store_shards"),
     log:
-        f"{DATA}log/store_shards.log",
+        f"{DIR}log/store_shards.log",
     localrule: True
-    run:
-        RUN.store("store_shards", log[0])
+    params:
+        dir=DIR or ".",
+    shell:
+        "egsflow step store-shards --dir={params.dir:q} >{log:q} 2>&1"
 
 
 rule compute_shard:
-    """Decode a shard's recordings once, for their copies, features, VAD and CMN."""
+    """Write a shard's ark and index. Each file is decoded once, for its copies too."""
     input:
-        f"{DATA}plan/shards.json",
-        f"{DATA}plan/sounds.npz",
-        f"{DATA}plan/{{shard}}.npz",
+        RUN.inputs("compute_shard", "plan/sounds.npz", "plan/{shard}.npz"),
     output:
-        [f"{DATA}shards/{{shard}}.{suffix}" for suffix in SHARD_FILES],
+        RUN.outputs("compute_shard", wildcard="shard"),
     log:
-        f"{DATA}log/{{shard}}.log",
+        f"{DIR}log/{{shard}}.log",
     wildcard_constraints:
         shard="[0-9a-f]+",
     retries: RUN.retries
@@ -49,30 +47,29 @@ rule compute_shard:
         **RUN.resources("compute_shard"),
         dumps=1,
     params:
-        dir=DATA or ".",
+        dir=DIR or ".",
     shell:
         "egsflow step compute-shard {wildcards.shard} --dir={params.dir:q} --threads {threads} "
         ">{log:q} 2>&1"
 
 
-if WAVS:
+if RUN.has("write_wavs"):
 
     rule write_wavs:
-        """Make a few of the copies again, to listen to."""
+        """Make a few of the copies again, in listen/."""
         input:
-            f"{DATA}plan/sounds.npz",
-            [f"{DATA}shards/{shard}.index.npz" for shard in SHARDS],
+            RUN.inputs("write_wavs", "plan/sounds.npz", *INDEXES),
         output:
-            WAVS,
+            RUN.outputs("write_wavs"),
         log:
-            f"{DATA}log/write_wavs.log",
+            f"{DIR}log/write_wavs.log",
         localrule: True
         conda:
             "../envs/workflow.yaml"
         resources:
             **RUN.resources("write_wavs"),
         params:
-            dir=DATA or ".",
+            dir=DIR or ".",
         shell:
             "egsflow step write-wavs --dir={params.dir:q} >{log:q} 2>&1"
 
@@ -80,20 +77,17 @@ if WAVS:
 rule write_tables:
     """Write utt2spk and the other tables, the manifest and, last, feats.scp."""
     input:
-        [f"{DATA}plan/{shard}.npz" for shard in SHARDS],
-        [f"{DATA}shards/{shard}.{suffix}" for shard in SHARDS for suffix in SHARD_FILES],
-        WAVS,
+        RUN.all_other_outputs,
     output:
-        f"{DATA}manifest.json",
-        [DATA + table for table in RUN.stage.plan.tables],
+        RUN.outputs("write_tables"),
     log:
-        f"{DATA}log/write_tables.log",
+        f"{DIR}log/write_tables.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
     resources:
         **RUN.resources("write_tables"),
     params:
-        dir=DATA or ".",
+        dir=DIR or ".",
     shell:
         "egsflow step write-tables --dir={params.dir:q} >{log:q} 2>&1"

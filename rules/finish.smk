@@ -1,16 +1,11 @@
-DUMPED = [] if PLAN.settings.virtual else ARCHIVES
-READY = ["train_diagnostic.scp", "combine.scp", "valid_diagnostic.scp", "info/num_archives"]
-
-
 rule draw_report:
     """Draw the plots of report.html, beside the dumps."""
     input:
-        rules.split_lists.output,
-        rules.allocate_ranges.output,
+        RUN.inputs("draw_report", "plan/corpus.npz", "pdf2num", "temp/speakers_left_out"),
     output:
-        ".egsflow/report.json",
+        RUN.outputs("draw_report"),
     log:
-        "log/draw_report.log",
+        f"{DIR}log/draw_report.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
@@ -22,19 +17,13 @@ rule draw_report:
 
 
 rule merge_scp:
-    """Write the report, the manifest, the merged scp files and, last, info/num_archives."""
+    """Write report.html, the manifest, the merged scp files and, last, info/num_archives."""
     input:
-        expand("{archive}.{kind}", archive=DUMPED, kind=["ark", "scp"]),
-        rules.split_lists.output,
-        rules.allocate_ranges.output,
-        rules.shuffle.output,
-        ["plan/plan.json", "plan/corpus.npz", ".egsflow/report.json", *PIPES],
+        RUN.all_other_outputs,
     output:
-        "report.html",
-        "manifest.json",
-        READY if DUMPED else [],
+        RUN.outputs("merge_scp"),
     log:
-        "log/merge_scp.log",
+        f"{DIR}log/merge_scp.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"

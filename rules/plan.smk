@@ -1,51 +1,37 @@
-PLAN = RUN.stage.plan
-ARCHIVES = [archive.name for archive in PLAN.archives]
-SETS = ["", "train_subset_", "valid_"]
-TABLES = [f"{PLAN.data_dir}/{name}" for name in PLAN.table_checksums if name != "label_map"]
-
-
 rule store_corpus:
-    """Store feats.scp, utt2spk and the other tables, as planning has checked and split them."""
+    """Store the tables, as planning has checked and split them, in plan/corpus.npz."""
     input:
-        RUN.real_inputs(TABLES),
+        RUN.inputs("store_corpus", sources=RUN.stage.tables),
     output:
-        "plan/corpus.npz",
+        RUN.outputs("store_corpus"),
     log:
-        "log/store_corpus.log",
+        f"{DIR}log/store_corpus.log",
     localrule: True
-    run:
-        RUN.store("store_corpus", log[0])
+    shell:
+        "egsflow step store-corpus >{log:q} 2>&1"
 
 
 rule store_plan:
-    """Store the settings, and the chunk length and count of every archive."""
+    """Store the settings, and each archive's chunk length and count, in plan/plan.json."""
     input:
-        "plan/corpus.npz",
+        RUN.inputs("store_plan", "plan/corpus.npz"),
     output:
-        "plan/plan.json",
+        RUN.outputs("store_plan"),
     log:
-        "log/store_plan.log",
+        f"{DIR}log/store_plan.log",
     localrule: True
-    run:
-        RUN.store("store_plan", log[0])
+    shell:
+        "egsflow step store-plan >{log:q} 2>&1"
 
 
 rule split_lists:
-    """Write info/, the utterance lists and, if speakers are held out, heldout/."""
+    """Write info/, the lists in temp/ and, if speakers are held out, heldout/."""
     input:
-        "plan/plan.json",
-        "plan/corpus.npz",
+        RUN.inputs("split_lists", "plan/corpus.npz"),
     output:
-        expand("info/{name}", name=["feat_dim", "num_frames", "num_diagnostic_archives"]),
-        expand("info/{name}", name=["left_context", "right_context", "frames_per_eg"]),
-        multiext("temp/utt2num_frames", ".train", ".train_subset", ".valid"),
-        multiext("temp/utt2int", ".train", ".train_subset", ".valid"),
-        expand("temp/{name}", name=["utt2num_frames", "utt2int", "spk2int", "speakers_left_out"]),
-        expand("temp/{name}_uttlist", name=["train_subset", "valid"]),
-        ["temp/utts_removed"] if PLAN.num_removed else [],
-        PLAN.heldout_files,
+        RUN.outputs("split_lists"),
     log:
-        "log/split_lists.log",
+        f"{DIR}log/split_lists.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
@@ -56,18 +42,13 @@ rule split_lists:
 
 
 rule allocate_ranges:
-    """Draw the chunks of every archive."""
+    """Draw the chunks of every archive: temp/ranges.N, plan/*.chunks.npz and pdf2num."""
     input:
-        "plan/plan.json",
-        "plan/corpus.npz",
+        RUN.inputs("allocate_ranges", "plan/corpus.npz"),
     output:
-        expand("plan/{archive}.chunks.npz", archive=ARCHIVES),
-        [archive.ranges for archive in PLAN.archives],  # temp/ranges.1, temp/valid_ranges.1, ...
-        [archive.outputs for archive in PLAN.archives],  # temp/outputs.1, ...
-        expand("temp/{set}archive_chunk_lengths", set=SETS),
-        expand("{set}pdf2num", set=SETS),
+        RUN.outputs("allocate_ranges"),
     log:
-        "log/allocate_ranges.log",
+        f"{DIR}log/allocate_ranges.log",
     retries: RUN.retries
     localrule: RUN.is_tiny("allocate_ranges")
     conda:
@@ -81,13 +62,13 @@ rule allocate_ranges:
 
 
 rule shuffle:
-    """Fix the order of every archive before a feature is read."""
+    """Fix the order of every archive, in plan/*.order.npz, before a feature is read."""
     input:
-        "plan/plan.json",
+        RUN.inputs("shuffle"),
     output:
-        expand("plan/{archive}.order.npz", archive=ARCHIVES),
+        RUN.outputs("shuffle"),
     log:
-        "log/shuffle.log",
+        f"{DIR}log/shuffle.log",
     localrule: True
     conda:
         "../envs/workflow.yaml"
@@ -98,22 +79,23 @@ rule shuffle:
         "egsflow step shuffle --threads {threads} >{log:q} 2>&1"
 
 
-rule cache_pipes:
-    """Run each pipe of feats.scp once, into plan/pipes/, and list the results."""
-    input:
-        "plan/plan.json",
-        "plan/corpus.npz",
-    output:
-        "plan/pipes.json",
-    log:
-        "log/cache_pipes.log",
-    retries: RUN.retries
-    localrule: RUN.is_tiny("cache_pipes")
-    conda:
-        "../envs/workflow.yaml"
-    threads: RUN.threads("cache_pipes")
-    resources:
-        **RUN.resources("cache_pipes"),
-        dumps=1,
-    shell:
-        "egsflow step cache-pipes --threads {threads} >{log:q} 2>&1"
+if RUN.has("cache_pipes"):
+
+    rule cache_pipes:
+        """Run each pipe of feats.scp once, into plan/pipes/, and list them in plan/pipes.json."""
+        input:
+            RUN.inputs("cache_pipes", "plan/corpus.npz"),
+        output:
+            RUN.outputs("cache_pipes"),
+        log:
+            f"{DIR}log/cache_pipes.log",
+        retries: RUN.retries
+        localrule: RUN.is_tiny("cache_pipes")
+        conda:
+            "../envs/workflow.yaml"
+        threads: RUN.threads("cache_pipes")
+        resources:
+            **RUN.resources("cache_pipes"),
+            dumps=1,
+        shell:
+            "egsflow step cache-pipes --threads {threads} >{log:q} 2>&1"

@@ -10,11 +10,12 @@ from pathlib import Path
 
 # Loaded by every Python process of a run. It stops the one that is about to publish a named file.
 HALT = """
-import os, signal, sys
+import contextlib, os, signal, sys
 
 def halt(event, arguments):
     if event == "os.rename" and os.fspath(arguments[1]).endswith(os.environ["HALT_AT"]):
-        os.symlink(str(os.getpid()), os.environ["HALTED"])
+        with contextlib.suppress(FileExistsError):
+            os.symlink(str(os.getpid()), os.environ["HALTED"])
         os.kill(os.getpid(), signal.SIGSTOP)
 
 sys.addaudithook(halt)
@@ -34,7 +35,8 @@ def wait_until(condition, seconds=120):
 def with_hook(code, **variables):
     Path("hook").mkdir(exist_ok=True)
     Path("hook/sitecustomize.py").write_text(code)
-    return os.environ | {"PYTHONPATH": os.path.abspath("hook")} | variables
+    paths = [os.path.abspath("hook"), str(Path(__file__).parents[2] / "workflow_scripts")]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | variables
 
 
 def state_of(pid):

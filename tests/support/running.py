@@ -69,7 +69,7 @@ def run_in_process(stage, before_last_job=None):
     run = Run(stage, started=0)
     if jobs := list(run.stale_jobs()):
         with run.locked():
-            run.begin(jobs)
+            run.begin()
             for job in jobs:
                 if before_last_job and job == jobs[-1]:
                     before_last_job()

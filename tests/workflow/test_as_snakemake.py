@@ -1,13 +1,18 @@
 """What a Snakemake user expects of any workflow."""
 
 import fcntl
+import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from egsflow.workflow import environment
 from support import corpora
+from support.damage import flip_bit
+from support.halting import halted
 from support.running import (
     ROOT,
     ark_identities,
@@ -30,7 +35,9 @@ def snakemake(*options, fails=False, **settings):
 
 
 def tree():
-    return {path: path.is_file() and path.lstat().st_ctime_ns for path in Path().rglob("*")}
+    """But for Snakemake's own scratch."""
+    paths = (path for path in Path().rglob("*") if ".snakemake" not in path.parts)
+    return {path: path.is_file() and path.lstat().st_ctime_ns for path in paths}
 
 
 def test_any_output_is_a_target(data):
@@ -80,7 +87,7 @@ def test_the_summary_takes_no_lock_and_lists_every_file_as_there(data):
     assert {tuple(row[-2:]) for row in rows} == {("ok", "no update")}
     files = {str(path.relative_to(egs)) for path in egs.rglob("*") if path.is_file()}
     listed = {name for name in files if not name.startswith((".", "log/", "plan/pipes/"))}
-    assert {row[0] for row in rows} == listed | {".egsflow/report.json"}
+    assert {row[0] for row in rows} == listed | {".egsflow/report.json", ".egsflow/begun"}
 
 
 def test_the_tables_are_inputs(data):
@@ -109,7 +116,11 @@ def test_deleting_all_output_leaves_only_the_users_files(data):
     Path("egs/storage/1").mkdir(parents=True)
     (build(num_heldout_speakers=2) / "temp/notes").touch()
     snakemake("--delete-all-output", num_heldout_speakers=2)
-    left = {str(path) for path in Path("egs").rglob("*") if ".egsflow" not in path.parts}
+    left = {
+        str(path)
+        for path in Path("egs").rglob("*")
+        if not {".egsflow", ".snakemake"} & set(path.parts)
+    }
     assert left == {"egs/storage", "egs/storage/1", "egs/temp", "egs/temp/notes"}
 
 
@@ -119,7 +130,7 @@ def test_a_limit_on_dumps_is_obeyed(data):
         for line in snakemake("--resources", "dumps=1", nj=6).splitlines()
         if line.startswith(("localrule dump_", "Finished")) and "dump_" in line
     ]
-    assert events == ["localrule", "Finished"] * 4
+    assert events == ["localrule", "Finished"] * 7
 
 
 def test_snakemakes_report_never_replaces_ours(data):
@@ -146,3 +157,48 @@ def test_a_rules_command_can_be_pasted_into_a_shell(data):
     assert "has no job" in egsflow("step", "shuffle", "3", cwd="egs", fails=True)
     moved = Path("egs").rename("moved")
     assert "outdated" in egsflow("step", "dump-archive", "2", cwd=moved, fails=True)
+
+
+@pytest.mark.parametrize("target", ["egs.2.ark", "all"])
+def test_a_truncated_file_is_rebuilt_though_it_is_dated_in_the_future(data, target):
+    expected = (build() / "egs.2.ark").read_bytes()
+    os.truncate("egs/egs.2.ark", 999)
+    for path in ("egs/egs.2.ark", "egs/egs.1.ark", "egs/plan/plan.json", "data/utt2spk"):
+        os.utime(path, (time.time() + 1e6,) * 2)
+    before = ark_identities("egs")
+    snakemake(target)
+    assert Path("egs/egs.2.ark").read_bytes() == expected
+    assert rebuilt_since(before, "egs") == {"egs.2.ark"}
+
+
+def test_a_second_run_finds_nothing_to_do_and_a_flipped_table_is_mended(data):
+    snakemake("--no-hooks")
+    assert "Nothing to be done" in snakemake()
+    flip_bit("egs/temp/spk2int", 3)
+    assert "0 archives written" in snakemake()
+    assert_as_if_undisturbed()
+
+
+def test_a_killed_forced_job_leaves_no_directory_that_looks_ready(data):
+    build()
+    with halted([*snakemake_command(), "--forcerun", "egs.2.ark"], at="/egs.2.ark"):
+        assert not Path("egs/info/num_archives").exists()
+    snakemake()
+    assert_as_if_undisturbed()
+
+
+def test_a_label_map_in_the_directory_outlives_a_killed_run(data):
+    labels = build() / "temp/spk2int"
+    labels.write_text(labels.read_text() + "newcomer 6\n")
+    with halted(snakemake_command(label_map=labels), at="info/feat_dim"):
+        assert labels.read_text().endswith("newcomer 6\n")
+    snakemake(label_map=labels)
+    assert len(Path("egs/pdf2num").read_text().split()) == 7
+
+
+def test_a_late_job_on_a_node_stops_before_snakemake_removes_anything(data):
+    before = ark_identities(build())
+    late = os.environ | environment.for_run("dead", "egs", Path("egs").absolute())
+    job = ["--target-jobs", "dump_archive:n=2", "--force", "--mode", "remote"]
+    assert "belongs to an earlier run" in run(*snakemake_command(), *job, env=late, fails=True)
+    assert ark_identities("egs") == before

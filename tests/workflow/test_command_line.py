@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from snakemake.cli import parse_config
 
-from egsflow.workflow.command_line import as_typed, config_words
+from egsflow.workflow.snakefile.command_line import CommandLine
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from egsflow.workflow.command_line import as_typed, config_words
     ],
 )
 def test_the_words_that_snakemake_takes(line):
-    assert config_words(["snakemake", *line])["egs_dir"] == "exp #2"
+    assert CommandLine(line).as_typed({"egs_dir": "exp"}) == {"egs_dir": "exp #2"}
 
 
 @given(st.text("ab #&*!|>%@-:", min_size=1))
@@ -27,9 +27,9 @@ def test_text_is_never_taken_for_other_text(text):
         config = parse_config([word])
     except AssertionError:  # Snakemake's own, for a value that is only a comment.
         return
-    value = as_typed(config, config_words(["--config", word]))["egs_dir"]
+    value = CommandLine(["--config", word]).as_typed(config)["egs_dir"]
     assert value == text or not isinstance(value, str)
 
 
 def test_quotes_of_its_own_are_yamls():
-    assert as_typed({"data": "a #1"}, {"data": "'a #1'"}) == {"data": "a #1"}
+    assert CommandLine(["-C", "data='a #1'"]).as_typed({"data": "a #1"}) == {"data": "a #1"}

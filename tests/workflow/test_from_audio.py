@@ -2,17 +2,15 @@
 
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
 
-from support.audio import load, make_feats, shard_bytes, shard_contents, write_folder
+from support.audio import make_feats, shard_bytes, shard_contents, write_folder
 from support.corpora import SMALL
 from support.halting import halted
 from support.running import (
     EGSFLOW,
-    ROOT,
     SNAKEMAKE,
     ark_digests,
     ark_identities,
@@ -87,22 +85,3 @@ def test_prepare_feats_takes_the_recipes_command_line():
     make_feats(data="raw", remove_silence=False, cmn_window=0, compress=False)
     egsflow("prepare-feats", "--nj", "40", "--cmd", "run.pl", "raw", "data", "exp/no_sil")
     assert shard_contents("data") == shard_contents(make_feats(data="fused"))
-
-
-@pytest.mark.long
-def test_another_workflow_imports_the_rules():
-    Path("Snakefile").write_text(f"""
-rule count:
-    input: "data/feats.scp"
-    output: "count"
-    shell: "wc -l <{{input}} >{{output}}"
-
-module features:
-    snakefile: "{ROOT}/rules/features.smk"
-    config: {{"audio": "wav", "data": "data", "shard_mb": 0.3}}
-
-use rule * from features as features_*
-""")
-    run(sys.executable, "-m", "snakemake", "--cores", "2", "count")
-    assert int(Path("count").read_text()) == len(load("data/feats.scp")) == 16
-    assert_as_if_undisturbed()

@@ -146,4 +146,3 @@ def test_a_killed_job_is_named_by_its_log(data):
         os.kill(job, signal.SIGKILL)
         assert command.wait(120)
     assert re.search(r"error: a job was killed .*log/egs\.2\.log", Path("started.log").read_text())
-    assert "At least one job" not in Path("started.log").read_text()

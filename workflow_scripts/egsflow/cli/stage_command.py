@@ -1,7 +1,5 @@
 """A command that runs the workflow, with the conventions of Kaldi's scripts."""
 
-import atexit
-import os
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -29,10 +27,12 @@ class _Script(click.Command):
 def _options(model: type[StageSettings], names: Collection[str]) -> Iterator[click.Parameter]:
     """Values stay text here: the model is the one place that checks them."""
     for name in names or model.known():
-        setting, aliases = model.known()[name], [a for a, n in model.aliases.items() if n == name]
+        setting = model.known()[name]
+        aliases = [alias for alias, meant in model.aliases.items() if meant == name]
         flags = ["--" + each.replace("_", "-") for each in (name, *aliases)]
         text = setting.metadata["description"]
-        text += "" if setting.default is None else f"  [default: {str(setting.default).lower()}]"
+        if setting.default is not None:
+            text += f"  [default: {str(setting.default).lower()}]"
         yield click.Option([*flags, name], metavar=_METAVARS.get(setting.type, "TEXT"), help=text)
     text = "Settings as name=value lines; flags override them."
     yield click.Option(["--config"], multiple=True, metavar="FILE", help=text)
@@ -47,14 +47,14 @@ def stage_command(
     """Decorates a function with a docstring and arguments, which are named as config keys."""
 
     def run(config: tuple[str, ...], dry_run: bool, profile: str | None, **flags: Any) -> None:
-        values = {k: v for path in config for k, v in read_config_file(path, model).items()}
+        values: dict[str, str] = {}
+        for path in config:
+            values |= read_config_file(path, model)
         values |= {key: value for key, value in flags.items() if value is not None}
-        if only and (others := values.keys() & model.known().keys() - set(only)):
+        others = values.keys() & (model.known().keys() - set(only))
+        if only and others:
             raise click.UsageError(f"{min(others)} is not a setting of {name}")
-        status = run_workflow(values, dry_run, profile)
-        # An ordinary exit would wait up to a second for an idle thread of Snakemake's.
-        atexit._run_exitfuncs()
-        os._exit(status)
+        run_workflow(values, dry_run, profile)
 
     def decorate(function: Callable[..., None]) -> click.Command:
         context = {"token_normalize_func": lambda flag: flag.replace("_", "-")}

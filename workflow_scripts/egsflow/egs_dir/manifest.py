@@ -6,14 +6,11 @@ from typing import Any
 
 from egsflow.errors import EgsflowError
 from egsflow.plan.store import Plan
-from egsflow.store import schemas
-from egsflow.store.layout import EGS_DIRECTORY, MANIFEST
-from egsflow.store.manifests import read_any_manifest
-from egsflow.store.records import write_record
+from egsflow.store.layout import EGS_DIRECTORY
+from egsflow.store.manifests import Listed, read_any_manifest
 
 
-def write_manifest(plan: Plan, files: dict[str, dict[str, Any]], egs_dir: Path) -> None:
-    """`files` has the size and checksum of every other file."""
+def manifest_header(plan: Plan, files: Listed) -> dict[str, Any]:
     archives = [
         {
             "name": archive.name,
@@ -24,7 +21,7 @@ def write_manifest(plan: Plan, files: dict[str, dict[str, Any]], egs_dir: Path) 
         }
         for archive in plan.archives
     ]
-    manifest = {
+    return {
         "settings": asdict(plan.settings),
         "egs_dir": plan.egs_dir,
         "inputs": {
@@ -33,9 +30,7 @@ def write_manifest(plan: Plan, files: dict[str, dict[str, Any]], egs_dir: Path) 
             "features": plan.features_digest,
         },
         "archives": archives,
-        "files": files,
     }
-    write_record(egs_dir / MANIFEST, schemas.EGS_MANIFEST, manifest)
 
 
 def read_manifest(egs_dir: Path) -> dict[str, Any]:

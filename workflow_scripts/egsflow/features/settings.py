@@ -19,6 +19,7 @@ SOUND_SETTINGS = {"reverb": "rirs", "noise": "noises", "music": "music", "babble
 @dataclass(frozen=True)
 class FeatureSettings(StageSettings):
     command = "make-feats"
+    file_settings = ("mfcc_config", "fbank_config", "vad_config")
 
     mfcc_config: str | None = setting(None, "A conf file of compute-mfcc-feats.")
     fbank_config: str | None = setting(None, "One of compute-fbank-feats. Neither: 80 mel bins.")

@@ -13,6 +13,7 @@ MAX_ARCHIVES = 100_000
 @dataclass(frozen=True)
 class Settings(StageSettings):
     command = "get-egs"
+    file_settings = ("label_map",)
     # The usage text of get_egs.sh names these, though the script itself rejects them.
     aliases: ClassVar = {
         f"{end}_frames_per_eg": f"{end}_frames_per_chunk" for end in ("min", "max")

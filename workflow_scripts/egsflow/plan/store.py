@@ -1,12 +1,12 @@
 """The plan: which archives there will be, and what they depend on."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from egsflow.plan.sets import SETS, ArchiveSet
 from egsflow.plan.settings import Settings
 from egsflow.store import schemas
-from egsflow.store.records import read_record, write_record
+from egsflow.store.plans import read_plan, write_plan
 
 PLAN = "plan/plan.json"
 
@@ -92,11 +92,8 @@ class Plan:
 
 
 def save_plan(plan: Plan, egs_dir: Path) -> None:
-    write_record(egs_dir / PLAN, schemas.EGS_PLAN, asdict(plan))
+    write_plan(egs_dir / PLAN, schemas.EGS_PLAN, plan)
 
 
 def load_plan(egs_dir: Path) -> Plan:
-    content = read_record(egs_dir / PLAN, schemas.EGS_PLAN)
-    content["settings"] = Settings(**content["settings"])
-    content["archives"] = [Archive(**archive) for archive in content["archives"]]
-    return Plan(**content)
+    return read_plan(egs_dir / PLAN, schemas.EGS_PLAN, Plan)

@@ -6,18 +6,19 @@ there is evidence for every file that egsflow wrote, and for no other.
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from egsflow.store import schemas
-from egsflow.store.files import witnessed_by
+from egsflow.store.files import size_of, witnessed_by
 from egsflow.store.layout import JOURNALS, RECEIPTS
 from egsflow.store.records import record_or_nothing, write_record
-from egsflow.store.traces import Trace, sample_of
+from egsflow.store.traces import Trace, is_from, sample_of
 
 Receipt = dict[str, Any]
+_LARGEST_READ_AGAIN = 1 << 24
 
 
 def receipt_path(name: str, directory: Path) -> Path:
@@ -37,6 +38,24 @@ def write_receipt(name: str, directory: Path, content: Mapping[str, Any]) -> Non
         traces[file] = [path.stat().st_mtime_ns, sample_of(path, listed["size"]).hex()]
     write_record(receipt_path(name, directory), schemas.RECEIPT, {**content, "traces": traces})
     (directory / JOURNALS / name).unlink(missing_ok=True)
+
+
+def redate_receipt(name: str, directory: Path, is_bulk: Callable[[str], bool]) -> None:
+    """Take over the new dates of files that have only been touched."""
+    receipt = read_receipt(name, directory)
+    redated = {}
+    for file, trace in receipt_traces(receipt, written_ns=0):
+        path = directory / file
+        if size_of(path) != trace.size:
+            return
+        mtime_ns = path.stat().st_mtime_ns
+        if mtime_ns != trace.last_mtime_ns:
+            if not is_from(trace, path, is_bulk(file) or trace.size > _LARGEST_READ_AGAIN):
+                return
+            redated[file] = [mtime_ns, trace.sample]
+    if redated:
+        receipt["traces"] |= redated
+        write_record(receipt_path(name, directory), schemas.RECEIPT, receipt)
 
 
 def receipt_traces(receipt: Receipt, written_ns: int) -> Iterator[tuple[str, Trace]]:

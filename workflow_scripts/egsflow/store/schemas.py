@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from egsflow.store.layout import DATA_DIRECTORY, EGS_DIRECTORY
+
 Names = tuple[str, ...]
 
 
@@ -99,6 +101,7 @@ DATA_MANIFEST = Schema(
     fields=_names("kind directory settings files"),
     parts={"settings": _FEATURE_SETTINGS},
 )
+MANIFESTS = {EGS_DIRECTORY: EGS_MANIFEST, DATA_DIRECTORY: DATA_MANIFEST}
 PIPE_INDEX = Schema("pipe index", version=1, fields=("files",))
 REPORT_PARTS = Schema(
     "report's parts",

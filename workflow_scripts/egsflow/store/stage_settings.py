@@ -22,6 +22,8 @@ class StageSettings:
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     command: ClassVar[str]
     aliases: ClassVar[dict[str, str]] = {}
+    file_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that name one file, and are stored with its real path."""
     nj: int
     cmd: str
 

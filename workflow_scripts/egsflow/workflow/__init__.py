@@ -1,1 +1,1 @@
-"""What the Snakefile and its jobs call."""
+"""A run: its lock, what is stale, and its jobs. Each stage has a folder with a `steps.py`."""

@@ -15,8 +15,8 @@ from egsflow.store.files import PARTIAL_SUFFIX, describe_file, sync_directory, w
 from egsflow.store.layout import DAMAGED, MANIFEST, RECEIPTS, STATE
 from egsflow.store.ownership import Ownership
 from egsflow.store.receipts import Receipt, journal, write_receipt
-from egsflow.workflow.receipts import vouches
 from egsflow.workflow.stage import Stage, Task
+from egsflow.workflow.tasks import vouches
 
 
 class DirectoryState:

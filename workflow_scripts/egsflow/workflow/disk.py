@@ -39,7 +39,8 @@ def disk_needs(state: DirectoryState) -> list[DiskNeed]:
     targets = {each: stage.linked_folders().get(each, each) for each in (*folders, "")}
     paths = {each: nearest_existing(stage.directory / path) for each, path in targets.items()}
     devices = {folder: path.stat().st_dev for folder, path in paths.items()}
-    needed, reclaimed = Counter({devices[""]: 0}), Counter[int]()
+    needed = Counter({devices[""]: 0})
+    reclaimed = Counter[int]()
     for name in state.stale:
         for folder, size in stage.tasks[name].disk.items():
             needed[devices[folder]] += size

@@ -1,94 +1,145 @@
-"""Running Snakemake for a command of egsflow, without its own output."""
+"""A command of egsflow. It plans and holds the lock, and has Snakemake run the jobs."""
 
-import atexit
-import gc
-import io
-import logging
 import os
-import shutil
+import signal
+import subprocess
+import sys
 import tempfile
-from collections.abc import Mapping
-from contextlib import redirect_stderr
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.text_tables import require_text
 from egsflow.store.files import nearest_existing
+from egsflow.workflow import environment, profiles
 from egsflow.workflow.messages import say
-from egsflow.workflow.packing import pack_config
+from egsflow.workflow.progress import AGAIN, Progress, failure, say_beside_the_bar
+from egsflow.workflow.request import plan_run
+from egsflow.workflow.run import Run
+from egsflow.workflow.tasks import perform
 
+_SNAKEMAKE = [sys.executable, "-P", "-m", "snakemake", "--nocolor"]
 _LINES_OF_LAST_RESORT = 15
-_USAGE_ERROR = 2
 
 
-def workflow_root() -> Path:
-    """Where the Snakefile is: inside the package in a wheel, above it in a checkout."""
-    bundled = Path(__file__).parent / "bundled"
-    return bundled if bundled.is_dir() else Path(__file__).parents[3]
+def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | None) -> None:
+    run = plan_run(values, dry_run)
+    with _variables_for_snakemake() as variables:
+        options = _profile_options(profile, run, variables) if profile else _local_options(run)
+        run.announce(dry_run)
+        if dry_run or not run.state.stale:
+            return
+        with run.locked():
+            run.begin()
+            with run.drafts():
+                for task in run.stale_jobs().values():
+                    if task.is_in_planner:
+                        perform(task, run.stage.directory, threads=1)
+            with Progress(run, has_bar=sys.stderr.isatty()):
+                _run_jobs(run, options, variables)
+    say(run.describe_result())
 
 
-def _profile_path(profile: str) -> str:
-    for path in (Path(profile), workflow_root() / "profiles" / profile, workflow_root() / profile):
-        if path.is_dir() and any(path.glob("*.yaml")):
-            for file in path.glob("*.yaml"):
-                require_text(file)
-            return str(path.absolute())
-    if os.sep in profile:
-        raise EgsflowError(f"the profile {profile} is not a directory with a YAML file")
-    return profile
-
-
-def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | None) -> int:
-    """Snakemake runs in this process, so that a signal to the command reaches it and its lock."""
-    root = workflow_root()
-    arguments = ["--snakefile", str(root / "Snakefile"), "--nocolor"]
-    arguments += ["--workflow-profile", str(root / "profiles" / "default")]
-    arguments += ["--profile", _profile_path(profile)] if profile else ["--cores", "all"]
-    arguments += ["--dry-run", "--quiet", "rules", "progress"] if dry_run else []
-    # The plan lists the jobs, and Snakemake would take 3 ms to work out each one.
-    if dry_run and not profile:
-        from egsflow.workflow.request import plan_run
-
-        plan_run(values, is_dry=True).announce(is_dry=True)
-        return 0
-    arguments += ["--config", pack_config(values)]
-    os.environ.pop("SNAKEMAKE_PROFILE", None)
-    # Snakemake insists on a cache, which a container's home may not allow.
+@contextmanager
+def _variables_for_snakemake() -> Iterator[dict[str, str]]:
+    variables = dict(os.environ)
+    # The command may itself be a job of another workflow.
+    variables.pop("SNAKEMAKE_PROFILE", None)
+    variables.pop(environment.HOST_KEY, None)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "snakemake")
-    if not os.access(f"{nearest_existing(cache)}/", os.W_OK):
-        os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
-        atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
-    # Collecting garbage while Snakemake is imported, and again at exit, costs half a second.
-    gc.disable()
-    from snakemake.cli import args_to_api, parse_args
-    from snakemake.logging import logger
+    if os.access(f"{nearest_existing(cache)}/", os.W_OK):
+        yield variables
+        return
+    # Snakemake insists on a cache, which a container's home may not allow.
+    with tempfile.TemporaryDirectory() as scratch:
+        yield variables | {"XDG_CACHE_HOME": scratch}
 
-    from egsflow.workflow.snakemake_internals import silence_terminal
 
-    gc.freeze()
-    gc.enable()
-    errors: list[str] = []
-    parser_output = io.StringIO()
+def _local_options(run: Run) -> list[str]:
+    settings = run.stage.settings
+    if not settings.wrapper():
+        return ["--cores", "all"]
+    # A job that waits for the wrapper takes no core, but Snakemake has a worker only for each core.
+    return ["--cores", str(max(settings.most_jobs, len(os.sched_getaffinity(0))))]
 
-    def note_errors(record: logging.LogRecord) -> bool:
-        silence_terminal()
-        if record.levelno >= logging.ERROR:
-            errors.append(record.getMessage())
-        return True
 
-    # A filter, because Snakemake replaces the logger's handlers when it starts.
-    logger.addFilter(note_errors)
+def _profile_options(name: str, run: Run, variables: dict[str, str]) -> list[str]:
+    if path := profiles.find_profile(name):
+        profiles.check_executor(profiles.executor_of(path), run.stage)
+        name = str(path.absolute())
+    elif os.sep in name:
+        raise EgsflowError(f"the profile {name} is not a directory with a YAML file")
+    # Snakemake reads it for an empty workflow first, so that a fault in it costs no file.
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "Snakefile").write_text("rule nothing:\n    input: []\n")
+        trial = subprocess.run(
+            [*_SNAKEMAKE, "--profile", name, "--dry-run"],
+            cwd=scratch,
+            env=variables,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    if trial.returncode:
+        raise _stopped(trial.stderr.splitlines()[-1:])
+    return ["--profile", name]
+
+
+def _run_jobs(run: Run, options: list[str], variables: dict[str, str]) -> None:
+    stage = run.stage
+    root = profiles.workflow_root()
+    command = [
+        *_SNAKEMAKE,
+        *("--snakefile", str(root / "Snakefile")),
+        *("--workflow-profile", str(root / "profiles" / "default")),
+        *("--directory", str(stage.directory)),
+        *options,
+        *("--resources", f"dumps={stage.settings.most_jobs}"),
+        *("--config", f"{environment.JOINS}=true"),
+    ]
+    last_lines: deque[str] = deque(maxlen=_LINES_OF_LAST_RESORT)
+    with (
+        subprocess.Popen(
+            command,
+            env=variables | environment.for_run(run.id, stage.name, stage.directory),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        ) as snakemake,
+        _passing_signals_to(snakemake) as received,
+    ):
+        for line in snakemake.stdout or ():
+            last_lines.append(line.rstrip())
+            if line.startswith("Trying to restart job"):
+                say_beside_the_bar("warning: a job failed or was killed; trying it again")
+    if run.is_complete():
+        return
+    if received:
+        raise EgsflowError(f"interrupted; {AGAIN}")
+    cause = failure(run)
+    raise EgsflowError(cause) if cause else _stopped(list(last_lines))
+
+
+@contextmanager
+def _passing_signals_to(snakemake: subprocess.Popen[str]) -> Iterator[list[int]]:
+    """Yields those that have come. At SIGTERM, Snakemake starts no more jobs."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        say_beside_the_bar("stopping; waiting for the running jobs to end")
+        snakemake.terminate()
+
+    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, stop) for number in heeded}
     try:
-        with redirect_stderr(parser_output):
-            parser, options = parse_args(arguments)
-        if args_to_api(options, parser):
-            return 0
-    except SystemExit as stop:
-        if stop.code != _USAGE_ERROR:
-            return 1  # The workflow has given the cause.
-        errors.append(parser_output.getvalue().splitlines()[-1].partition("error: ")[2])
-    except Exception as error:  # A profile or a plugin can raise anything.
-        errors.append(str(error))
-    last_lines = "\n".join(errors).splitlines()[-_LINES_OF_LAST_RESORT:]
-    say("\n  ".join(["error: Snakemake stopped, with these last words:", *last_lines]))
-    return 1
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _stopped(last_lines: list[str]) -> EgsflowError:
+    return EgsflowError("\n  ".join(["Snakemake stopped, with these last words:", *last_lines]))

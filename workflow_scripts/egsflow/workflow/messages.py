@@ -1,4 +1,4 @@
-"""egsflow's own lines among Snakemake's. `egsflow get-egs` shows these and logs the rest."""
+"""egsflow's own lines on the terminal."""
 
 import logging
 import sys

@@ -18,9 +18,6 @@ from egsflow.store.layout import STATE
 from egsflow.store.records import record_or_nothing, write_record
 from egsflow.workflow.messages import say
 
-RUN_VARIABLE = "EGSFLOW_RUN"
-PARENT_VARIABLE = "EGSFLOW_PARENT"
-"""The id of the process on the same machine with which a job ends."""
 _RECORD = f"{STATE}/run.json"
 _DRAFTS = ".egsflow-run-"
 
@@ -66,6 +63,7 @@ def dismiss_jobs(directory: Path, folders: Iterable[str]) -> None:
 
 
 def settings_of_run(directory: Path, run_id: str) -> dict[str, Any]:
-    if (record := record_or_nothing(directory / _RECORD, schemas.RUN)).get("run_id") == run_id:
+    record = record_or_nothing(directory / _RECORD, schemas.RUN)
+    if record.get("run_id") == run_id:
         return dict(record["settings"])
     raise EgsflowError(f"this job belongs to an earlier run in {directory}, so it stops")

@@ -3,20 +3,20 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
-from egsflow.store.files import write_symlink
-from egsflow.store.layout import STATE
-from egsflow.store.receipts import read_receipt
+from egsflow.store.files import drafted_in, write_symlink
+from egsflow.store.layout import BEGUN, STATE
+from egsflow.store.receipts import read_receipt, receipt_path, redate_receipt
 from egsflow.workflow import publishing
 from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.disk import disk_needs
 from egsflow.workflow.messages import say
-from egsflow.workflow.receipts import vouches
 from egsflow.workflow.stage import Job, Stage, Task
+from egsflow.workflow.tasks import vouches
 from egsflow.workflow.wrapper import SCRIPTS, remove_alias, require_wrapper
 
 
@@ -24,34 +24,43 @@ class Run:
     """Nothing is written before `locked`, and nothing that anyone reads changes before `begin`."""
 
     def __init__(self, stage: Stage, started: float, run_id: str = "") -> None:
-        self.stage, self.id, self._started = stage, run_id or os.urandom(4).hex(), started
+        self.stage = stage
+        self.id = run_id or os.urandom(4).hex()
         self.goes_on = False
         """Whether the same command has another stage to run after this one."""
         self.state = DirectoryState(stage)
         self.state.refuse_losses(self.state.stale)
         self.folders = self.state.folders() | {SCRIPTS}
-        self.chosen: dict[Job, list[Task]] = {}
+        self.begun_ns = 0
+        """By the clock of the directory's file system; 0 until it has begun."""
+        self._started = started
 
-    def stale_jobs(self) -> dict[Job, list[Task]]:
-        return {
-            job: stale
-            for job, tasks in self.stage.jobs.items()
-            if (stale := [task for task in tasks if task.name in self.state.stale])
-        }
+    def force(self, names: Iterable[str]) -> None:
+        """Have these tasks done again, though they may be fresh."""
+        if added := set(names) - self.state.stale:
+            self.state.stale |= added | {self.stage.last_task.name}
+            self.state.refuse_losses(self.state.stale)
 
-    def announce(self, is_dry: bool, is_forced: bool = False) -> None:
-        stage, needs = self.stage, disk_needs(self.state)
+    def stale_jobs(self) -> dict[Job, Task]:
+        jobs = self.stage.jobs.items()
+        return {job: task for job, task in jobs if task.name in self.state.stale}
+
+    def announce(self, is_dry: bool) -> None:
+        """A real run is refused here if it could not finish."""
+        stage = self.stage
+        needs = disk_needs(self.state)
         say(stage.describe_plan(list(map(str, needs))))
-        if is_dry and self.state.stale:
-            say(stage.describe_jobs(self.stale_jobs(), self.state.removals(self.state.stale)))
-        if not self.state.stale and not is_forced:
+        if not self.state.stale:
             say(f"nothing to do: {stage.directory} is complete and up to date")
+            return
+        if is_dry:
+            say(stage.describe_jobs(self.stale_jobs(), self.state.removals(self.state.stale)))
         for shortage in filter(None, (need.shortage() for need in needs)):
             if not is_dry:
                 raise EgsflowError(shortage)
             say(f"warning: {shortage}")
-        if not is_dry and (self.state.stale or is_forced) and (wrapper := stage.settings.wrapper()):
-            require_wrapper(stage, wrapper[0])
+        if not is_dry and stage.settings.wrapper():
+            require_wrapper(stage)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -62,33 +71,57 @@ class Run:
             finally:
                 publishing.dismiss_jobs(self.stage.directory, self.folders)
                 remove_alias(self.stage)
+                # Snakemake touches a job's outputs, which would make them look changed.
+                for name in self.done():
+                    redate_receipt(name, self.stage.directory, self.stage.is_bulk)
 
-    def begin(self, jobs: Iterable[Job]) -> None:
-        """Make room for these jobs, and let them run. One with nothing stale is being forced."""
-        stage, stale_jobs, state = self.stage, self.stale_jobs(), DirectoryState(self.stage)
+    def begin(self) -> None:
+        """Make room for all that is stale, and let jobs run."""
+        state = self._unchanged_state()
+        state.refuse_losses(self.state.stale, checks_inputs=False)
+        state.clear(self.state.stale)
+        self._admit_jobs()
+
+    def begin_some(self, is_announced: bool = True) -> None:
+        """For a run that may do only some jobs: Snakemake removes the files of each as it starts.
+
+        Without `is_announced`, it has done so for the first one already.
+        """
+        state = self._unchanged_state() if is_announced else self.state
+        last = {self.stage.last_task.name}
+        state.refuse_losses(self.state.stale | last, checks_inputs=False)
+        for name in self.state.stale - last:
+            self.stage.tasks[name].prepare()
+        state.clear(last, is_partial=True)
+        self._admit_jobs()
+
+    def _unchanged_state(self) -> DirectoryState:
+        """Another run may have come and gone before this one had the lock."""
+        state = DirectoryState(self.stage)
         if not state.stale <= self.state.stale:
-            raise EgsflowError(f"{stage.directory} changed during planning; run the command again")
-        self.chosen = {job: stale_jobs.get(job, stage.jobs[job]) for job in jobs}
-        names, last = self._chosen_names(), stage.last_task.name
-        # There may be millions of inputs, and they have been checked against the stale tasks.
-        is_forced = not names <= self.state.stale
-        state.refuse_losses(names | {last}, checks_inputs=is_forced)
-        state.clear(names | {last}, is_partial=last not in names)
-        self._link_folders()
+            raise EgsflowError(
+                f"{self.stage.directory} changed during planning; run the command again"
+            )
+        return state
+
+    def _admit_jobs(self) -> None:
+        stage = self.stage
+        for folder, target in stage.linked_folders().items():
+            Path(target).mkdir(parents=True, exist_ok=True)
+            link = stage.directory / folder
+            if link.resolve() != Path(target):
+                write_symlink(link, target)
         written = {os.path.dirname(name) for name in self.state.planned}
         unused = {os.path.dirname(name) for name in self.state.owned} - written - {STATE}
         publishing.admit_jobs(
             stage.directory, self.folders - unused, self.id, asdict(stage.settings)
         )
+        (stage.directory / BEGUN).touch()
+        self.begun_ns = (stage.directory / BEGUN).stat().st_mtime_ns
 
-    def _link_folders(self) -> None:
-        for folder, target in self.stage.linked_folders().items():
-            Path(target).mkdir(parents=True, exist_ok=True)
-            if (link := self.stage.directory / folder).resolve() != Path(target):
-                write_symlink(link, target)
-
-    def _chosen_names(self) -> set[str]:
-        return {task.name for tasks in self.chosen.values() for task in tasks}
+    def drafts(self) -> AbstractContextManager[None]:
+        """For tasks that this process does itself."""
+        return drafted_in(publishing.draft_folder(self.id))
 
     def remove_all(self) -> None:
         state = DirectoryState(self.stage)
@@ -97,12 +130,25 @@ class Run:
             (self.stage.directory / name).unlink()
         state.clear(self.stage.tasks)
 
+    def is_from_this_run(self, path: Path) -> bool:
+        try:
+            return 0 < self.begun_ns <= path.stat().st_mtime_ns
+        except FileNotFoundError:
+            return False
+
+    def done(self) -> set[str]:
+        """The tasks that have been done since it began."""
+        receipts = {name: receipt_path(name, self.stage.directory) for name in self.stage.tasks}
+        return {name for name, path in receipts.items() if self.is_from_this_run(path)}
+
     def is_complete(self) -> bool:
-        last, directory = self.stage.last_task, self.stage.directory
+        last = self.stage.last_task
+        directory = self.stage.directory
         return vouches(read_receipt(last.name, directory), last, directory)
 
     def describe_result(self) -> str:
         stage = self.stage
         if not self.is_complete():
             return f"the chosen jobs are done, but {stage.directory} is not complete yet"
-        return stage.describe_result(self._chosen_names(), time.monotonic() - self._started)
+        done = self.done() & self.state.stale
+        return stage.describe_result(done, time.monotonic() - self._started)

@@ -1,9 +1,11 @@
 """What a run makes: a directory, in tasks that are rebuilt separately."""
 
+import importlib
+import inspect
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any, ClassVar, Self
 from egsflow.errors import EgsflowError
 from egsflow.store.digests import digest_of
 from egsflow.store.stage_settings import StageSettings
+from egsflow.workflow.given import Given
 
 Job = tuple[str, ...]
 """A rule's name and the value of its wildcard, if it has one: ("dump_archive", "2")."""
@@ -38,8 +41,9 @@ class Needs:
 
 @dataclass(frozen=True)
 class Task:
+    """What one job does. It is rebuilt as a whole, and has a receipt and a log under its name."""
+
     name: str
-    """Its step's or, if it writes an ark, the ark's without the suffix."""
     work: Callable[[int], Mapping[str, Any] | None]
     """Takes the number of threads, and may return notes for the receipt."""
     files: list[str]
@@ -53,35 +57,66 @@ class Task:
     """Those of its files that hold the directory's path."""
     checksummed: list[str] = field(default_factory=list)
     """Those of its files that every run reads, to check more than their size."""
+    is_in_planner: bool = False
+    """Whether it stores what planning has in memory, so that only that process can do it."""
     is_intact: Callable[[], bool] = lambda: True
     """A further condition for keeping what it made."""
     prepare: Callable[[], None] = lambda: None
     """A run calls this before it removes the task's outdated files."""
 
+    @property
+    def log(self) -> str:
+        return f"log/{self.name}.log"
+
     def digest(self, directory: Path) -> str:
-        return digest_of(*self.made_from, *[str(directory)] * bool(self.path_files))
+        if self.path_files:
+            return digest_of(*self.made_from, str(directory))
+        return digest_of(*self.made_from)
 
 
 class Stage(ABC):
+    """A subclass in `workflow/<name>/steps.py`, with rules in `rules/<name>.smk`, is a stage."""
+
+    name: ClassVar[str]
+    order: ClassVar[int]
+    """Of the stages that one command asks for, the lowest goes first."""
     kind: ClassVar[str]
     """What its directory is, in words."""
+    settings_model: ClassVar[type[StageSettings]]
+    path_names: ClassVar[tuple[str, ...]]
+    """The keys of the config that name its input and its directory."""
+    asked_by: ClassVar[tuple[str, ...]]
+    """Those of them that ask for the stage."""
     plan_file: ClassVar[str]
-    steps: ClassVar[dict[str, Callable[..., Iterable[Task]]]]
-    """By rule, in order. Each gives its tasks: all, or those for a wildcard's value."""
     reserved_names: ClassVar[re.Pattern[str]]
     """Files so named would be taken for part of the output."""
     ready_files: ClassVar[list[str]]
     """Those that declare the directory complete, in the order of writing."""
+    steps: ClassVar[dict[str, Callable[..., Iterable[Task]]]]
+    """By rule, in order. Each gives its tasks: all, or the one for a wildcard's value."""
 
     directory: Path
     launch_dir: str
     settings: StageSettings
-    storage: list[str]
+    storage: Sequence[str] = ()
     """Folders, often on other disks, with files that the directory links to."""
-    folders: list[str]
+    folders: Sequence[str] = ()
     """Those that tasks write into without listing the files."""
     spared: str | None = None
     """An output that is an input too, and so is replaced but never removed."""
+
+    def __init_subclass__(cls) -> None:
+        cls.steps = {}
+
+    @classmethod
+    def step(cls, tasks: Callable[..., Iterable[Task]]) -> None:
+        """Declares the next step. The function's name is its rule's."""
+        cls.steps[tasks.__name__] = tasks
+
+    @classmethod
+    @abstractmethod
+    def planned(cls, given: Given) -> Self:
+        """Reads the input, and writes nothing."""
 
     @classmethod
     @abstractmethod
@@ -92,7 +127,7 @@ class Stage(ABC):
     def describe_plan(self, disk: list[str]) -> str: ...
 
     @abstractmethod
-    def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str: ...
+    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str: ...
 
     @abstractmethod
     def describe_result(self, done: set[str], seconds: float) -> str: ...
@@ -106,7 +141,7 @@ class Stage(ABC):
         return name.endswith((".ark", ".npz", ".json"))
 
     def logs(self) -> list[str]:
-        return [f"log/{name}.log" for name in self.tasks]
+        return [task.log for task in self.tasks.values()]
 
     def cached_files(self) -> list[str]:
         """Those that are ours by their names and their folder, though no receipt lists them."""
@@ -116,44 +151,51 @@ class Stage(ABC):
         """Folders of the directory that are to be links, and where they lead."""
         return {}
 
-    @classmethod
-    def step(cls, tasks: Callable[..., Iterable[Task]]) -> None:
-        cls.steps[tasks.__name__] = tasks
-
     @cached_property
-    def jobs(self) -> dict[Job, list[Task]]:
-        jobs: dict[Job, list[Task]] = {}
-        for rule, step in self.steps.items():
-            for task in step(self):
-                jobs.setdefault((rule, *task.wildcards), []).append(task)
-        return jobs
+    def jobs(self) -> dict[Job, Task]:
+        return {
+            (rule, *task.wildcards): task
+            for rule, step in self.steps.items()
+            for task in step(self)
+        }
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        return {task.name: task for tasks in self.jobs.values() for task in tasks}
+        return {task.name: task for task in self.jobs.values()}
+
+    @property
+    def plan_task(self) -> Task:
+        return next(task for task in self.tasks.values() if self.plan_file in task.files)
 
     @property
     def last_task(self) -> Task:
         """It writes the ready files."""
         return next(reversed(self.tasks.values()))
 
-    def tasks_of(self, job: Job) -> list[Task]:
+    def task_of(self, job: Job) -> Task:
         """Without working out those of the other jobs."""
         rule, *wildcards = job
-        takes_them = len(wildcards) < self.steps[rule].__code__.co_argcount
-        if tasks := takes_them and list(self.steps[rule](self, *wildcards)):
-            return tasks
-        raise EgsflowError(f"the plan of {self.directory} has no job {' '.join(job)}")
+        step = self.steps[rule]
+        takes_them = len(wildcards) == len(inspect.signature(step).parameters) - 1
+        tasks = list(step(self, *wildcards)) if takes_them else []
+        if not tasks:
+            raise EgsflowError(f"the plan of {self.directory} has no job {' '.join(job)}")
+        return tasks[0]
 
-    def is_submitted(self, needs: Needs) -> bool:
-        return bool(self.settings.wrapper()) and not needs.is_tiny
+    def is_submitted(self, task: Task) -> bool:
+        return bool(self.settings.wrapper()) and not task.needs.is_tiny
 
 
-def job_needs(tasks: list[Task]) -> Needs:
-    """Of one job that does these, one after the other."""
-    largest = max((task.needs for task in tasks), key=lambda needs: needs.extra_mb)
-    minutes = sum(task.needs.extra_minutes for task in tasks)
-    return Needs(largest.extra_mb, minutes, largest.threads, largest.is_tiny)
+def each_stage() -> Iterator[type[Stage]]:
+    """One by one, so that a job imports no more of them than it has to."""
+    for path in sorted(Path(__file__).parent.glob("*/steps.py")):
+        yield stage_named(path.parent.name)
+
+
+def stage_named(name: str) -> type[Stage]:
+    importlib.import_module(f"egsflow.workflow.{name}.steps")
+    stages: list[type[Stage]] = Stage.__subclasses__()
+    return next(stage for stage in stages if stage.name == name)
 
 
 def single_threaded(work: Callable[..., Any], *arguments: object) -> Callable[[int], Any]:

@@ -13,8 +13,9 @@ from egsflow.kaldi.io.filenames import UNDER_PATH_SH
 from egsflow.store.digests import digest_of
 from egsflow.store.files import write_bytes
 from egsflow.store.layout import STATE
-from egsflow.workflow.publishing import RUN_VARIABLE
-from egsflow.workflow.stage import Stage
+from egsflow.workflow.environment import RUN_ID
+from egsflow.workflow.stage import Job, Stage, Task
+from egsflow.workflow.tasks import wait_for
 
 LAUNCHER = str(Path(__file__).with_name("launch.py"))
 SCRIPTS = f"{STATE}/jobs"
@@ -40,7 +41,8 @@ def _plain_path(stage: Stage) -> str:
     return _alias(stage).name
 
 
-def require_wrapper(stage: Stage, program: str) -> None:
+def require_wrapper(stage: Stage) -> None:
+    program = stage.settings.wrapper()[0]
     if _run_in_recipe(stage, ["command", "-v", program], subprocess.DEVNULL):
         raise EgsflowError(f"cmd: {program} is not on PATH, nor does path.sh put it there")
 
@@ -55,22 +57,26 @@ def _run_in_recipe(stage: Stage, words: list[str], output: int | None = None) ->
     ).returncode
 
 
-def submit(stage: Stage, run_id: str, name: str, arguments: list[str], threads: int) -> int:
+def submit(stage: Stage, run_id: str, job: Job, task: Task) -> int:
     """Blocks until the job ends, prints its log, and returns the wrapper's exit status."""
     wrapper = stage.settings.wrapper()
+    threads = task.needs.threads
     if reserved := stage.settings.reserved_threads:
         threads = min(threads, reserved)
     elif threads > 1:
         wrapper += ["--num-threads", str(threads)]
-    directory, plain = stage.directory, _plain_path(stage)
-    script, log = f"{SCRIPTS}/{name}.sh", f"log/cmd/{name}.log"
-    step = [sys.executable, "-P", LAUNCHER, "step", *arguments, f"--threads={threads}", "--here"]
-    command = f"cd {shlex.quote(str(directory))} && {RUN_VARIABLE}={run_id} exec {shlex.join(step)}"
+    directory = stage.directory
+    script = f"{SCRIPTS}/{'.'.join(job)}.sh"
+    log = f"log/cmd/{'.'.join(job)}.log"
+    step = [sys.executable, "-P", LAUNCHER, "step", *job, f"--threads={threads}", "--here"]
+    command = f"cd {shlex.quote(str(directory))} && {RUN_ID}={run_id} exec {shlex.join(step)}"
     write_bytes(directory / script, os.fsencode(f"{command}\n"))
     (directory / log).parent.mkdir(parents=True, exist_ok=True)
     (directory / log).unlink(missing_ok=True)
-    words = [*wrapper, f"{plain}/{log}", "bash", f"{plain}/{script}"]
-    status = _run_in_recipe(stage, words)
+    plain = _plain_path(stage)
+    status = _run_in_recipe(stage, [*wrapper, f"{plain}/{log}", "bash", f"{plain}/{script}"])
     if (directory / log).exists():
         sys.stdout.buffer.write((directory / log).read_bytes())
+    if not status:
+        wait_for(directory / name for name in task.files)
     return status

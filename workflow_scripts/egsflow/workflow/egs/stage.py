@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.stamps import files_read_by
 from egsflow.egs_dir import layout
-from egsflow.egs_dir.pipe_cache import keep_only_outputs_of
+from egsflow.egs_dir.pipe_cache import checked_cache, keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
 from egsflow.errors import EgsflowError
 from egsflow.plan.sets import TRAIN
@@ -17,21 +17,30 @@ from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_cor
 from egsflow.plan.store import PLAN, Plan, load_plan
 from egsflow.store.layout import EGS_DIRECTORY
 from egsflow.workflow.egs import summary
+from egsflow.workflow.given import Given
 from egsflow.workflow.stage import Job, Stage, Task
 
 
 class EgsStage(Stage):
+    name = "egs"
+    order = 20
     kind = EGS_DIRECTORY
-    steps: ClassVar = {}
+    settings_model = Settings
+    path_names = ("data", "egs_dir")
+    asked_by = ("egs_dir",)
     plan_file = PLAN
-    settings: Settings
     reserved_names = layout.ARCHIVE_NAME
     ready_files = layout.READY_FILES
+    settings: Settings
 
     def __init__(self, plan: Plan, settings: Settings, directory: Path) -> None:
-        self.plan, self.settings, self.directory = plan, settings, directory
-        self.launch_dir, self.storage = plan.launch_dir, storage_dirs(directory)
-        self.folders = [layout.PIPE_CACHE] * bool(plan.num_pipes)
+        self.plan = plan
+        self.settings = settings
+        self.directory = directory
+        self.launch_dir = plan.launch_dir
+        self.storage: list[str] = storage_dirs(directory)
+        if plan.num_pipes:
+            self.folders = [layout.PIPE_CACHE]
         if settings.label_map == os.path.realpath(directory / layout.LABELS):
             self.spared = layout.LABELS  # It is written again with the same labels.
         self.num_training_archives = len(plan.archives_of(TRAIN))
@@ -40,13 +49,34 @@ class EgsStage(Stage):
         """In the process that has made it, until it is stored."""
 
     @classmethod
+    def planned(cls, given: Given) -> Self:
+        # Jobs import this module too, and have no use for the planner.
+        from egsflow.plan.planner import Request, make_plan
+        from egsflow.workflow.egs.pipe_scratch import pipe_scratch
+
+        settings = given.settings(Settings)
+        directory = given.output("egs_dir")
+        request = Request(given.path("data"), directory, Path(given.launch_dir), settings)
+        pipe_cache = checked_cache(directory, pipe_scratch(request, given.is_dry))
+        plan, corpus = make_plan(request, pipe_cache)
+        stage = cls(plan, settings, directory)
+        stage.new_corpus = corpus
+        stage.pipe_cache = pipe_cache
+        return stage
+
+    @classmethod
     def load(cls, directory: Path, settings: Mapping[str, Any] | None = None) -> Self:
         plan = load_plan(directory)
         return cls(plan, Settings(**settings) if settings else plan.settings, directory)
 
+    @property
+    def tables(self) -> list[str]:
+        """Those of the data directory that the plan was made from."""
+        names = self.plan.table_checksums.keys() - {"label_map"}
+        return [f"{self.plan.data_dir}/{name}" for name in sorted(names)]
+
     def input_files(self) -> Iterator[str]:
-        tables = self.plan.table_checksums.keys() - {"label_map"}
-        yield from (f"{self.plan.data_dir}/{name}" for name in sorted(tables))
+        yield from self.tables
         if self.settings.label_map and not self.spared:
             yield self.settings.label_map
         if self.new_corpus:
@@ -58,9 +88,6 @@ class EgsStage(Stage):
     def is_bulk(self, name: str) -> bool:
         return super().is_bulk(name) or bool(layout.ARCHIVE_NAME.fullmatch(name))
 
-    def logs(self) -> list[str]:
-        return [*super().logs(), "log/diagnostics.log"]
-
     def cached_files(self) -> list[str]:
         return [f"{layout.PIPE_CACHE}/{path.name}" for path in self.pipe_cache.outputs()]
 
@@ -69,16 +96,16 @@ class EgsStage(Stage):
         self.new_corpus = self.new_corpus or load_corpus(self.directory)
 
     def store_corpus(self, _threads: int) -> None:
-        corpus, self.new_corpus = self.new_corpus, None
-        if corpus is None:
+        if self.new_corpus is None:
             raise EgsflowError(f"only a run of the workflow can store {CORPUS}")
-        keep_only_outputs_of(corpus.utterances, self.pipe_cache)
-        save_corpus(corpus, self.directory)
+        keep_only_outputs_of(self.new_corpus.utterances, self.pipe_cache)
+        save_corpus(self.new_corpus, self.directory)
+        self.new_corpus = None
 
     def describe_plan(self, disk: list[str]) -> str:
         return summary.describe_plan(self.plan, disk)
 
-    def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
+    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str:
         return summary.describe_jobs(self.plan, jobs, removals)
 
     def describe_result(self, done: set[str], seconds: float) -> str:

@@ -19,8 +19,8 @@ from egsflow.store.digests import digest_of
 from egsflow.store.layout import MANIFEST
 from egsflow.workflow.egs.stage import EgsStage as EgsStage
 from egsflow.workflow.egs.summary import dump_warnings
-from egsflow.workflow.receipts import earlier_receipts
 from egsflow.workflow.stage import Needs, Task, single_threaded
+from egsflow.workflow.tasks import earlier_receipts, files_of
 
 # Below this many examples or utterances, a step takes less time than waiting in a queue.
 _TINY = 2_000_000
@@ -52,15 +52,17 @@ def store_corpus(stage: EgsStage) -> Iterator[Task]:
         [CORPUS],
         made_from,
         checksummed=[CORPUS],
+        is_in_planner=True,
         prepare=stage.keep_corpus,
     )
 
 
 @EgsStage.step
 def store_plan(stage: EgsStage) -> Iterator[Task]:
-    plan, made_from = stage.plan, [stage.plan.key, stage.plan.features_digest]
+    plan = stage.plan
+    made_from = [plan.key, plan.features_digest]
     work = single_threaded(save_plan, plan, stage.directory)
-    yield Task("store_plan", work, [PLAN], made_from, checksummed=[PLAN])
+    yield Task("store_plan", work, [PLAN], made_from, checksummed=[PLAN], is_in_planner=True)
 
 
 @EgsStage.step
@@ -75,7 +77,8 @@ def split_lists(stage: EgsStage) -> Iterator[Task]:
 
 @EgsStage.step
 def allocate_ranges(stage: EgsStage) -> Iterator[Task]:
-    plan, threads = stage.plan, _threads(stage)
+    plan = stage.plan
+    threads = _threads(stage)
     deck_mb = plan.num_labels * plan.settings.num_repeats * 30 / 1e6
     each_mb = _corpus_mb(plan) / 2 + deck_mb + max(a.count for a in plan.archives) * 700 / 1e6
     megabytes = _corpus_mb(plan) + threads * each_mb
@@ -92,15 +95,18 @@ def allocate_ranges(stage: EgsStage) -> Iterator[Task]:
 
 @EgsStage.step
 def shuffle(stage: EgsStage) -> Iterator[Task]:
-    plan, threads = stage.plan, _threads(stage)
-    work, largest = partial(save_orders, plan, stage.directory), max(a.count for a in plan.archives)
+    plan = stage.plan
+    threads = _threads(stage)
+    work = partial(save_orders, plan, stage.directory)
+    largest = max(archive.count for archive in plan.archives)
     needs = Needs(threads * largest * 30 / 1e6, plan.num_examples / 50e6, threads)
     yield Task("shuffle", work, [each.order for each in plan.archives], [_all_chunks(plan)], needs)
 
 
 @EgsStage.step
 def draw_report(stage: EgsStage) -> Iterator[Task]:
-    plan, examples = stage.plan, stage.plan.num_examples
+    plan = stage.plan
+    examples = plan.num_examples
 
     def work(_: int) -> None:
         from egsflow.report import draw  # Matplotlib takes a second to import.
@@ -109,13 +115,15 @@ def draw_report(stage: EgsStage) -> Iterator[Task]:
 
     # No thread of its own: it is light, and must not keep a dump waiting for a core.
     needs = Needs(_corpus_mb(plan) + min(examples, 5e6) * 60 / 1e6, examples / 20e6, threads=0)
-    files, made_from = [layout.REPORT_PARTS], [plan.key, plan.corpus_digest]
+    files = [layout.REPORT_PARTS]
+    made_from = [plan.key, plan.corpus_digest]
     yield Task("draw_report", work, files, made_from, needs, checksummed=files)
 
 
 @EgsStage.step
 def cache_pipes(stage: EgsStage) -> Iterator[Task]:
-    plan, workers = stage.plan, min(stage.settings.nj, 8)
+    plan = stage.plan
+    workers = min(stage.settings.nj, 8)
     if pipes := plan.num_pipes:
         megabytes = _corpus_mb(plan) + pipes / 1000 + 250 * workers
         yield Task(
@@ -130,8 +138,9 @@ def cache_pipes(stage: EgsStage) -> Iterator[Task]:
         )
 
 
-def _dump(stage: EgsStage, archive: Archive, *wildcards: str) -> Task:
-    plan, settings = stage.plan, stage.settings
+def _dump(stage: EgsStage, archive: Archive, wildcard: str) -> Task:
+    plan = stage.plan
+    settings = stage.settings
     coding = [settings.compress, settings.compress and settings.requantize]
     megabytes = min(settings.buffer_mb, archive.ark_bytes / 1e6) + archive.count * 500 / 1e6
     # With fewer archives than jobs, large ones share out the spare cores.
@@ -147,7 +156,7 @@ def _dump(stage: EgsStage, archive: Archive, *wildcards: str) -> Task:
         Needs(
             megabytes + 30 * (threads - 1), archive.ark_bytes / 10e6 / 60, threads, is_tiny=False
         ),
-        wildcards,
+        (wildcard,),
         disk,
         path_files=[archive.scp],
     )
@@ -155,28 +164,33 @@ def _dump(stage: EgsStage, archive: Archive, *wildcards: str) -> Task:
 
 @EgsStage.step
 def dump_archive(stage: EgsStage, number: str | None = None) -> Iterator[Task]:
-    for archive in [] if stage.settings.virtual else stage.plan.archives_of(TRAIN):
+    if stage.settings.virtual:
+        return
+    for archive in stage.plan.archives_of(TRAIN):
         if number in (None, str(archive.number)):
             yield _dump(stage, archive, str(archive.number))
 
 
 @EgsStage.step
-def dump_diagnostics(stage: EgsStage) -> Iterator[Task]:
-    for archive in [] if stage.settings.virtual else stage.plan.archives:
-        if archive.archive_set is not TRAIN:
-            yield _dump(stage, archive)
+def dump_diagnostics(stage: EgsStage, name: str | None = None) -> Iterator[Task]:
+    if stage.settings.virtual:
+        return
+    for archive in stage.plan.archives:
+        if archive.archive_set is not TRAIN and name in (None, archive.name):
+            yield _dump(stage, archive, archive.name)
 
 
 @EgsStage.step
 def merge_scp(stage: EgsStage) -> Iterator[Task]:
-    plan, egs_dir = stage.plan, stage.directory
+    plan = stage.plan
+    egs_dir = stage.directory
 
     def work(_: int) -> None:
         receipts = earlier_receipts(stage)
         warnings = plan.warnings + dump_warnings(receipts.values())
         write_report(plan, stage.settings, warnings, receipts, egs_dir)
         del receipts["draw_report"]
-        files = {name: file for each in receipts.values() for name, file in each["files"].items()}
+        files = files_of(receipts.values())
         merge.merge_scp(plan, {PLAN: files[PLAN]} | files, egs_dir)
 
     files = [layout.REPORT, *([MANIFEST] if plan.settings.virtual else layout.READY_FILES)]

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
 from egsflow.plan.sets import SETS, TRAIN
-from egsflow.plan.store import Plan
+from egsflow.plan.store import Archive, Plan
 from egsflow.store.receipts import Receipt, read_receipt
 from egsflow.wording import counted, size_text
-from egsflow.workflow.stage import Job, Task, job_needs
+from egsflow.workflow.stage import Job, Task
 
 
 def _set_lines(plan: Plan) -> list[str]:
@@ -47,24 +47,26 @@ def describe_plan(plan: Plan, disk: list[str]) -> str:
     return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
 
 
-def describe_jobs(plan: Plan, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
+def _archive_columns(archive: Archive) -> str:
+    size = size_text(archive.ark_bytes)
+    return f"  {archive.name:25}{archive.length:>7}{archive.count:>11,}{size:>12}"
+
+
+def describe_jobs(plan: Plan, jobs: dict[Job, Task], removals: list[str]) -> str:
     archives = {archive.name: archive for archive in plan.archives}
-    lines = [f"{counted(len(jobs), 'job')} to run:"]
-    lines.append(
-        f"  {'rule':18}{'memory':>9}  {'archive':25}{'frames':>7}{'examples':>11}{'size':>12}"
-    )
-    for (rule, *_), tasks in jobs.items():
-        names = [task.name for task in tasks]
-        start = f"  {rule:18}{job_needs(tasks).mem_mb:>6,} MB"
-        # Virtual archives have no job of their own, so they stand beside the one that plans them.
-        shows_all = rule == "allocate_ranges" and plan.settings.virtual
-        for archive in archives.values() if shows_all else filter(None, map(archives.get, names)):
-            lines.append(
-                f"{start}  {archive.name:25}{archive.length:>7}{archive.count:>11,}"
-                f"{size_text(archive.ark_bytes):>12}"
-            )
-            start = " " * len(start)
-        if start.strip():
+    lines = [
+        f"{counted(len(jobs), 'job')} to run:",
+        f"  {'rule':18}{'memory':>9}  {'archive':25}{'frames':>7}{'examples':>11}{'size':>12}",
+    ]
+    for (rule, *_), task in jobs.items():
+        start = f"  {rule:18}{task.needs.mem_mb:>6,} MB"
+        if task.name in archives:
+            lines.append(start + _archive_columns(archives[task.name]))
+        elif rule == "allocate_ranges" and plan.settings.virtual:
+            # Virtual archives have no jobs, so they stand beside the one that draws them.
+            first, *others = map(_archive_columns, plan.archives)
+            lines += [start + first, *(" " * len(start) + each for each in others)]
+        else:
             lines.append(start)
     if doomed := [name for name in removals if name.endswith(".ark") and "/" not in name]:
         lines.append(f"outdated or damaged, and removed by a real run: {' '.join(doomed)}")

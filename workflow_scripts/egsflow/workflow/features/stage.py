@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from egsflow.audio.listing import Entry
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.corpus.stamps import files_read_by
+from egsflow.errors import EgsflowError
 from egsflow.features.augment.sounds import ListedSound, sound_tables
 from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
@@ -16,12 +17,17 @@ from egsflow.plan.settings import Settings
 from egsflow.store.digests import digest_of
 from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
 from egsflow.workflow.features import summary
+from egsflow.workflow.given import Given
 from egsflow.workflow.stage import Job, Stage, Task
 
 
 class FeatureStage(Stage):
+    name = "features"
+    order = 10
     kind = DATA_DIRECTORY
-    steps: ClassVar = {}
+    settings_model = FeatureSettings
+    path_names = ("audio", "raw_features", "data", "feat_dir")
+    asked_by = ("audio", "raw_features")
     plan_file = FEATURE_PLAN
     # Tables that a trainer or a recipe would take to describe our features.
     reserved_names = re.compile(r"(feats|vad|wav)\.scp|segments")
@@ -29,13 +35,38 @@ class FeatureStage(Stage):
     settings: FeatureSettings
 
     def __init__(self, plan: FeaturePlan, settings: FeatureSettings, directory: Path) -> None:
-        self.plan, self.settings, self.directory = plan, settings, directory
-        self.launch_dir, self.storage, self.folders = plan.launch_dir, [], []
+        self.plan = plan
+        self.settings = settings
+        self.directory = directory
+        self.launch_dir = plan.launch_dir
         self.entries: dict[str, list[Entry]] = {}
-        """By shard, in the process that has planned, until they are stored."""
         self.sounds: list[ListedSound] = []
         self.egs_settings: Settings | None = None
         """Of the egs that the same command goes on to make."""
+
+    @classmethod
+    def planned(cls, given: Given) -> Self:
+        # Jobs import this module too, and have no use for the planner.
+        from egsflow.features.planner import FeatureRequest, plan_features
+
+        settings = given.settings(FeatureSettings)
+        directory = given.output("data")
+        source = given.path("audio" if given.has("audio") else "raw_features")
+        egs_dir = given.output("egs_dir") if given.has("egs_dir") else None
+        if directory in (source, egs_dir):
+            raise EgsflowError(
+                f"{directory} is given twice; the features need a directory of their own"
+            )
+        feat_dir = str(given.output("feat_dir")) if given.has("feat_dir") else None
+        request = FeatureRequest(
+            source, given.has("audio"), directory, given.launch_dir, settings, feat_dir
+        )
+        plan, entries, sounds = plan_features(request)
+        stage = cls(plan, settings, directory)
+        stage.entries, stage.sounds = entries, sounds
+        if egs_dir:
+            stage.egs_settings = given.settings(Settings)
+        return stage
 
     @classmethod
     def load(cls, directory: Path, settings: Mapping[str, Any] | None = None) -> Self:
@@ -73,7 +104,7 @@ class FeatureStage(Stage):
     def describe_plan(self, disk: list[str]) -> str:
         return summary.describe_plan(self.plan, self.directory, disk, self.egs_settings)
 
-    def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
+    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str:
         return summary.describe_jobs(self.plan, jobs)
 
     def describe_result(self, done: set[str], seconds: float) -> str:

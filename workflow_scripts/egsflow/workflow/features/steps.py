@@ -7,18 +7,15 @@ from functools import partial
 
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.errors import EgsflowError
-from egsflow.features import data_dir
 from egsflow.features.augment.sounds import SOUNDS
 from egsflow.features.plan import save_feature_plan
 from egsflow.features.shards import Shard
-from egsflow.store import schemas
 from egsflow.store.bundles import save_rows
-from egsflow.store.files import describe_content, write_bytes
 from egsflow.store.layout import MANIFEST
-from egsflow.store.records import write_record
+from egsflow.store.manifests import finish_directory, write_listed
 from egsflow.workflow.features.stage import FeatureStage as FeatureStage
-from egsflow.workflow.receipts import earlier_receipts
 from egsflow.workflow.stage import Needs, Task
+from egsflow.workflow.tasks import earlier_receipts, files_of
 
 _MOST_THREADS = 4
 
@@ -36,7 +33,14 @@ def store_shards(stage: FeatureStage) -> Iterator[Task]:
         save_feature_plan(plan, stage.directory)
 
     files = [FEATURE_PLAN, SOUNDS, *(shard.entries for shard in plan.shards)]
-    yield Task("store_shards", work, files, [asdict(plan)], checksummed=[FEATURE_PLAN, SOUNDS])
+    yield Task(
+        "store_shards",
+        work,
+        files,
+        [asdict(plan)],
+        checksummed=[FEATURE_PLAN, SOUNDS],
+        is_in_planner=True,
+    )
 
 
 def _compute(stage: FeatureStage, shard: Shard, threads: int) -> None:
@@ -54,10 +58,13 @@ def compute_shard(stage: FeatureStage, name: str | None = None) -> Iterator[Task
     megabytes = 150 + (200 if plan.copies else 100) * threads
     for shard in plan.shards:
         if name in (None, shard.name):
+            files = [shard.ark, shard.index]
+            if not stage.settings.remove_silence:
+                files.append(shard.vad_ark)
             yield Task(
                 shard.name,
                 partial(_compute, stage, shard),
-                [shard.ark, shard.index, *[shard.vad_ark] * (not stage.settings.remove_silence)],
+                files,
                 made_from=[shard.digest, method],
                 needs=Needs(megabytes, shard.seconds / 3600, threads, is_tiny=False),
                 wildcards=(shard.name,),
@@ -78,25 +85,26 @@ def write_wavs(stage: FeatureStage) -> Iterator[Task]:
 
 @FeatureStage.step
 def write_tables(stage: FeatureStage) -> Iterator[Task]:
-    plan, directory = stage.plan, stage.directory
+    plan = stage.plan
+    directory = stage.directory
 
     def work(_: int) -> None:
-        receipts = earlier_receipts(stage).values()
-        files = {name: file for receipt in receipts for name, file in receipt["files"].items()}
+        from egsflow.features import data_dir
+
+        files = files_of(earlier_receipts(stage).values())
         data_dir.require_good_audio(plan, directory)
         tables = data_dir.Tables(plan, directory)
-        for name in plan.tables:
-            files[name] = describe_content(text := tables.text(name))
-            if name == plan.tables[-1]:
-                header = {"kind": stage.kind, "directory": str(directory)}
-                write_record(
-                    directory / MANIFEST,
-                    schemas.DATA_MANIFEST,
-                    header | {"settings": asdict(plan.settings), "files": files},
-                )
-            write_bytes(directory / name, text)
+        *others, feats_scp = plan.tables
+        files |= write_listed(directory, ((name, tables.text(name)) for name in others))
+        header = {
+            "kind": stage.kind,
+            "directory": str(directory),
+            "settings": asdict(plan.settings),
+        }
+        finish_directory(directory, stage.kind, header, files, {feats_scp: tables.text(feats_scp)})
 
     utterances = sum(shard.num_utterances for shard in plan.shards)
-    files, needs = [MANIFEST, *plan.tables], Needs(utterances / 1000, utterances / 1e6)
+    needs = Needs(utterances / 1000, utterances / 1e6)
     made_from = [asdict(plan), str(directory)]
+    files = [MANIFEST, *plan.tables]
     yield Task("write_tables", work, files, made_from, needs, checksummed=[MANIFEST])

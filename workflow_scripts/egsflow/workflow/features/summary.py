@@ -7,11 +7,12 @@ from egsflow.features.plan import FeaturePlan
 from egsflow.plan.settings import Settings
 from egsflow.store.files import size_of
 from egsflow.wording import counted, duration_text, size_text
-from egsflow.workflow.stage import Job, Task, job_needs
+from egsflow.workflow.stage import Job, Task
 
 
 def _method(plan: FeaturePlan) -> str:
-    settings, options = plan.settings, plan.options
+    settings = plan.settings
+    options = plan.options
     kind = f"{options.kind} at {options.rate} Hz, " if options else ""
     cmn = f"CMN over {settings.cmn_window} frames" if settings.cmn_window else "no CMN"
     silence = "silence removed" if settings.remove_silence else "silence kept"
@@ -34,11 +35,13 @@ def _egs_estimate(plan: FeaturePlan, frames: float, given: Settings | None) -> s
 def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Settings | None) -> str:
     seconds = sum(shard.seconds for shard in plan.shards)
     utterances = counted(sum(shard.num_utterances for shard in plan.shards), "utterance")
-    speakers, size = counted(plan.num_speakers, "speaker"), sum(map(plan.ark_bytes, plan.shards))
+    speakers = counted(plan.num_speakers, "speaker")
+    size = sum(map(plan.ark_bytes, plan.shards))
     copies = ", ".join(f"{count:,} {kind}" for kind, count in plan.copies.items())
-    facts = [
-        ("data", f"{utterances}, {speakers}, about {duration_text(seconds)}"),
-        *[("copies", f"{copies}, included above")] * bool(copies),
+    facts = [("data", f"{utterances}, {speakers}, about {duration_text(seconds)}")]
+    if copies:
+        facts.append(("copies", f"{copies}, included above"))
+    facts += [
         *(("note", note) for note in plan.notes),
         ("features", _method(plan)),
         ("shards", f"{len(plan.shards):,}, up to {size_text(size)} in all"),
@@ -49,12 +52,12 @@ def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Setti
     return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
 
 
-def describe_jobs(plan: FeaturePlan, jobs: dict[Job, list[Task]]) -> str:
+def describe_jobs(plan: FeaturePlan, jobs: dict[Job, Task]) -> str:
     shards = {shard.name: shard for shard in plan.shards}
     lines = [f"{counted(len(jobs), 'job')} to run:"]
     lines.append(f"  {'rule':18}{'memory':>9}  {'shard':12}{'utterances':>12}{'length':>15}")
-    for (rule, *names), tasks in jobs.items():
-        lines.append(f"  {rule:18}{job_needs(tasks).mem_mb:>6,} MB")
+    for (rule, *names), task in jobs.items():
+        lines.append(f"  {rule:18}{task.needs.mem_mb:>6,} MB")
         for each in map(shards.__getitem__, names):
             lines[-1] += f"  {each.name}{each.num_utterances:>12,}{duration_text(each.seconds):>15}"
     return "\n".join(lines)

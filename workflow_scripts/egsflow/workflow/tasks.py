@@ -6,15 +6,17 @@ truncated files.
 
 import resource
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
 from egsflow.store.files import describe_file, size_of, sync_directory
+from egsflow.store.manifests import Listed
 from egsflow.store.receipts import Receipt, journal, read_receipt, receipt_path, write_receipt
 from egsflow.workflow.stage import Stage, Task
 
 # NFS can hide a file that another machine has made for this long.
-LATENCY_SECONDS = 60
+_LATENCY_SECONDS = 60
 
 
 def vouches(receipt: Receipt, task: Task, directory: Path, written_in: Path | None = None) -> bool:
@@ -44,13 +46,24 @@ def perform(task: Task, directory: Path, threads: int) -> Receipt:
     return receipt
 
 
+def wait_for(paths: Iterable[Path]) -> None:
+    """For files that another machine has written. The caller finds out if one never shows."""
+    deadline = time.monotonic() + _LATENCY_SECONDS
+    for path in paths:
+        while not path.exists() and time.monotonic() < deadline:
+            time.sleep(0.5)
+
+
 def earlier_receipts(stage: Stage) -> dict[str, Receipt]:
     """For the last task: those of all the others."""
-    deadline, receipts = time.monotonic() + LATENCY_SECONDS, {}
-    for name, task in list(stage.tasks.items())[:-1]:
-        while not receipt_path(name, stage.directory).exists() and time.monotonic() < deadline:
-            time.sleep(0.5)
-        receipts[name] = read_receipt(name, stage.directory)
-        if not vouches(receipts[name], task, stage.directory):
-            raise EgsflowError(f"the files of {name} changed during the run; run it again")
+    *others, _ = stage.tasks.values()
+    wait_for(receipt_path(task.name, stage.directory) for task in others)
+    receipts = {task.name: read_receipt(task.name, stage.directory) for task in others}
+    for task in others:
+        if not vouches(receipts[task.name], task, stage.directory):
+            raise EgsflowError(f"the files of {task.name} changed during the run; run it again")
     return receipts
+
+
+def files_of(receipts: Iterable[Receipt]) -> Listed:
+    return {name: listed for receipt in receipts for name, listed in receipt["files"].items()}

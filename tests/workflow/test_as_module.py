@@ -1,0 +1,78 @@
+"""The guarantees hold when another workflow imports the feature rules, with its own defaults."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.audio import load, make_feats, shard_bytes, speech, write_folder, write_sound
+from support.halting import halted
+from support.running import ROOT, ark_identities, egsflow, rebuilt_since, run, tool
+
+pytestmark = pytest.mark.long
+COMMAND = [sys.executable, "-m", "snakemake", "--cores", "2", "count"]
+
+
+@pytest.fixture(autouse=True)
+def workflow(in_own_directory):
+    write_folder(speakers=4, each=2)
+    Path("Snakefile").write_text(f"""
+shell.prefix("set -eu; ")
+
+rule count:
+    input: "data/feats.scp"
+    output: "count"
+    shell: "wc -l <{{input}} >{{output}}"
+
+module features:
+    snakefile: "{ROOT}/rules/features.smk"
+    config: {{"audio": "wav", "data": "data", "shard_mb": 0.2}}
+
+use rule * from features as features_*
+""")
+
+
+def assert_as_if_undisturbed():
+    assert shard_bytes("data") == shard_bytes(make_feats(data="clean", shard_mb=0.2))
+    assert int(Path("count").read_text()) == len(load("data/feats.scp"))
+    tool("verify", "data")
+
+
+def test_only_what_is_stale_is_done_again():
+    plan = run(*COMMAND, "--dry-run")
+    assert not Path("data").exists()
+    run(*COMMAND)
+    before = ark_identities("data/shards")
+    assert plan.count("rule features_compute_shard:") == len(before) > 1
+    assert "Nothing to be done" in run(*COMMAND)
+
+    write_sound("wav/s3/u9.wav", speech())
+    os.truncate(f"data/shards/{min(before, key=lambda name: before[name][1])}", 999)
+    run(*COMMAND)
+    assert_as_if_undisturbed()
+    assert "Nothing to be done" in run(*COMMAND)
+
+
+def test_a_fresh_shard_is_kept_beside_a_stale_one():
+    before = ark_identities(make_feats(shard_mb=0.2) / "shards")
+    os.truncate(f"data/shards/{min(before)}", 999)
+    run(*COMMAND)
+    assert rebuilt_since(before, "data/shards") == {min(before)}
+    assert_as_if_undisturbed()
+
+
+def test_forcing_leaves_a_true_directory():
+    before = ark_identities(make_feats(shard_mb=0.2) / "shards")
+    run(*COMMAND, "--forcerun", "features_compute_shard")
+    assert rebuilt_since(before, "data/shards") == set(before)
+    assert_as_if_undisturbed()
+
+
+def test_no_second_writer_and_resumption_after_a_kill():
+    with halted(COMMAND, ".index.npz", "data"):
+        refusal = egsflow("make-feats", "--shard-mb", "0.2", "wav", "data", fails=True)
+        assert "another run is writing" in refusal
+        assert "another run is writing" in run(*COMMAND, "--nolock", "--ri", fails=True)
+    run(*COMMAND, "--nolock", "--rerun-incomplete")
+    assert_as_if_undisturbed()

@@ -1,0 +1,92 @@
+"""What Snakemake was asked to do. Its language does not tell a Snakefile, so we read the words."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+_LONG_FORMS = {
+    "C": "config",
+    "D": "detailed-summary",
+    "F": "forceall",
+    "R": "forcerun",
+    "S": "summary",
+    "d": "directory",
+    "e": "executor",
+    "f": "force",
+    "l": "list",
+    "n": "dry-run",
+    "t": "touch",
+}
+# Short flags that take no value, and so may have others attached, as in -npC.
+_WITHOUT_VALUES = "DFSfklnpt"
+# With an option that starts so, Snakemake runs no job.
+_LOOKING = ("dag", "d3dag", "rulegraph", "filegraph", "summary", "detailed-summary", "list", "lint")
+
+
+class CommandLine:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self.words = {word for word in arguments if not word.startswith("-")}
+        """The targets, and the values of options."""
+        self._options: dict[str, list[str]] = {}
+        following: list[str] = []
+        for word in arguments:
+            if not word.startswith("-"):
+                following.append(word)
+                continue
+            names, attached = _split_option(word)
+            following = [attached] if attached else []
+            # Of an option that is given twice, Snakemake takes the last.
+            self._options |= {name: [] for name in names[:-1]}
+            self._options[names[-1]] = following
+
+    @classmethod
+    def of_this_process(cls) -> Self:
+        """A program that calls Snakemake's API has a command line of its own."""
+        return cls(sys.argv[1:] if "snakemake" in sys.argv[0] else [])
+
+    def has(self, *options: str) -> bool:
+        return any(option in self._options for option in options)
+
+    def values(self, option: str) -> list[str]:
+        """The words up to the next option."""
+        return self._options.get(option, [])
+
+    def value(self, option: str) -> str | None:
+        return next(iter(self.values(option)), None)
+
+    @property
+    def is_dry(self) -> bool:
+        return self.has("dry-run", "dryrun")
+
+    @property
+    def is_looking(self) -> bool:
+        return self.has("report") or any(name.startswith(_LOOKING) for name in self._options)
+
+    @property
+    def is_on_node(self) -> bool:
+        """Whether an executor has started this Snakemake, for one job of another."""
+        return self.value("mode") in ("remote", "subprocess")
+
+    def as_typed(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Snakemake reads each value as YAML, in which `exp #2` is `exp`, and `&a b` is `b`.
+
+        A value in quotes of its own was meant as YAML.
+        """
+        values = dict(config)
+        for word in self.values("config"):
+            name, _, text = word.partition("=")
+            is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+            if text and isinstance(config.get(name), str) and not is_quoted:
+                values[name] = text
+        return values
+
+
+def _split_option(word: str) -> tuple[list[str], str]:
+    """The long names of the options in it, and any value that is attached to the last."""
+    if word.startswith("--") or word == "-":
+        name, _, value = word[2:].partition("=")
+        return [name], value
+    letters = word[1:]
+    count = min(len(letters) - len(letters.lstrip(_WITHOUT_VALUES)) + 1, len(letters))
+    names = [_LONG_FORMS.get(letter, letter) for letter in letters[:count]]
+    return names, letters[count:].removeprefix("=")
