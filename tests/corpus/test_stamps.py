@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from egsflow.audio.stamps import Stamper
-from egsflow.corpus.stamps import files_read_by, stamp_sources
-from egsflow.features.augment.sounds import ListedSound, sounds_digest
+from egsflow.audio.augment.sounds import ListedSound, sounds_digest
+from egsflow.corpus.entry_files import files_read_by
+from egsflow.corpus.stamps import Stamper, stamp_sources
 
 FILES = ["a.sph", "a.wav", "my b.wav", "rir.wav", "n1.wav", "n2.wav", "a.ark", "cmvn.ark", "a.scp"]
 # As release 4fa4e29 stamped each, in wav.scp and in feats.scp.

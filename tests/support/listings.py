@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.features.results import Results
-from egsflow.features.utterances import UtteranceCutter
-from support.audio import feature_stage, speech, write_sound
+from egsflow.features.from_audio.replay import Replay
+from egsflow.features.index import Remarks
+from egsflow.features.planner import FeatureRequest, plan_features
+from egsflow.features.settings import FeatureSettings
+from support.audio import speech, write_sound
 from support.corpora import write_table
 
 
@@ -34,24 +36,29 @@ def write_call(path="call.wav"):
     return write_sound(path, np.column_stack([voice(0), voice(1)]))
 
 
+def planned(audio, data="data", **settings):
+    paths = Path(audio).resolve(), Path(data).resolve()
+    return plan_features(FeatureRequest(*paths, str(Path.cwd()), FeatureSettings.make(settings)))
+
+
 def listed(audio, **settings):
     """The planned entries, by id."""
-    stage = feature_stage(audio, **settings)
-    return {entry.id.decode(): entry for own in stage.entries.values() for entry in own}
+    shards = planned(audio, **settings).entries.values()
+    return {entry.id.decode(): entry for own in shards for entry in own}
 
 
 def samples_of(audio, **settings):
     """Those that the features are computed from, by id."""
-    stage = feature_stage(audio, **settings)
-    cutter = UtteranceCutter(stage.plan, stage.plan.options, stage.directory)
-    results = Results(stage.plan.settings)
+    found = planned(audio, **settings)
+    replay = Replay(found.plan, Path("data"))
+    remarks = Remarks()
     samples = {
         utterance.row.id.decode(): utterance.samples[:]
-        for own in stage.entries.values()
+        for own in found.entries.values()
         for entry in own
-        for utterance in cutter.utterances([entry], results)
+        for utterance in replay.utterances([entry], remarks)
     }
-    assert not results.skipped
+    assert not remarks.skipped
     return samples
 
 

@@ -1,85 +1,137 @@
-"""The files behind the entries of an scp, and stamps that change when they do."""
+"""Stamps of the entries of an scp, which change when the files behind them do.
 
+There may be millions, so each must take microseconds. Stored digests depend on the exact values.
+"""
+
+import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+import stat
+from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
+from egsflow.corpus.entry_files import ScriptFinder, files_read_by
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.commands import Word, input_words, names_in, paths_of, pieces_of, text_of
+from egsflow.kaldi.io.commands import Word, input_words, pieces_of, text_of
 from egsflow.kaldi.io.locations import is_pipe, split_entry
-from egsflow.kaldi.io.text_tables import numbered_lines
 from egsflow.store.digests import digest_of
+from egsflow.store.stamps import MISSING, Stamp, file_stamp, has_changed
 
-Stamp = tuple[int, int]
-MISSING: Stamp = (-1, -1)
-
+_UNKNOWN_BYTES = 250_000
 _PATH_IN_WORD = re.compile(
     r"(?:--[\w-]+=)?(?P<table>(?:ark|scp)[\w,]*:)?(?P<path>.*?)(?::\d+)?(?:\[.*\])?", re.DOTALL
 )
 _FILE_IN_ENTRY = re.compile(rb"^\S+[ \t]+([^:\[\r\n\0]+)", re.MULTILINE)
 
 
-def file_stamp(path: str | bytes) -> Stamp:
-    """Size and modification time: feature files are too large to checksum on every run."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return MISSING
-    return status.st_size, status.st_mtime_ns
+def _mixed(stamps: list[Stamp]) -> int:
+    return xxhash.xxh3_64_intdigest(b"%r" % stamps) >> 1
 
 
-def first_changed(stamped: Iterable[tuple[str, list[int]]]) -> str | None:
-    """A pipe's output is cached, so only files can change under a plan."""
-    files = ((source, stamp) for source, stamp in stamped if not is_pipe(source))
-    return next((source for source, stamp in files if file_stamp(source) != tuple(stamp)), None)
-
-
-def require_unchanged(stamped: Iterable[tuple[str, list[int]]]) -> None:
-    if source := first_changed(stamped):
-        raise EgsflowError(
-            f"{source} has changed or gone since the egs were planned; run the workflow again"
-        )
-
-
-class PipeStamper:
-    """A pipe's stamp covers the files that its command reads by name or through an scp.
-
-    Stored digests depend on it: on each piece of each word, even one that names no file.
-    """
+class Stamper:
+    """Relative paths start at `launch_dir`. Files that many entries share are looked at once."""
 
     def __init__(self, launch_dir: str) -> None:
         self._launch_dir = launch_dir
+        self._prefix = os.fsencode(launch_dir) + b"/"
+        self._scripts = ScriptFinder(launch_dir)
+        self._script_stamp = cache(file_stamp)
+        self._scp_stamp = cache(self._stamp_of_scp)
+        self._archive_stamp = lru_cache(1000)(self._file_stamp)
         self._word_stamps = lru_cache(1000)(self._stamps_of_word)
-        self._script_stamp = cache(self._stamp_of_script)
+        self._table_stamps = lru_cache(1000)(self._stamps_of_tables)
+        self.blind_pipes: list[bytes] = []
+        """Those that `stamp` has met, and that name no file."""
 
-    def stamp(self, command: str) -> int:
-        stamps = [stamp for word in input_words(command) for stamp in self._word_stamps(word)]
+    def stamp(self, source: bytes) -> Stamp:
+        """About how many bytes the entry has, and a number that changes when they may have."""
+        if source.endswith(b"|"):
+            return self._pipe_stamp(source)
+        path, offset, _ = split_entry(source)
+        if offset:
+            return _UNKNOWN_BYTES, _mixed([self._archive_stamp(path)])
+        return self._file_stamp(path)
+
+    def table_pipe_stamp(self, command: str) -> int:
+        """Of the files that a command of Kaldi's reads, by name or through an scp.
+
+        Each piece of each word counts, even one that names no file.
+        """
+        stamps = [stamp for word in input_words(command) for stamp in self._table_stamps(word)]
         return int(digest_of(self._launch_dir, stamps)[:15], 16)
 
-    def _stamps_of_word(self, word: Word) -> list[Stamp | str]:
-        stamps = [self._stamp_of_name(piece.text) for piece in pieces_of(word)]
+    def _absolute(self, path: bytes) -> bytes:
+        return path if path.startswith(b"/") else self._prefix + path
+
+    def _file_stamp(self, path: bytes) -> Stamp:
+        return file_stamp(self._absolute(path))
+
+    def _pipe_stamp(self, source: bytes) -> Stamp:
+        command = os.fsdecode(source)
+        script_paths = dict.fromkeys(self._scripts.scripts_of(command))
+        scripts = list(map(self._script_stamp, script_paths))
+        if "scp:" in command or "scp," in command:
+            number = self.table_pipe_stamp(command)
+            if scripts:
+                number = _mixed([(number, 0), *scripts])
+            return _UNKNOWN_BYTES, number
+        # The first word is the program.
+        found = [stamp for word in input_words(command)[1:] for stamp in self._word_stamps(word)]
+        if set(found) <= set(scripts):  # It may be in quotes, as after `sh -c`.
+            hidden = map(file_stamp, files_read_by([source], os.fsdecode(self._prefix)))
+            found += sorted(set(hidden) - set(scripts))
+        if set(found) <= set(scripts):
+            self.blind_pipes.append(source)
+        size = max(found)[0] if found else _UNKNOWN_BYTES
+        return size, _mixed(found + [stamp for stamp in scripts if stamp not in found])
+
+    def _stamps_of_word(self, word: Word) -> list[Stamp]:
+        """Those of the files that it names, as a whole or as the value of `name=value`."""
+        text = os.fsencode(text_of(word))
+        _, equals, value = text.partition(b"=")
+        if not equals:
+            return self._stamps_of_name(text)
+        if text.startswith(b"--"):
+            return self._stamps_of_name(value)
+        return self._stamps_of_name(text) or self._stamps_of_name(value)
+
+    def _stamps_of_name(self, name: bytes) -> list[Stamp]:
+        """Those of the files, not folders, that the shell would make of it."""
+        paths = [name]
+        if b"*" in name or b"?" in name:
+            paths = sorted(glob.glob(name, root_dir=self._prefix))
+        found = []
+        for path in paths:
+            try:
+                status = os.stat(self._absolute(path))
+            except OSError:
+                continue
+            if stat.S_ISREG(status.st_mode):
+                found.append((status.st_size, status.st_mtime_ns))
+        return found
+
+    def _stamps_of_tables(self, word: Word) -> list[Stamp | str]:
+        stamps = [self._stamp_of_table(piece.text) for piece in pieces_of(word)]
         if len(stamps) > 1 and set(stamps) == {MISSING}:  # As in "my feats"/1.ark.
-            stamps[0] = self._stamp_of_name(text_of(word))
+            stamps[0] = self._stamp_of_table(text_of(word))
         return stamps
 
-    def _stamp_of_name(self, name: str) -> Stamp | str:
+    def _stamp_of_table(self, name: str) -> Stamp | str:
         match = _PATH_IN_WORD.fullmatch(name)
         assert match is not None
         path = os.path.join(self._launch_dir, match["path"])
         if not os.path.isfile(path):
             return MISSING
         if "scp" in (match["table"] or ""):
-            return self._script_stamp(path)
+            return self._scp_stamp(path)
         return file_stamp(path)
 
-    def _stamp_of_script(self, path: str) -> str:
+    def _stamp_of_scp(self, path: str) -> str:
         listed = sorted(set(_FILE_IN_ENTRY.findall(Path(path).read_bytes())))
         paths = (os.path.join(self._launch_dir, os.fsdecode(name)) for name in listed)
         return digest_of(file_stamp(path), list(map(file_stamp, paths)))
@@ -87,72 +139,24 @@ class PipeStamper:
 
 def stamp_sources(sources: list[str], launch_dir: str, refreshes: int = 0) -> NDArray[np.int64]:
     """A pipe's also counts how often all were refreshed, as one's output changed unforeseen."""
-    pipes = PipeStamper(launch_dir)
+    stamper = Stamper(launch_dir)
     stamps = [
-        (pipes.stamp(source), refreshes) if is_pipe(source) else file_stamp(source)
+        (stamper.table_pipe_stamp(source), refreshes) if is_pipe(source) else file_stamp(source)
         for source in sources
     ]
     return np.array(stamps, np.int64).reshape(-1, 2)
 
 
-def files_read_by(entries: Iterable[bytes], launch_dir: str) -> Iterator[str]:
-    """The absolute paths of the files that entries of feats.scp, vad.scp or wav.scp read.
-
-    Links are not resolved, and a path may repeat. Of a pipe, only files that exist count.
-    """
-    return _FileFinder(os.path.abspath(launch_dir)).behind_entries(entries)
-
-
-class _FileFinder:
-    def __init__(self, launch_dir: str) -> None:
-        self._launch_dir = launch_dir
-        self._scripts_seen: set[str] = set()
-        self._word_files = lru_cache(1000)(self._files_of_word)
-        self._name_files = lru_cache(10_000)(self._files_of_name)
-
-    def behind_entries(self, entries: Iterable[bytes]) -> Iterator[str]:
-        previous = b""
-        for entry in entries:
-            source = entry
-            with suppress(EgsflowError):  # Brackets that are no range may be part of a name.
-                source = split_entry(entry)[0]
-            if not source or source == previous:
-                continue
-            previous = source
-            name = os.fsdecode(source)
-            if is_pipe(name):
-                yield from self._behind_pipe(name)
-            else:
-                yield os.path.join(self._launch_dir, name)
-
-    def _behind_pipe(self, command: str) -> Iterator[str]:
-        words = input_words(command)
-        folders = [self._launch_dir]
-        for before, word in pairwise(words):
-            if before == "cd":
-                folders += paths_of(text_of(word), folders[-1])
-        for folder in folders:
-            for word in words:
-                for path, is_script in self._word_files(word, folder):
-                    yield path
-                    if is_script and path not in self._scripts_seen:
-                        self._scripts_seen.add(path)
-                        yield from self.behind_entries(_entries_of(path))
-
-    def _files_of_word(self, word: Word, folder: str) -> list[tuple[str, bool]]:
-        """Each with whether it may be an scp."""
-        return [
-            (path, "scp" in kind or path.endswith(".scp"))
-            for kind, name in names_in(text_of(word))
-            for path in self._name_files(name, folder)
-        ]
-
-    def _files_of_name(self, name: str, folder: str) -> list[str]:
-        return list(filter(os.path.isfile, paths_of(name, folder)))
+def first_changed(stamped: Iterable[tuple[str, list[int]]]) -> str | None:
+    """A pipe's output is cached, so only files can change under a plan."""
+    for source, stamp in stamped:
+        if not is_pipe(source) and has_changed(source, stamp):
+            return source
+    return None
 
 
-def _entries_of(script: str) -> Iterator[bytes]:
-    """As far as it is an scp. If it is none, the pipe will say so."""
-    with suppress(EgsflowError, OSError), open(script, "rb") as file:
-        for _, line in numbered_lines(file, script):
-            yield from line.strip().split(None, 1)[1:]
+def require_unchanged(stamped: Iterable[tuple[str, list[int]]]) -> None:
+    if source := first_changed(stamped):
+        raise EgsflowError(
+            f"{source} has changed or gone since the egs were planned; run the workflow again"
+        )

@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from egsflow.errors import EgsflowError
-from egsflow.features.signal.options import FeatureOptions, VadOptions
+from egsflow.features.signal.conf_options import RECIPES_VAD, FeatureOptions, VadOptions
 from egsflow.kaldi.options import read_options
 
 Options = TypeVar("Options", FeatureOptions, VadOptions)
@@ -41,7 +41,9 @@ def several_rates(found: str) -> str:
 def _value(option: str, kind: Any) -> Any:
     flag, equals, text = option.partition("=")
     try:
-        value = _TRUTH[text.lower() if equals else "true"] if kind is bool else kind(text)
+        if kind is bool:
+            return _TRUTH[text.lower()] if equals else True
+        value = kind(text)
         if kind is float and not abs(value) < 1e9:
             raise ValueError
     except (KeyError, ValueError):
@@ -77,5 +79,8 @@ def read_feature_options(path: str, kind: str) -> FeatureOptions:
     return _read(path, defaults, f"compute-{kind}-feats", _NOT_FOR[kind])
 
 
-def read_vad_options(path: str) -> VadOptions:
+def read_vad_options(path: str | None) -> VadOptions:
+    """Without a file, those of the recipes."""
+    if not path:
+        return RECIPES_VAD
     return _read(path, VadOptions(), "compute-vad")

@@ -2,21 +2,19 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 from pathlib import Path
 
-from egsflow.audio.listing import Entry
+from egsflow.audio.augment.sounds import ListedSound
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import Lines, carried_table, table_text
 from egsflow.errors import EgsflowError
-from egsflow.features import wav_tables
-from egsflow.features.augment.sounds import SOUNDS, ListedSound
+from egsflow.features.from_audio.voices import voices_table
+from egsflow.features.from_audio.wav_tables import WavTables
 from egsflow.features.index import BAD, SHORT, SILENT, UNMATCHED, Note, Skipped, Written
-from egsflow.features.plan import FeaturePlan
-from egsflow.features.settings import SOUND_SETTINGS, FeatureSettings
-from egsflow.features.voices import voices_table
+from egsflow.features.plan import SOUNDS, AudioPlan, FeaturePlan
+from egsflow.features.shards import load_entry_rows
 from egsflow.store.bundles import Row, load_rows
 from egsflow.wording import as_text, counted, first_few
 
@@ -30,36 +28,6 @@ _REASONS = {
 _COLUMNS = {"utt2spk": "speaker", "utt2num_frames": "frames", "utt2dur": "seconds"}
 
 
-def table_names(
-    settings: FeatureSettings,
-    audio: list[Entry] | None,
-    side_tables: list[str],
-    copies: Collection[str],
-) -> tuple[list[str], list[str]]:
-    """All tables, in the order of writing, and those of the source that they take values from.
-
-    `copies` has the kinds that are made.
-    """
-    made = ["utt2spk", "spk2utt", "utt2reco", "utt2num_frames", "frame_shift", "utts_skipped"]
-    if not settings.remove_silence:
-        made.append("vad.scp")
-    carried = [name for name in side_tables if name not in ("vad.scp", "utt2reco")]
-    if audio is not None:
-        carried = [name for name in carried if name not in ("wav.scp", "segments", "utt2dur")]
-        if copies:
-            carried = [name for name in carried if name != "utt2augmentation"]
-            made.append("utt2augmentation")
-            if "utt2uniq" not in carried:
-                made.append("utt2uniq")
-        if SOUND_SETTINGS.keys() & copies and "utt2voices" not in carried:
-            made.append("utt2voices")
-        made.append("wav.scp")
-        if any(entry.part or entry.channel or entry.id != entry.recording for entry in audio):
-            made.append("segments")
-        made.append("utt2dur")
-    return [*carried, *made, "feats.scp"], carried
-
-
 def _all_rows(plan: FeaturePlan, data_dir: Path, name: str, kind: type[Row]) -> Iterator[Row]:
     return (row for shard in plan.shards for row in load_rows(data_dir / shard.index, name, kind))
 
@@ -67,7 +35,8 @@ def _all_rows(plan: FeaturePlan, data_dir: Path, name: str, kind: type[Row]) -> 
 def require_good_audio(plan: FeaturePlan, data_dir: Path) -> None:
     skipped = _all_rows(plan, data_dir, "skipped", Skipped)
     causes = list(dict.fromkeys(row.detail for row in skipped if row.reason == BAD))
-    (listed := data_dir / "log/bad_audio").unlink(missing_ok=True)
+    listed = data_dir / "log/bad_audio"
+    listed.unlink(missing_ok=True)
     if causes and not plan.settings.skip_bad_audio:
         listed.parent.mkdir(exist_ok=True)
         listed.write_bytes(b"".join(cause + b"\n" for cause in causes))
@@ -95,23 +64,31 @@ def remarks(plan: FeaturePlan, data_dir: Path) -> Iterator[str]:
 
 
 class Tables:
+    """The text of each of the plan's tables, once all shards are computed."""
+
     def __init__(self, plan: FeaturePlan, data_dir: Path) -> None:
-        self._plan, self._data_dir = plan, data_dir
+        self._plan = plan
+        self._data_dir = data_dir
         self._indexes = [
             load_rows(data_dir / each.index, "written", Written) for each in plan.shards
         ]
         self._rows = [row for own in self._indexes for row in own]
         if not self._rows:
             raise EgsflowError("\n  ".join(["no utterance is left", *remarks(plan, data_dir)]))
+        self._wav_tables = None
+        if isinstance(plan, AudioPlan):
+            self._wav_tables = WavTables(plan, data_dir, self._indexes)
 
     def text(self, name: str) -> bytes:
         if name == "frame_shift":
             return b"%.10g\n" % self._plan.frame_seconds
         if name == "utt2voices":
             return table_text(self._voices())
-        return table_text(
-            self._carried(name) if name in self._plan.side_tables else self._made(name)
-        )
+        if self._wav_tables and self._wav_tables.makes(name):
+            return table_text(self._wav_tables.lines(name))
+        if name in self._plan.side_tables:
+            return table_text(self._carried(name))
+        return table_text(self._made(name))
 
     def _voices(self) -> Lines:
         inherited = {}
@@ -121,15 +98,7 @@ class Tables:
         sounds = load_rows(self._data_dir / SOUNDS, "sounds", ListedSound)
         return voices_table(self._rows, sounds, inherited)
 
-    @cached_property
-    def _places(self) -> list[wav_tables.Place]:
-        return wav_tables.places(self._plan, self._data_dir, self._indexes)
-
     def _carried(self, name: str) -> Lines:
-        if self._plan.options and name.startswith("reco"):
-            own_ids = {row.original: row.original for row in self._rows}
-            by_recording = carried_table(Path(self._plan.source), name, own_ids, {})
-            return wav_tables.recordings_table(self._places, name, by_recording)
         originals = {row.id: row.original for row in self._rows}
         owners = {row.id: row.speaker for row in self._rows}
         speakers = {row.speaker: owners[row.original] for row in self._rows}
@@ -146,12 +115,8 @@ class Tables:
                 for row in self._rows:
                     lists[row.speaker].append(row.id)
                 return {speaker: b" ".join(sorted(ids)) for speaker, ids in lists.items()}
-            case "wav.scp":
-                return wav_tables.wav_scp(self._places)
-            case "segments":
-                return wav_tables.segments(self._places)
             case "utt2reco":
-                return {row.id: entry.real_recording for row, entry in self._with_entries()}
+                return self._recordings()
             case "utt2uniq":
                 # The audio may have copies already, which only their names tell.
                 given = [row.id for row in self._rows if row.id == row.original]
@@ -162,7 +127,7 @@ class Tables:
                 return {row.id: row.additions for row in self._rows if row.additions}
             case "utts_skipped":
                 skipped = _all_rows(self._plan, self._data_dir, "skipped", Skipped)
-                return {row.id: b" ".join(row[1:]).strip() for row in skipped}
+                return {row.id: b" ".join([row.reason, row.detail]).strip() for row in skipped}
         return {row.id: getattr(row, _COLUMNS[name]) for row in self._rows}
 
     def _script(self, ark: str, offset: str) -> Lines:
@@ -172,8 +137,10 @@ class Tables:
             lines.update({row.id: b"%b:%b" % (path, getattr(row, offset)) for row in rows})
         return lines
 
-    def _with_entries(self) -> Iterator[tuple[Written, Entry]]:
+    def _recordings(self) -> Lines:
+        lines = {}
         for shard, rows in zip(self._plan.shards, self._indexes, strict=True):
-            listed = load_rows(self._data_dir / shard.entries, "entries", Entry)
-            entries = {entry.id: entry for entry in listed}
-            yield from ((row, entries[row.original]) for row in rows)
+            listed = load_entry_rows(shard, self._data_dir)
+            recordings = {each.id: each.origin or each.recording for each in listed}
+            lines.update({row.id: recordings[row.original] for row in rows})
+        return lines

@@ -5,7 +5,12 @@ from typing import NamedTuple
 
 from egsflow.wording import as_bytes
 
-BAD, SHORT, SILENT, UNMATCHED = b"bad", b"short", b"silent", b"unmatched"
+# Why an utterance is left out.
+BAD = b"bad"
+SHORT = b"short"
+SILENT = b"silent"
+UNMATCHED = b"unmatched"
+
 ONLY_CHANNEL = b"only"
 # What holds an utterance's samples: 16-bit wav at the features' rate, other audio, or nothing.
 PLAIN_WAV = b"wav"
@@ -20,7 +25,7 @@ class Written(NamedTuple):
     """The utterance that it is a copy of, or itself."""
     seconds: bytes = b""
     start: bytes = b""
-    """In its recording, in seconds."""
+    """In its wav, in seconds."""
     additions: bytes = b""
     """Of a copy, its line of utt2augmentation."""
     frames: bytes = b""
@@ -41,10 +46,20 @@ class Skipped(NamedTuple):
 class Note(NamedTuple):
     text: bytes
     recordings: bytes
+    """How many wavs it is true of. The name is that of the stored column."""
+
+
+class LeftOutError(Exception):
+    """A step has found that an utterance gives no features, though nothing is damaged."""
+
+    def __init__(self, reason: bytes, detail: str = "") -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail
 
 
 class Remarks:
-    """What is left out of one recording, and what the summary counts of it."""
+    """What is left out of one wav, and what the summary counts of it."""
 
     def __init__(self) -> None:
         self.skipped: list[Skipped] = []

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from egsflow.audio.listing import Entry
+from egsflow.audio.listing.entries import Entry
 from egsflow.compute.randomness import Purpose, hash_ranks
-from egsflow.features.augment.kinds import copy_id
+from egsflow.features.from_audio.cut import Utterance
+from egsflow.features.from_audio.kinds import copy_id
+from egsflow.features.from_audio.replay import Replay
+from egsflow.features.from_audio.sharding import load_entries
 from egsflow.features.index import Remarks, Written
-from egsflow.features.plan import WAV_INDEX, FeaturePlan
-from egsflow.features.utterances import UtteranceCutter
+from egsflow.features.plan import WAV_INDEX, AudioPlan, FeaturePlan
 from egsflow.store.bundles import load_rows
 from egsflow.store.files import write_bytes
 
@@ -24,27 +26,35 @@ def _originals(plan: FeaturePlan, data_dir: Path, kind: str) -> Iterator[Entry]:
     """Those whose copy of that kind was made, in a seeded order within each shard."""
     for shard in plan.shards:
         made = {row.id for row in load_rows(data_dir / shard.index, "written", Written)}
-        listed = load_rows(data_dir / shard.entries, "entries", Entry)
+        listed = load_entries(shard, data_dir)
         entries = [entry for entry in listed if copy_id(kind, entry.id) in made]
         ranks = hash_ranks([entry.id for entry in entries], plan.settings.seed, Purpose.LISTENING)
         yield from (entries[index] for index in np.argsort(ranks))
 
 
+def _copy_of(entry: Entry | None, kind: str, replay: Replay) -> Utterance | None:
+    if entry is None:
+        return None
+    versions = replay.utterances([entry], Remarks())
+    return next((each for each in versions if each.kind == kind), None)
+
+
 def write_wavs(plan: FeaturePlan, data_dir: Path) -> None:
     """The copies are made again. If too few of them were kept, the last files are empty."""
-    assert plan.options
-    cutter, rate, lines = UtteranceCutter(plan, plan.options, data_dir), plan.options.rate, []
+    assert isinstance(plan, AudioPlan)  # No other has copies.
+    replay = Replay(plan, data_dir)
+    rate = plan.options.rate
+    lines = []
     for kind, names in plan.wavs.items():
         entries = islice(_originals(plan, data_dir, kind), len(names))
         for name in names:
             samples = np.zeros(0)
-            if entry := next(entries, None):
-                for copy in cutter.utterances([entry], Remarks()):
-                    if copy.kind == kind:
-                        samples, row = copy.samples[: _MOST_SECONDS * rate], copy.row
-                        lines.append(b"%b %b %b\n" % (name.encode(), row.id, row.additions))
-                        break
+            copy = _copy_of(next(entries, None), kind, replay)
+            if copy:
+                samples = copy.samples[: _MOST_SECONDS * rate]
+                lines.append(b"%b %b %b\n" % (name.encode(), copy.row.id, copy.row.additions))
             rounded = samples.round().clip(-32768, 32767).astype(np.int16)
-            soundfile.write(wav := io.BytesIO(), rounded, rate, format="WAV")
+            wav = io.BytesIO()
+            soundfile.write(wav, rounded, rate, format="WAV")
             write_bytes(data_dir / name, wav.getvalue())
     write_bytes(data_dir / WAV_INDEX, b"".join(lines))

@@ -4,14 +4,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from egsflow.corpus.own_shards import FEATURE_PLAN
-from egsflow.features.augment.kinds import settings_in_use
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shards import Shard
-from egsflow.features.signal.options import FeatureOptions, VadOptions
+from egsflow.features.signal.conf_options import FeatureOptions, VadOptions
 from egsflow.store import schemas
 from egsflow.store.digests import digest_of
 from egsflow.store.records import read_record, write_record
 
+SOUNDS = "plan/sounds.npz"
 WAV_INDEX = "listen/index"
 # Those that bear on a shard's bytes, beside the options of the conf files.
 _SHAPING = ("remove_silence", "cmn_window", "norm_vars", "center", "compress", "seed")
@@ -19,6 +19,8 @@ _SHAPING = ("remove_silence", "cmn_window", "norm_vars", "center", "compress", "
 
 @dataclass(frozen=True)
 class FeaturePlan:
+    """What both commands store. That of make-feats is an `AudioPlan`."""
+
     settings: FeatureSettings
     source: str
     launch_dir: str
@@ -48,22 +50,28 @@ class FeaturePlan:
     @property
     def method_digest(self) -> str:
         """Of all that decides the bytes of a shard, beside its own entries."""
-        options = self.options and [
-            schemas.digested_fields(self.options, schemas.FIRST_FEATURE_OPTIONS),
-            schemas.digested_fields(self.vad, schemas.FIRST_VAD_OPTIONS),
-            self.is_rate_fixed,
-        ]
         shaping = [getattr(self.settings, name) for name in _SHAPING]
-        settings = [shaping, settings_in_use(self.settings)]
-        return digest_of(options, settings, self.sounds_digest, self.feat_dir)
+        settings = [shaping, self._settings_of_copies()]
+        return digest_of(self._extraction(), settings, self.sounds_digest, self.feat_dir)
+
+    def _settings_of_copies(self) -> dict[str, object]:
+        """Those that bear on the values of the kinds that are made."""
+        prefixes = ("speeds", *(f"{kind}_" for kind in self.settings.sound_paths))
+        values = vars(self.settings)
+        return {name: value for name, value in values.items() if name.startswith(prefixes)}
+
+    def _extraction(self) -> list[object] | None:
+        """What decides the values that are extracted from audio."""
+        return None
 
     @property
     def wavs(self) -> dict[str, list[str]]:
         """The files to listen to, by kind."""
-        return {
-            kind: [f"listen/{kind}-{n + 1}.wav" for n in range(min(self.settings.num_wavs, count))]
-            for kind, count in self.copies.items()
-        }
+        names = {}
+        for kind, count in self.copies.items():
+            numbers = range(1, min(self.settings.num_wavs, count) + 1)
+            names[kind] = [f"listen/{kind}-{number}.wav" for number in numbers]
+        return names
 
     @property
     def listening_files(self) -> list[str]:
@@ -72,9 +80,23 @@ class FeaturePlan:
 
     def ark_bytes(self, shard: Shard) -> int:
         """At most: silence is not known yet."""
-        settings, frames = self.settings, shard.seconds / self.frame_seconds
-        frame_bytes = self.dim * (1 if settings.compress else 4) + 4 * (not settings.remove_silence)
+        frames = shard.seconds / self.frame_seconds
+        frame_bytes = self.dim if self.settings.compress else 4 * self.dim
+        if not self.settings.remove_silence:
+            frame_bytes += 4  # Its VAD decision.
         return round(frames * frame_bytes) + shard.num_utterances * (8 * self.dim + 60)
+
+
+@dataclass(frozen=True)
+class AudioPlan(FeaturePlan):
+    options: FeatureOptions
+
+    def _extraction(self) -> list[object]:
+        return [
+            schemas.digested_fields(self.options, schemas.FIRST_FEATURE_OPTIONS),
+            schemas.digested_fields(self.vad, schemas.FIRST_VAD_OPTIONS),
+            self.is_rate_fixed,
+        ]
 
 
 def save_feature_plan(plan: FeaturePlan, data_dir: Path) -> None:
@@ -84,7 +106,9 @@ def save_feature_plan(plan: FeaturePlan, data_dir: Path) -> None:
 def load_feature_plan(data_dir: Path) -> FeaturePlan:
     content = read_record(data_dir / FEATURE_PLAN, schemas.FEATURE_PLAN)
     content["settings"] = FeatureSettings(**content["settings"])
-    content["options"] = content["options"] and FeatureOptions(**content["options"])
     content["vad"] = VadOptions(**content["vad"])
     content["shards"] = [Shard(**shard) for shard in content["shards"]]
-    return FeaturePlan(**content)
+    if not content["options"]:
+        return FeaturePlan(**content)
+    content["options"] = FeatureOptions(**content["options"])
+    return AudioPlan(**content)

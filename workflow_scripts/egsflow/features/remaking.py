@@ -9,15 +9,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from egsflow.audio.listing import Entry
 from egsflow.compute.spool import Sliceable
+from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.own_shards import FEATURE_PLAN
-from egsflow.corpus.stamps import files_read_by
 from egsflow.errors import EgsflowError
+from egsflow.features.from_audio.replay import Replay
+from egsflow.features.from_audio.sharding import load_entries
 from egsflow.features.index import Remarks, Written
-from egsflow.features.plan import FeaturePlan, load_feature_plan
+from egsflow.features.plan import AudioPlan, load_feature_plan
 from egsflow.features.shards import Shard
-from egsflow.features.utterances import UtteranceCutter
 from egsflow.kaldi.io.filenames import is_regular_file, open_output
 from egsflow.store.bundles import load_rows
 from egsflow.wording import as_bytes, as_text
@@ -31,23 +31,21 @@ def write_wav(data_dir: Path, utterance: bytes, output: str, index: str | None =
     if not (data_dir / FEATURE_PLAN).is_file():
         raise EgsflowError(f"{data_dir} is not a data directory that make-feats has written")
     plan = load_feature_plan(data_dir)
-    if not plan.options:
+    if not isinstance(plan, AudioPlan):
         raise EgsflowError(f"{data_dir} was made from features, so it knows of no audio")
     shard, row = _find(plan, data_dir, utterance, index)
-    listed = load_rows(data_dir / shard.entries, "entries", Entry)
+    listed = load_entries(shard, data_dir)
     original = next(entry for entry in listed if entry.id == row.original)
     additions = json.loads(row.additions or b"{}")
     if is_regular_file(output):
         sounds = [as_bytes(sound["file"]) for sound in additions.get("sounds", [])]
         _refuse_input(output, data_dir, [original.source, *sounds], plan.launch_dir)
 
-    # The recording's other utterances may pad it. No other kind of copy is needed.
+    # The wav's other utterances may pad it. No other kind of copy is needed.
     kind = additions.get("kind", "").encode()
-    entries = [
-        each._replace(copies=kind) for each in listed if each.recording == original.recording
-    ]
+    entries = [each._replace(copies=kind) for each in listed if each.wav_id == original.wav_id]
     remarks = Remarks()
-    remade = UtteranceCutter(plan, plan.options, data_dir).utterances(entries, remarks)
+    remade = Replay(plan, data_dir).utterances(entries, remarks)
     found = next((each for each in remade if each.row.id == utterance), None)
     causes = [each.detail for each in remarks.skipped if each.id in (utterance, row.original)]
     if causes:
@@ -62,14 +60,14 @@ def write_wav(data_dir: Path, utterance: bytes, output: str, index: str | None =
         _write_samples(file, found.samples, plan.options.rate)
 
 
-def _is_newer(source: bytes, plan: FeaturePlan, index: Path) -> bool:
+def _is_newer(source: bytes, plan: AudioPlan, index: Path) -> bool:
     """Whether a file of it was modified after the features were made. A date to come is no sign."""
     files = filter(os.path.isfile, files_read_by([source], plan.launch_dir))
     return any(index.stat().st_mtime < os.stat(path).st_mtime < time.time() for path in files)
 
 
 def _find(
-    plan: FeaturePlan, data_dir: Path, utterance: bytes, index: str | None
+    plan: AudioPlan, data_dir: Path, utterance: bytes, index: str | None
 ) -> tuple[Shard, Written]:
     shards = [shard for shard in plan.shards if not index or index.endswith(shard.index)]
     if not shards:

@@ -1,12 +1,11 @@
-"""The records and index rows of one recording, until the shard's writer takes them in turn."""
+"""The last step: records and index rows, kept until the shard's writer takes them in turn."""
 
 import numpy as np
 
-from egsflow.compute.spool import Sliceable, Spool
+from egsflow.compute.spool import Spool
 from egsflow.errors import EgsflowError
 from egsflow.features.index import Remarks, Written
 from egsflow.features.settings import FeatureSettings
-from egsflow.features.signal.cmn import normalized
 from egsflow.features.signal.vad import Mask
 from egsflow.kaldi.io.token_readers import BINARY_MARK
 from egsflow.kaldi.io.token_writers import object_writer
@@ -22,24 +21,31 @@ class Results(Remarks):
 
     def __init__(self, settings: FeatureSettings) -> None:
         super().__init__()
-        self._settings, self.records, self.vad_records = settings, Spool(), Spool()
+        self._settings = settings
+        self.records = Spool()
+        self.vad_records = Spool()
         self.written: list[Written] = []
 
-    def add(self, row: Written, features: Sliceable, is_voiced: Mask) -> None:
-        settings, after_key = self._settings, len(row.id) + 1
-        is_kept = is_voiced if settings.remove_silence else np.ones_like(is_voiced)
-        values = normalized(features, is_kept, settings)
-        offset, vad_offset = len(self.records) + after_key, len(self.vad_records) + after_key
-        self._add_matrix(row.id, values)
-        if not settings.remove_silence:
-            (writer := object_writer(text=False)).vector(is_voiced)
+    def write(self, row: Written, frames: Spool, is_voiced: Mask) -> None:
+        after_key = len(row.id) + 1
+        row = row._replace(
+            frames=b"%d" % len(frames),
+            offset=b"%d" % (len(self.records) + after_key),
+            vad_offset=b"%d" % (len(self.vad_records) + after_key),
+        )
+        self._add_matrix(row.id, frames)
+        if not self._settings.remove_silence:
+            writer = object_writer(text=False)
+            writer.vector(is_voiced)
             _append(self.vad_records, b"%b %b" % (row.id, writer.value()))
-        frames, at, vad_at = (b"%d" % each for each in (len(values), offset, vad_offset))
-        self.written.append(row._replace(frames=frames, offset=at, vad_offset=vad_at))
+        self.written.append(row)
 
     def _add_matrix(self, key: bytes, values: Spool) -> None:
-        compress, shape = self._settings.compress, (len(values), values[:1].shape[1])
-        if (shape[0] + 8) * shape[1] * (1 if compress else 4) > formats.MAX_MATRIX_BYTES:
+        compress = self._settings.compress
+        dim = values[:1].shape[1]
+        shape = (len(values), dim)
+        value_bytes = 1 if compress else 4
+        if (len(values) + 8) * dim * value_bytes > formats.MAX_MATRIX_BYTES:
             raise EgsflowError("its features are above the limit of 2 GiB; cut it into segments")
         if not all(abs(each).max() < compression.LARGEST_VALUE / 4 for each in values.blocks()):
             raise EgsflowError("its features hold NaN or Inf")

@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from egsflow.audio.augment.recipe import SOUND_OPTIONS, Recipe
 from egsflow.errors import EgsflowError
 from egsflow.store.stage_settings import StageSettings, setting
 
 # The settings that are lists of numbers, with their least and greatest.
 _LISTS = {"speeds": (0.5, 2), "music_counts": (1, 50), "babble_counts": (1, 50)}
 _LISTS |= dict.fromkeys(["noise_snrs", "music_snrs", "babble_snrs"], (-50, 100))
-SOUND_SETTINGS = {"reverb": "rirs", "noise": "noises", "music": "music", "babble": "babble"}
-"""The setting that names the sounds of each kind of copy."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,13 @@ class FeatureSettings(StageSettings):
     @classmethod
     def make(cls, values: Mapping[str, Any], other_names: Iterable[str] = ()) -> Self:
         """YAML may deliver a list, or one number."""
-        texts = {
-            name: ",".join(map(str, value if isinstance(value, list | tuple) else [value]))
-            for name, value in values.items()
-            if name in (*_LISTS, *SOUND_SETTINGS.values()) and value is not None
-        }
+        texts = {}
+        for name in (*_LISTS, *SOUND_OPTIONS.values()):
+            value = values.get(name)
+            if isinstance(value, list | tuple):
+                texts[name] = ",".join(map(str, value))
+            elif value is not None:
+                texts[name] = str(value)
         return super().make({**values, **texts}, other_names)
 
     def numbers(self, name: str) -> list[float]:
@@ -67,24 +68,44 @@ class FeatureSettings(StageSettings):
         text = getattr(self, name)
         return [] if text is None else list(map(float, re.split("[,:]", text.strip("[]"))))
 
+    @property
+    def sound_paths(self) -> dict[str, str]:
+        """The folders or lists of each kind of copy that is made with sounds."""
+        given = {kind: getattr(self, name) for kind, name in SOUND_OPTIONS.items()}
+        return {kind: paths for kind, paths in given.items() if paths}
+
+    @property
+    def speed_kinds(self) -> dict[str, float]:
+        """The speed of each other kind."""
+        return {f"sp{speed}": speed for speed in sorted(self.numbers("speeds")) if speed != 1}
+
+    @property
+    def recipe(self) -> Recipe:
+        snrs = {kind: self.numbers(f"{kind}_snrs") for kind in ("noise", "music", "babble")}
+        counts = {kind: self.numbers(f"{kind}_counts") for kind in ("music", "babble")}
+        return Recipe(self.seed, snrs, counts, self.noise_interval)
+
     def _check_list(self, name: str) -> None:
-        (least, greatest), is_whole = _LISTS[name], name.endswith("counts")
+        least, greatest = _LISTS[name]
+        must_be_whole = name.endswith("counts")
         with suppress(ValueError):
             numbers = self.numbers(name)
-            if all(least <= each <= greatest and not (is_whole and each % 1) for each in numbers):
+            are_in_range = all(least <= each <= greatest for each in numbers)
+            are_whole = all(each.is_integer() for each in numbers)
+            if are_in_range and (are_whole or not must_be_whole):
                 return
+        wanted = "whole numbers" if must_be_whole else "numbers"
         raise EgsflowError(
-            f"{name} is {getattr(self, name)!r}, but it must be {'whole ' * is_whole}numbers "
+            f"{name} is {getattr(self, name)!r}, but it must be {wanted} "
             f"from {least} to {greatest}, separated by commas"
         )
 
     def check(self) -> None:
         for name in _LISTS:
             self._check_list(name)
-        has_sounds = any(getattr(self, name) for name in SOUND_SETTINGS.values())
-        if self.num_augmented is not None and not has_sounds:
+        if self.num_augmented is not None and not self.sound_paths:
             raise EgsflowError("num_augmented needs rirs, noises, music or babble")
-        if self.num_wavs and not has_sounds and not set(self.numbers("speeds")) - {1}:
+        if self.num_wavs and not self.sound_paths and not self.speed_kinds:
             raise EgsflowError("num_wavs needs copies: give rirs, noises, music, babble or speeds")
         if self.mfcc_config and self.fbank_config:
             raise EgsflowError("give mfcc_config or fbank_config, not both")

@@ -3,29 +3,34 @@
 import numpy as np
 
 from egsflow.compute.spool import Sliceable, Spool
-from egsflow.features.settings import FeatureSettings
 from egsflow.features.signal import kernels
 from egsflow.features.signal.vad import Mask
 
 _BLOCK_FRAMES = 1 << 14
 
 
-def normalized(features: Sliceable, is_kept: Mask, settings: FeatureSettings) -> Spool:
-    """The kept frames. Their means are over all frames, silent ones too."""
-    result, total = Spool(), len(features)
-    span, sums = np.zeros(2, np.int64), None
+def normalized(
+    features: Sliceable, is_kept: Mask, window: int, center: bool, norm_vars: bool
+) -> Spool:
+    """The kept frames. Their means are over all frames, silent ones too. A window of 0 is none."""
+    result = Spool()
+    total = len(features)
+    # The kernel carries these from block to block: the last window, and the sums over it.
+    span = np.zeros(2, np.int64)
+    sums = None
     for begin in range(0, total, _BLOCK_FRAMES):
         is_own = is_kept[begin : begin + _BLOCK_FRAMES]
-        if not settings.cmn_window:
+        if not window:
             result.append(features[begin : begin + len(is_own)][is_own])
             continue
         # The block's last frame too, so that the sums keep up through a long silence.
         times = begin + np.append(np.flatnonzero(is_own), len(is_own) - 1)
-        spans = kernels.spans_of(times, total, settings.cmn_window, settings.center)
+        spans = kernels.spans_of(times, total, window, center)
         offset = int(span[0])
         rows = features[offset : spans[-1, 1]]
-        sums = np.zeros((2, rows.shape[1])) if sums is None else sums
+        if sums is None:
+            sums = np.zeros((2, rows.shape[1]))
         out = np.empty((len(times), rows.shape[1]), np.float32)
-        kernels.subtract_means(rows, offset, times, spans, span, sums, settings.norm_vars, out)
+        kernels.subtract_means(rows, offset, times, spans, span, sums, norm_vars, out)
         result.append(out[:-1])
     return result

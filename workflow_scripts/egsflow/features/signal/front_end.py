@@ -10,7 +10,7 @@ from egsflow.compute.lanes import LANES
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.compute.spool import Sliceable, Spool
 from egsflow.features.signal import spectra
-from egsflow.features.signal.options import FeatureOptions
+from egsflow.features.signal.conf_options import FeatureOptions
 
 Floats = NDArray[np.float32]
 
@@ -23,13 +23,22 @@ def _whole_groups(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+def _reflected(samples: Sliceable, times: np.ndarray) -> np.ndarray:
+    period = 2 * len(samples)
+    phases = times % period
+    places = np.minimum(phases, period - 1 - phases)
+    lowest = places.min()
+    return np.asarray(samples[lowest : places.max() + 1][places - lowest])
+
+
 def _mirrored(samples: Sliceable, first: int, end: int) -> Floats:
     """Past its ends, an utterance goes on as its mirror image."""
-    total, parts = len(samples), [samples[max(first, 0) : end]]
-    for position, times in enumerate([np.arange(first, 0), np.arange(total, end)]):
-        if len(times):
-            times = np.minimum(times % (2 * total), ~times % (2 * total))
-            parts.insert(2 * position, samples[times.min() : times.max() + 1][times - times.min()])
+    parts = []
+    if first < 0:
+        parts.append(_reflected(samples, np.arange(first, 0)))
+    parts.append(samples[max(first, 0) : end])
+    if end > len(samples):
+        parts.append(_reflected(samples, np.arange(len(samples), end)))
     return np.concatenate(parts, dtype=np.float32)
 
 
@@ -44,7 +53,8 @@ def _gaussians(seed: int) -> Floats:
 def _taper(options: FeatureOptions) -> Floats:
     """Kaldi's window function."""
     angles = np.linspace(0, 2 * np.pi, options.samples(options.frame_length))
-    hanning, coefficient = 0.5 - 0.5 * np.cos(angles), options.blackman_coeff
+    hanning = 0.5 - 0.5 * np.cos(angles)
+    coefficient = options.blackman_coeff
     tapers = {
         "povey": hanning**0.85,
         "hamming": 0.54 - 0.46 * np.cos(angles),
@@ -70,7 +80,8 @@ def _mel_bank(options: FeatureOptions, warp: float) -> tuple[Floats, NDArray[np.
 
 
 def _liftered_dct(options: FeatureOptions) -> Floats:
-    bins, orders = options.num_mel_bins, np.arange(options.num_ceps)
+    bins = options.num_mel_bins
+    orders = np.arange(options.num_ceps)
     dct = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
     dct *= np.sqrt(np.where(orders, 2, 1) / bins)
     if lifter := options.cepstral_lifter:
@@ -82,7 +93,8 @@ class FrontEnd:
     """Threads may share one."""
 
     def __init__(self, options: FeatureOptions, seed: int) -> None:
-        self.options, self._seed = options, seed
+        self.options = options
+        self._seed = seed
         self._taper = _taper(options)
         size = options.fft_size
         is_usual = options.use_power and size >= LANES and size.bit_count() == 1
@@ -103,14 +115,21 @@ class FrontEnd:
 
         `warp` takes the place of the options' VTLN factor.
         """
-        options, length, shift = self.options, len(self._taper), self._shift
+        options = self.options
+        length = len(self._taper)
+        shift = self._shift
         random = SeededRandom.for_id(self._seed, Purpose.DITHER, utterance)
         origin = 0 if options.snip_edges else shift // 2 - length // 2
-        features, levels, total = Spool(), [], self.num_frames(len(samples))
-        widest = max(shift, 4 * options.num_mel_bins, 0 if self._tables else 2 * options.fft_size)
+        features = Spool()
+        levels = []
+        total = self.num_frames(len(samples))
+        widest = max(shift, 4 * options.num_mel_bins)
+        if not self._tables:
+            widest = max(widest, 2 * options.fft_size)
         step = _whole_groups(_BLOCK_VALUES // widest)
         for begin in range(0, total, step):
-            count, first = min(step, total - begin), origin + begin * shift
+            count = min(step, total - begin)
+            first = origin + begin * shift
             starts = random.below(_DITHER_VALUES - _whole_groups(length), _whole_groups(count))
             end = first + (len(starts) - 1) * shift + _whole_groups(length)
             mel, energies = self._mel_spectra(_mirrored(samples, first, end), starts, warp)
@@ -120,13 +139,16 @@ class FrontEnd:
             values, level = self._arranged(mel.T[:count], energies[:count])
             features.append(values)
             levels.append(level)
-        return (_centered(features) if options.subtract_mean else features), np.concatenate(levels)
+        if options.subtract_mean:
+            features = _centered(features)
+        return features, np.concatenate(levels)
 
     def _mel_spectra(
         self, samples: Floats, starts: NDArray[np.int64], warp: float | None
     ) -> tuple[Floats, Floats]:
         """Of shape (bins, frames); and the energies."""
-        options, size = self.options, self.options.fft_size
+        options = self.options
+        size = options.fft_size
         weights, bands = _mel_bank(options, warp or options.vtln_warp)
         preemphasis = options.preemphasis_coefficient
         shaping = self._taper, options.remove_dc_offset, preemphasis, options.raw_energy
@@ -138,20 +160,25 @@ class FrontEnd:
 
         frames = np.empty((len(starts) // LANES, _whole_groups(size), LANES), np.float32)
         energies = spectra.cut_frames(*framing, frames)
-        power = abs(scipy.fft.rfft(frames[:, :size], axis=1)[:, :-1]) ** (1 + options.use_power)
+        magnitudes = abs(scipy.fft.rfft(frames[:, :size], axis=1)[:, :-1])
+        power = magnitudes**2 if options.use_power else magnitudes
         return np.tensordot(weights, power, (1, 1)).reshape(len(weights), -1), energies
 
     def _arranged(self, mel: Floats, energies: Floats) -> tuple[Floats, Floats]:
         options = self.options
         if self._dct is None:
-            columns = [mel, energies[:, None]][:: 1 if options.htk_compat else -1]
-            return np.hstack(columns) if options.use_energy else mel, energies
+            if not options.use_energy:
+                return mel, energies
+            energy = energies[:, None]
+            columns = [mel, energy] if options.htk_compat else [energy, mel]
+            return np.hstack(columns), energies
         cepstra = mel @ self._dct
         if options.use_energy:
             cepstra[:, 0] = energies
         if not options.htk_compat:  # The recipes' VAD takes column 0, even if that is C0.
             return cepstra, cepstra[:, 0].copy()
-        cepstra[:, 0] *= 1 if options.use_energy else np.sqrt(2)
+        if not options.use_energy:
+            cepstra[:, 0] *= np.sqrt(2)
         return np.roll(cepstra, -1, axis=1), energies
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.features.signal import kernels
-from egsflow.features.signal.options import VadOptions
+from egsflow.features.signal.conf_options import VadOptions
 
 Mask = NDArray[np.bool_]
 

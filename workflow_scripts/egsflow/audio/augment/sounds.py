@@ -1,0 +1,211 @@
+"""Listing the impulse responses and noises that a user names."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from egsflow.audio.augment.recipe import SOUND_OPTIONS
+from egsflow.audio.augment.sound_lists import FIELDS, read_sound_list
+from egsflow.audio.decoding.decode import open_sound, read_channels
+from egsflow.audio.listing.folders import AudioFolder
+from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.corpus.stamps import Stamper
+from egsflow.corpus.tables import read_text_table
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.filenames import require_stored
+from egsflow.kaldi.io.locations import split_entry
+from egsflow.store.digests import digest_of
+from egsflow.wording import as_text
+
+_HEADERS_CHECKED = 1000
+
+
+class ListedSound(NamedTuple):
+    kind: bytes
+    group: bytes
+    """Which of its kind's folders it is in."""
+    source: bytes
+    weight: bytes = b""
+    """How often it is drawn, against others of its group. Nothing means 1."""
+    speaker: bytes = b""
+    """By the utt2spk beside its wav.scp, or else its first folder. Tabs separate several."""
+
+
+class _Found(NamedTuple):
+    source: bytes
+    weight: bytes = b""
+    speaker: bytes = b""
+
+
+def list_sounds(paths: Mapping[str, str], avoided: Path) -> Iterator[ListedSound]:
+    """`paths` has each kind's folders or lists, with commas between. egsflow writes `avoided`."""
+    for kind, given in paths.items():
+        name = SOUND_OPTIONS[kind]
+        form = "rir_list" if kind == "reverb" else "noise_list"
+        for group, path in enumerate(_sets(given)):
+            try:
+                found = _find(path, form, avoided)
+                _require_readable([each.source for each in found])
+            except EgsflowError as error:
+                raise EgsflowError(f"{name}: {error}") from None
+            yield from (ListedSound(kind.encode(), b"%d" % group, *each) for each in found)
+
+
+def _sets(given: str) -> list[str]:
+    return [given] if os.path.exists(given) else [path.strip() for path in given.split(",")]
+
+
+def sound_tables(paths: Mapping[str, str]) -> Iterator[Path]:
+    """Those that listing the sounds may read."""
+    for sets in paths.values():
+        for given in _sets(sets):
+            path = Path(os.path.realpath(os.path.expanduser(given)))
+            folder = path if path.is_dir() else path.parent
+            yield path
+            if path.suffix == ".scp" or (path / "wav.scp").exists():
+                yield from (folder / name for name in ("wav.scp", "utt2spk", "segments"))
+
+
+def _find(given: str, form: str, avoided: Path) -> list[_Found]:
+    path = Path(os.path.realpath(os.path.expanduser(given)))
+    if not given or not path.exists():
+        is_weight = given.replace(".", "", 1).isdecimal()
+        hint = "; sets take no weights, so name one twice to double its share" if is_weight else ""
+        raise EgsflowError(f"{given or repr(given)} does not exist{hint}")
+    require_stored(path)
+    if path.is_dir() and (path / "wav.scp").exists():
+        return _in_script(path / "wav.scp")
+    if path.is_dir():
+        return _in_folder(given, AudioFolder(path, avoided), form)
+    if path.suffix == ".scp":
+        return _in_script(path)
+    if os.fsencode(path.suffix.lower()) in SUFFIXES:
+        raise EgsflowError(f"{given} is neither a folder nor a wav.scp or {form}")
+    found = _in_list(path, form)
+    if not found:
+        raise EgsflowError(f"{given} is empty")
+    return _with_folders_as_speakers(found, os.fsencode(path.parent))
+
+
+def _in_script(path: Path) -> list[_Found]:
+    table = read_text_table(path)
+    speakers = _speakers_by_wav(path.parent)
+    return [
+        _Found(source, speaker=b"\t".join(sorted(speakers.get(key, ()))))
+        for key, source in zip(table.keys, table.values, strict=True)
+    ]
+
+
+def _speakers_by_wav(folder: Path) -> dict[bytes, set[bytes]]:
+    if not (folder / "utt2spk").exists():
+        return {}
+    wav_ids = {}
+    if (folder / "segments").exists():
+        segments = read_text_table(folder / "segments")
+        for utterance, value in zip(segments.keys, segments.values, strict=True):
+            wav_ids[utterance] = value.split()[0]
+    utt2spk = read_text_table(folder / "utt2spk")
+    speakers = defaultdict(set)
+    for utterance, speaker in zip(utt2spk.keys, utt2spk.values, strict=True):
+        speakers[wav_ids.get(utterance, utterance)].add(speaker)
+    return speakers
+
+
+def _in_list(path: Path, form: str) -> list[_Found]:
+    found = [
+        _Found(os.fsencode(line.source), b"" if line.weight == 1 else b"%r" % line.weight)
+        for line in read_sound_list(path, form)
+    ]
+    # Pipes are run as they are written, so they all fail if the corpus has moved.
+    pipes = [each.source for each in found if each.source.endswith(b"|")]
+    if pipes:
+        _require_sound(pipes[0])
+    return found
+
+
+def _in_folder(given: str, folder: AudioFolder, form: str) -> list[_Found]:
+    """RIRS_NOISES keeps responses and noises side by side, and lists which is which."""
+    sources = folder.sources(folder.files)
+    lists = _lists_in(folder)
+    sorted_out = tuple(os.fsencode(f"{each.parent}/") for each in lists)
+    found = [_Found(source) for source in sources if not source.startswith(sorted_out)]
+    found += _listed([each for each in lists if each.name == form], form, sources)
+    if not found:
+        but = f" but those that {lists[0].name} or the like rules out" if sources else ""
+        raise EgsflowError(f"{given} has no audio file{but}")
+    return _with_folders_as_speakers(found, folder.root)
+
+
+def _lists_in(folder: AudioFolder) -> list[Path]:
+    """The outermost first. `rglob` alone would miss those behind links."""
+    root = Path(os.fsdecode(folder.root))
+    names = {each.relative_to(root) for form in FIELDS for each in root.rglob(form)}
+    for holder in set(map(os.path.dirname, folder.files)):
+        own = Path(os.fsdecode(holder))
+        names.update(each / form for each in (own, *own.parents) for form in FIELDS)
+    visible = (name for name in names if not any(part.startswith(".") for part in name.parts))
+    paths = [root / name for name in visible if (root / name).exists()]
+    return sorted(paths, key=lambda path: (len(path.parts), path))
+
+
+def _listed(lists: list[Path], form: str, sources: list[bytes]) -> list[_Found]:
+    """A file keeps its path among `sources`, and counts in the first list that has it."""
+    if not lists:
+        return []
+    real_folder = cache(os.path.realpath)
+
+    def place(source: bytes) -> tuple[bytes, bytes]:
+        folder, _, name = source.rpartition(b"/")
+        return real_folder(folder), name
+
+    known = set(sources)
+    by_place = {place(source): source for source in sources}
+    first_list: dict[bytes, Path] = {}
+    found = []
+    for path in lists:
+        for source, weight, _ in _in_list(path, form):
+            if source not in known:
+                source = by_place.get(place(source), source)
+            if first_list.setdefault(source, path) is path:
+                found.append(_Found(source, weight))
+    return found
+
+
+def _with_folders_as_speakers(found: list[_Found], root: bytes) -> list[_Found]:
+    """Sorted, so that a list gives the draws of the folder that it describes."""
+    named = []
+    for source, weight, _ in sorted(found):
+        folder, slash, _ = source.removeprefix(root + b"/").partition(b"/")
+        is_in_folder = slash and source.startswith(root + b"/") and not source.endswith(b"|")
+        named.append(_Found(source, weight, folder if is_in_folder else b""))
+    return named
+
+
+def _require_readable(sources: list[bytes]) -> None:
+    """Mending a sound outdates every copy, so a fault should show before the work."""
+    files = [source for source in sources if not source.endswith(b"|")]
+    missing = (each for each in files if not os.path.exists(split_entry(each)[0]))
+    for source in chain(missing, files[:: len(files) // _HEADERS_CHECKED + 1]):
+        _require_sound(source)
+
+
+def _require_sound(source: bytes) -> None:
+    try:
+        with open_sound(source, os.getcwd()) as sound:
+            read_channels(sound, [0], sound.rate, 0, 1)
+    except EgsflowError as error:
+        raise EgsflowError(f"{as_text(source)}: {error}; mend or remove it") from None
+
+
+def sounds_digest(sounds: list[ListedSound], stamper: Stamper) -> str:
+    """Of all that decides the copies' values, which a sound's speaker does not."""
+    names = (b"\0".join([each.kind, each.group, each.source]) for each in sounds)
+    stamps = [stamper.stamp(each.source) for each in sounds]
+    values: list[object] = [b"\0".join(names), stamps]
+    if any(each.weight for each in sounds):
+        values.append(b"\0".join(each.weight for each in sounds))
+    return digest_of(*values)

@@ -1,0 +1,123 @@
+"""From an entry of wav.scp to samples, on the scale of 16-bit integers, as Kaldi has them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO
+
+import numpy as np
+
+from egsflow.audio.decoding import containers, ogg
+from egsflow.audio.decoding.containers import MAX_HOURS, RATES
+from egsflow.audio.decoding.opening import copy_of, open_source, scratch_file
+from egsflow.audio.decoding.plain import open_plain, plain_sound
+from egsflow.audio.decoding.sound import FULL_SCALE, Sound, resampled
+from egsflow.compute.spool import Spool
+from egsflow.errors import EgsflowError
+
+__all__ = [
+    "FULL_SCALE",
+    "SetupError",
+    "Sound",
+    "open_sound",
+    "prefetch",
+    "read_channels",
+    "resampled",
+]
+
+MAX_CHANNELS = 64
+_PREFETCHED_BYTES = 1 << 21
+# Float files on the scale of integers exist. Much past this, the power spectrum overflows.
+_LOUDEST = 1e7 * FULL_SCALE
+
+
+class SetupError(EgsflowError):
+    """No fault of the file's, so never a reason to skip it."""
+
+
+@contextmanager
+def open_sound(source: bytes, launch_dir: str) -> Iterator[Sound]:
+    with ExitStack() as stack:
+        file, is_piped = open_source(source, launch_dir, stack)
+        sound = _sound_in(file, is_piped, stack)
+        if sound.channels > MAX_CHANNELS or sound.rate not in RATES:
+            raise EgsflowError(
+                f"it has {sound.channels} channels at {sound.rate:,} Hz; the limits are "
+                f"{MAX_CHANNELS} channels and {RATES[0]:,} to {RATES[-1]:,} Hz"
+            )
+        if sound.is_length_exact:
+            _require_short_enough(sound.frames, sound.rate)
+        yield sound
+
+
+def _sound_in(file: BinaryIO, is_piped: bool, stack: ExitStack) -> Sound:
+    size = os.fstat(file.fileno()).st_size
+    if not size:
+        raise EgsflowError("it is empty")
+    head = containers.read_head(file)
+    origin = 0
+    if containers.is_wav(head):
+        if offset := containers.check_wav(file, size, is_piped):
+            file = copy_of(file, 0, size, stack)
+            containers.mark_length_unknown(file, offset)
+    elif head.startswith(b"OggS"):
+        if ogg.check_pages(file) and b"OpusHead" in head:
+            delayed = scratch_file(stack)
+            ogg.write_delayed(file, delayed)
+            file = delayed
+            origin = ogg.DELAY
+    elif containers.is_shortened(head) and b"pcm,embedded-shorten" not in head:
+        raise EgsflowError("it is compressed with shorten; pipe it through sph2pipe in wav.scp")
+    else:
+        containers.check_stated_size(file, head, size, is_piped)
+
+    reader = open_plain(file, head)
+    if reader is not None:
+        return plain_sound(stack.enter_context(reader), file, head)
+    from egsflow.audio.decoding.compressed import compressed_sound  # PyAV is slow to import.
+
+    return compressed_sound(file, head, origin, stack)
+
+
+def _require_short_enough(frames: int, rate: int) -> None:
+    if frames > MAX_HOURS * 3600 * rate:
+        raise EgsflowError(f"it is longer than the limit of {MAX_HOURS} hours; split it")
+
+
+def read_channels(
+    sound: Sound, channels: Sequence[int], rate: int, *span: int, by_way_of: int | None = None
+) -> list[Spool]:
+    """Decode once. `channels` rise. `span` is a first sample and a count, at the sound's rate.
+
+    `by_way_of` is a rate to resample to first.
+    """
+    if channels[-1] >= sound.channels:
+        raise EgsflowError(f"it has no channel {channels[-1]}; they are counted from 0")
+    spools = [Spool() for _ in channels]
+    blocks = sound.blocks(*span)
+    if len(channels) < sound.channels:
+        blocks = (block[:, channels] for block in blocks)
+    first_rate = by_way_of or sound.rate
+    blocks = resampled(blocks, sound.rate, first_rate)
+    for block in resampled(blocks, first_rate, rate):
+        if block.dtype != np.int16 and not abs(block).max(initial=0) < _LOUDEST:
+            raise EgsflowError("it holds NaN or Inf, or samples far past full scale")
+        for spool, samples in zip(spools, block.T, strict=True):
+            spool.append(samples)
+        _require_short_enough(len(spool), rate)
+    if not len(spools[0]):
+        raise EgsflowError("it is empty")
+    return spools
+
+
+def prefetch(source: bytes, launch_dir: str) -> None:
+    """Have the disk fetch the start of a file that is due soon."""
+    with suppress(OSError):
+        path = os.path.join(os.fsencode(launch_dir), source)
+        if not os.path.isfile(path):
+            return
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.posix_fadvise(descriptor, 0, _PREFETCHED_BYTES, os.POSIX_FADV_WILLNEED)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,71 @@
+"""From an entry of wav.scp to a file that holds its audio and nothing else."""
+
+import os
+import tempfile
+from contextlib import ExitStack
+from typing import BinaryIO
+
+from egsflow.audio.decoding.containers import FLAC_START, mapped, read_at, truncated
+from egsflow.audio.decoding.pipes import run_audio_pipe
+from egsflow.audio.sources import file_and_offset, refuse_special_file
+from egsflow.errors import EgsflowError
+
+
+def scratch_file(stack: ExitStack) -> BinaryIO:
+    return stack.enter_context(tempfile.TemporaryFile(buffering=0))
+
+
+def copy_of(file: BinaryIO, offset: int, size: int, stack: ExitStack) -> BinaryIO:
+    """Of fewer bytes if the file ends first."""
+    copy = scratch_file(stack)
+    while size:
+        sent = os.sendfile(copy.fileno(), file.fileno(), offset, size)
+        if not sent:
+            break
+        offset += sent
+        size -= sent
+    return copy
+
+
+def open_file(path: str, stack: ExitStack) -> BinaryIO:
+    refuse_special_file(path)
+    try:
+        return stack.enter_context(open(path, "rb", 0))
+    except OSError as error:
+        raise EgsflowError(error.strerror) from None
+
+
+def open_source(source: bytes, launch_dir: str, stack: ExitStack) -> tuple[BinaryIO, bool]:
+    """The file, and whether a pipe wrote it."""
+    place = file_and_offset(source, launch_dir)
+    if place is None:
+        output = scratch_file(stack)
+        run_audio_pipe(os.fsdecode(source[:-1]), launch_dir, output)
+        return output, True
+    path, offset = place
+    file = open_file(path, stack)
+    if offset:
+        file = copy_of(file, *_place_in_archive(file, offset), stack)
+    return file, False
+
+
+def _place_in_archive(archive: BinaryIO, offset: int) -> tuple[int, int]:
+    """The offset and the size of the audio."""
+    header = read_at(archive, offset, 16)
+    if header.startswith(b"RIFF"):
+        return offset, 8 + int.from_bytes(header[4:8], "little")
+    if header.startswith(b"fLaC"):  # It has no size, so it reaches to the next one.
+        with mapped(archive) as content:
+            following = FLAC_START.search(content, offset + 1)
+            end = following.start() if following else len(content)
+        return offset, end - offset
+    if not header.startswith(b"AUDIO"):
+        raise EgsflowError(f"no audio starts at byte {offset:,} of the archive")
+    # As kaldiio writes it for ESPnet: the width of the size, the size, and a whole audio file.
+    width = int.from_bytes(header[5:6])
+    start = offset + 6 + width
+    size = int.from_bytes(header[6 : 6 + width], "little")
+    missing = start + size - os.fstat(archive.fileno()).st_size
+    if missing > 0:
+        raise truncated(f"{missing:,} bytes of the archive are missing")
+    return start, size

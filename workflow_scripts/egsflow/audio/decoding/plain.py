@@ -1,0 +1,64 @@
+"""Plain PCM, and FLAC that states its length. libsndfile reads these fast, and seeks exactly."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import soundfile
+
+from egsflow.audio.decoding import containers
+from egsflow.audio.decoding.sound import FULL_SCALE, Samples, Sound
+
+SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"NIST", b"fLaC", b".snd", b"caff")
+_CODINGS = {"PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"}
+_BLOCK_VALUES = 1 << 20
+# FLAC has 36 bits for its length, and libsndfile gives more for an unknown one.
+_UNKNOWN_FRAMES = 2**36
+
+
+def open_plain(file: BinaryIO, head: bytes) -> soundfile.SoundFile | None:
+    """None for any other audio."""
+    if not head.startswith(SIGNATURES) or containers.is_shortened(head):
+        return None
+    file.seek(0)
+    try:
+        # Its own descriptor, because libsndfile closes one that it cannot read.
+        reader = soundfile.SoundFile(os.dup(file.fileno()))
+    except soundfile.LibsndfileError:
+        return None
+    if reader.subtype in _CODINGS and reader.frames < _UNKNOWN_FRAMES:
+        return reader
+    reader.close()
+    return None
+
+
+def plain_sound(reader: soundfile.SoundFile, file: BinaryIO, head: bytes) -> Sound:
+    # libsndfile's own conversion to floats takes several times as long as reading.
+    kind = "int16" if reader.subtype == "PCM_16" else "float32"
+    step = _BLOCK_VALUES // reader.channels
+    is_at_start = True
+
+    def blocks(first: int = 0, count: int | None = None) -> Iterator[Samples]:
+        nonlocal is_at_start
+        end = reader.frames if count is None else min(first + count, reader.frames)
+        if count is None and head.startswith(b"fLaC"):
+            containers.check_single_flac(file)
+        try:
+            if first < end and (first or not is_at_start):
+                reader.seek(first)
+            is_at_start = False
+            while first < end:
+                block = reader.read(min(step, end - first), kind, always_2d=True)
+                if not len(block):
+                    raise containers.too_few_samples(first, reader.frames)
+                first += len(block)
+                yield block if kind == "int16" else block * FULL_SCALE
+        except soundfile.LibsndfileError as error:
+            raise containers.undecodable(error.error_string.rstrip(".")) from None
+
+    if head.startswith(b"NIST"):
+        stated = re.search(rb"sample_count -i (\d+)", head)
+        if stated and reader.frames < int(stated[1]):
+            raise containers.too_few_samples(reader.frames, int(stated[1]))
+    return Sound(reader.samplerate, reader.channels, reader.frames, blocks, is_length_exact=True)

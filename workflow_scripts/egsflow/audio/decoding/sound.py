@@ -1,0 +1,40 @@
+"""What a decoder gives: samples on the scale of 16-bit integers, as Kaldi has them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float32 | np.int16]
+FULL_SCALE = np.float32(32768)
+
+
+@dataclass
+class Sound:
+    rate: int
+    channels: int
+    frames: int
+    """Samples of each channel. Unless `is_length_exact`, this is an estimate."""
+    blocks: Callable[..., Iterator[Samples]]
+    """Of shape (samples, channels). Given a first sample and a count, just those.
+
+    It may be called again, which ends the use of the earlier call's blocks.
+    """
+    is_length_exact: bool
+
+
+def resampled(blocks: Iterator[Samples], old_rate: float, new_rate: float) -> Iterator[Samples]:
+    if old_rate == new_rate:
+        yield from blocks
+        return
+    first = next(blocks, None)
+    if first is None:
+        return
+    num_channels = first.shape[1] if first.ndim > 1 else 1
+    converter = soxr.ResampleStream(old_rate, new_rate, num_channels)
+    for block in chain([first], blocks):
+        yield converter.resample_chunk(np.ascontiguousarray(block, np.float32))
+    yield converter.resample_chunk(np.ascontiguousarray(first[:0], np.float32), last=True)

@@ -1,0 +1,175 @@
+"""A folder of audio with a folder for each speaker."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from egsflow.audio.listing.entries import Entry, Listing
+from egsflow.audio.listing.layouts import speaker_level, without_twins
+from egsflow.audio.listing.naming import (
+    as_word,
+    distinct_words,
+    made_distinct,
+    person,
+    speaker_ids,
+    usual_spellings,
+)
+from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.errors import EgsflowError
+from egsflow.store.layout import STATE
+from egsflow.wording import as_text, counted, excerpt, first_few
+
+_SUFFIXES_SHOWN = 20
+
+
+def _is_our_output(folder: bytes, names: set[bytes]) -> bool:
+    """A copy of one may have lost its hidden folder."""
+    has_plan = b"plan" in names and os.path.exists(folder + b"/plan/shards.json")
+    return has_plan or STATE.encode() in names
+
+
+class AudioFolder:
+    def __init__(self, root: Path, avoided: Path | None = None) -> None:
+        """`avoided` is a folder that egsflow writes. Both are real paths."""
+        self.root = os.fsencode(root)
+        self._avoided = os.fsencode(avoided or "")
+        self.others = Counter[str]()
+        """The files that were passed over, by suffix."""
+        self.outputs: list[bytes] = []
+        """The folders that were, because egsflow wrote them."""
+        self.files = sorted(self._walk(self.root, b"", {self.root}))
+        """Relative to the root."""
+
+    def _walk(self, folder: bytes, prefix: bytes, above: set[bytes]) -> Iterator[bytes]:
+        found = list(os.scandir(folder))
+        if prefix and _is_our_output(folder, {each.name for each in found}):
+            self.outputs.append(prefix)
+            return
+        for each in found:
+            if each.name.startswith(b"."):
+                self.others["hidden"] += 1
+            elif each.is_dir():
+                real = os.path.realpath(each.path) if each.is_symlink() else each.path
+                if real == self._avoided:
+                    self._require_no_audio(real)
+                elif real not in above:
+                    yield from self._walk(real, b"%b%b/" % (prefix, each.name), above | {real})
+            elif each.name.lower().endswith(SUFFIXES):
+                yield prefix + each.name
+            elif not prefix and not os.path.exists(each.path):
+                raise EgsflowError(
+                    f"the link {as_text(each.path)} leads nowhere; mend or remove it"
+                )
+            else:
+                suffix = os.path.splitext(each.name)[1].lower()
+                self.others[as_text(as_word(suffix)) or "without a suffix"] += 1
+
+    def _require_no_audio(self, folder: bytes) -> None:
+        for name in AudioFolder(Path(os.fsdecode(folder))).files:
+            if not name.startswith(b"listen/"):
+                raise EgsflowError(f"{as_text(folder)} has audio, so it cannot be the output")
+
+    def sources(self, names: list[bytes]) -> list[bytes]:
+        if odd := [name for name in names if b"\n" in name or b"\r" in name]:
+            raise EgsflowError(f"the name {excerpt(odd[0])} holds a line break; rename the file")
+        return [b"%b/%b" % (self.root, name) for name in names]
+
+
+def _utterance_name(speaker: bytes, path: bytes) -> bytes:
+    *folders, stem = as_word(path).rpartition(b".")[0].split(b"/")
+    prefix = b"-".join([speaker, *folders[1:], b""])
+    # LibriSpeech's file names repeat their folders.
+    return stem if stem.startswith(prefix) else prefix + stem
+
+
+def _sessions(speakers: list[bytes], paths: list[bytes]) -> list[bytes]:
+    """The subfolder that each file is in, as `speaker/video`, or nothing.
+
+    Where no speaker has two, they are just a layout, as in `speaker/wav/clip.wav`.
+    """
+    subfolders = []
+    for speaker, path in zip(speakers, paths, strict=True):
+        _, subfolder, *below = path.split(b"/", 2)
+        subfolders.append(b"%b/%b" % (speaker, subfolder) if below else b"")
+    distinct = set(subfolders) - {b""}
+    if len(distinct) == len({name.partition(b"/")[0] for name in distinct}):
+        return [b""] * len(paths)
+    words = distinct_words(distinct)
+    return [words.get(name, b"") for name in subfolders]
+
+
+def _others(folder: AudioFolder) -> str:
+    kinds = sorted(folder.others.items(), key=lambda kind: (-kind[1], kind[0]))
+    shown = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds[:_SUFFIXES_SHOWN])
+    more = " and others" if len(kinds) > _SUFFIXES_SHOWN else ""
+    return (
+        f"passed over {counted(folder.others.total(), 'file')}, hidden or not audio: {shown}{more}"
+    )
+
+
+def _namesakes(names: list[bytes]) -> list[bytes]:
+    """clean/ann/1.wav and reverb/ann/1.wav are one recording, which gets the name they share."""
+    counts = Counter(names)
+    return [name if counts[name] > 1 else b"" for name in names]
+
+
+def _listing(folder: AudioFolder, paths: list[bytes], level: int) -> Listing:
+    own_paths = [path.split(b"/", level - 1)[-1] for path in paths]
+    folders = [path.partition(b"/")[0] for path in own_paths]
+    spellings = usual_spellings(set(folders))
+    words = speaker_ids(set(spellings.values()))
+    speakers = [words[spellings[name]] for name in folders]
+    names = list(map(_utterance_name, speakers, own_paths))
+    origins = _sessions(speakers, own_paths)
+    if level > 1:
+        origins = [own or name for own, name in zip(origins, _namesakes(names), strict=True)]
+    ids = made_distinct(names, paths)
+    columns = zip(ids, speakers, folder.sources(paths), origins, strict=True)
+    listing = Listing(
+        [Entry(key, speaker, key, source, origin=own) for key, speaker, source, own in columns],
+        speaker_ids={person(name): word for name, word in words.items()},
+    )
+    if level > 1:
+        listing.notes.append(
+            f"the speakers are the folders at level {level}: {first_few(sorted(words))}"
+        )
+    if len(words) == 1:
+        listing.warnings.append(
+            f"there is only one speaker, {first_few(folders[:1])}; "
+            "--speaker-level says which folders are the speakers"
+        )
+    return listing
+
+
+def read_folder(root: Path, avoided: Path, level: int | None = None) -> Listing:
+    """`level` is that of the speakers' folders, 1 for the top ones. Without it, it is told."""
+    folder = AudioFolder(root, avoided)
+    nested = [path for path in folder.files if b"/" in path]
+    if not nested:
+        files = counted(len(folder.files), "audio file")
+        found = f"only {files} at its top" if folder.files else "no audio file"
+        others = f" ({_others(folder)})" if folder.others else ""
+        raise EgsflowError(
+            f"{root} has {found}, and no wav.scp or manifest; "
+            f"it needs a folder for each speaker{others}"
+        )
+    level = level or speaker_level(folder.root, nested)
+    paths = [path for path in nested if path.count(b"/") >= level]
+    if not paths:
+        raise EgsflowError(f"speaker_level is {level}, but {root} has no audio in so deep a folder")
+    kept = without_twins(paths, level, SUFFIXES)
+    listing = _listing(folder, kept, level)
+    if folder.others:
+        listing.notes.append(_others(folder))
+    if folder.outputs:
+        listing.notes.append(f"passed over egsflow's output in {first_few(sorted(folder.outputs))}")
+    if twins := sorted(set(paths).difference(kept)):
+        found = counted(len(twins), "file")
+        listing.notes.append(
+            f"passed over {found} with a twin in another format: {first_few(twins)}"
+        )
+    if loose := [path for path in folder.files if path.count(b"/") < level]:
+        found = counted(len(loose), "audio file")
+        listing.warnings.append(f"passed over {found} in no speaker's folder: {first_few(loose)}")
+    return listing

@@ -1,0 +1,149 @@
+"""What a look at a few wavs tells of a whole listing: its rates, lengths and channels."""
+
+import numpy as np
+
+from egsflow.audio.decoding.channels import DifferentSpeechError, speech_channel
+from egsflow.audio.decoding.containers import MAX_HOURS
+from egsflow.audio.decoding.decode import SetupError, Sound, open_sound, read_channels
+from egsflow.audio.listing.entries import TO_THE_END, Channels, Entry, described
+from egsflow.audio.sources import EndlessError, file_and_offset, refuse_special_file
+from egsflow.audio.spans import channel_of, listed_rate
+from egsflow.errors import EgsflowError
+from egsflow.wording import as_text
+
+_FILES_SAMPLED = 200
+_PIPES_SAMPLED = 5
+_MOST_HEARD = 30
+_SECONDS_HEARD = 60
+_MOST_SKIPPED_CALLS = 0.1
+"""More than this share of the wavs is no accident, but a corpus whose sides need naming."""
+
+
+def spread_over(sources: list[bytes]) -> list[int]:
+    """Evenly spaced indexes, but of few pipes."""
+    spread = range(0, len(sources), len(sources) // _FILES_SAMPLED + 1)
+    pipes = [index for index in spread if sources[index].endswith(b"|")]
+    files = set(spread).difference(pipes)
+    few_pipes = pipes[:: len(pipes) // _PIPES_SAMPLED + 1]
+    return sorted(files.union(few_pipes))
+
+
+def _refusal(entry: Entry, error: EndlessError) -> EgsflowError:
+    return EgsflowError(
+        f"{described(entry)}: {error}; mend or remove it, or give --skip-bad-audio true"
+    )
+
+
+def refuse_special_files(wavs: list[list[Entry]], sizes: np.ndarray, launch_dir: str) -> None:
+    """FIFOs, devices and sockets all have a size of 0, so few files need a second look."""
+    for index in np.flatnonzero(sizes == 0):
+        entry = wavs[index][0]
+        try:
+            if place := file_and_offset(entry.source, launch_dir):
+                refuse_special_file(place[0])
+        except EndlessError as error:
+            raise _refusal(entry, error) from None
+
+
+def _is_call(sound: Sound) -> bool:
+    """Whether its start has different speech on different channels."""
+    channels = read_channels(
+        sound, range(sound.channels), sound.rate, 0, _SECONDS_HEARD * sound.rate
+    )
+    try:
+        speech_channel(channels, sound.rate)
+    except DifferentSpeechError:
+        return True
+    return False
+
+
+def _is_first_right(choice: Channels, launch_dir: str) -> bool:
+    starts = []
+    try:
+        for source, channel in choice:
+            with open_sound(source, launch_dir) as sound:
+                rate = sound.rate
+                starts.append(read_channels(sound, [channel], rate, 0, _SECONDS_HEARD * rate)[0][:])
+    except EgsflowError:
+        return True  # If it is needed, its decoding reports it.
+    length = min(map(len, starts))
+    try:
+        return speech_channel([each[:length] for each in starts], rate) == 0
+    except DifferentSpeechError:
+        return False
+
+
+def check_choices(choices: list[Channels], launch_dir: str) -> None:
+    """Of a listing that has taken the first of each, with nothing to name it."""
+    for choice in choices[:: len(choices) // _PIPES_SAMPLED + 1]:
+        if not _is_first_right(choice, launch_dir):
+            raise EgsflowError(
+                f"a supervision of {as_text(choice[0][0])} has several channels, and the first "
+                "lacks speech that another has; give each supervision one 'channel', or name one "
+                "for all with --channel=0 or --channel=1 in a conf file"
+            )
+
+
+def _refuse_calls(heard: dict[Entry, bool], unnamed_share: float, skips_bad_audio: bool) -> None:
+    """`heard` samples those whose channel is not named, which are `unnamed_share` of all."""
+    calls = [entry for entry, is_call in heard.items() if is_call]
+    if not calls:
+        return
+    if not skips_bad_audio or unnamed_share * len(calls) / len(heard) > _MOST_SKIPPED_CALLS:
+        raise EgsflowError(f"{described(calls[0])}: {DifferentSpeechError()}")
+
+
+def survey_audio(
+    wavs: list[list[Entry]],
+    sizes: np.ndarray,
+    launch_dir: str,
+    skips_bad_audio: bool,
+    channel: int,
+) -> tuple[dict[int, bytes], np.ndarray]:
+    """A source of each rate that was met, and an estimate of each wav's listed seconds.
+
+    `channel` is the conf file's, or -1.
+    """
+    sources = [own[0].source for own in wavs]
+    rates = {}
+    seconds = {}
+    faults = []
+    heard: dict[Entry, bool] = {}
+    num_unnamed = 0
+    for index in spread_over(sources):
+        entry = wavs[index][0]
+        try:
+            with open_sound(entry.source, launch_dir) as sound:
+                rates[listed_rate(entry, sound.rate)] = entry.source
+                seconds[index] = sound.frames / sound.rate
+                if None in (channel_of(own, sound.channels, channel) for own in wavs[index]):
+                    num_unnamed += 1
+                    if len(heard) < _MOST_HEARD:
+                        heard[entry] = _is_call(sound)
+        except SetupError:
+            raise
+        except EgsflowError as error:
+            if isinstance(error, EndlessError) and not skips_bad_audio:
+                raise _refusal(entry, error) from None
+            faults.append(f"{described(entry)}: {error}")
+    if not seconds:
+        hint = ""
+        if "No such" in faults[0]:
+            hint = "; relative paths start where the workflow is started"
+        raise EgsflowError(f"none of the recordings tried can be read, such as {faults[0]}{hint}")
+    _refuse_calls(heard, num_unnamed / len(seconds), skips_bad_audio)
+    seconds_per_byte = sum(seconds.values()) / sizes[list(seconds)].sum()
+    durations = sizes * seconds_per_byte
+    return rates, np.array(list(map(_listed_seconds, wavs, durations.tolist())))
+
+
+def _listed_seconds(entries: list[Entry], whole: float) -> float:
+    total = 0.0
+    for entry in entries:
+        if not entry.part:
+            total += whole
+            continue
+        times = [whole if time == TO_THE_END else time for time in map(float, entry.part.split())]
+        spanned = sum(times[1::2]) - sum(times[::2])
+        total += min(max(spanned, 0), MAX_HOURS * 3600)
+    return total

@@ -1,0 +1,1 @@
+"""make-feats. `planning` makes the plan, and `pipeline` lists the steps that each wav takes."""

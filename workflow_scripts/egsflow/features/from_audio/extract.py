@@ -1,0 +1,37 @@
+"""The fourth step: from the samples of an utterance to its features and VAD decisions."""
+
+from egsflow.audio.augment.recipe import SOUND_OPTIONS
+from egsflow.compute.spool import Spool
+from egsflow.features.from_audio.cut import Utterance
+from egsflow.features.index import SHORT, LeftOutError
+from egsflow.features.plan import AudioPlan
+from egsflow.features.signal.front_end import FrontEnd
+from egsflow.features.signal.vad import Mask, voiced_frames
+
+# The default of Kaldi's extract-segments.
+_SHORTEST_SEGMENT = 0.1
+
+
+class Extractor:
+    """Threads may share one."""
+
+    def __init__(self, plan: AudioPlan) -> None:
+        self._options = plan.options
+        self._vad = plan.vad
+        self._front_end = FrontEnd(plan.options, plan.settings.seed)
+
+    def extract(self, utterance: Utterance, decisions: dict[bytes, Mask]) -> tuple[Spool, Mask]:
+        """A copy with sounds takes its original's decisions, which `decisions` keeps by id."""
+        row, samples, entry, kind = utterance
+        seconds = len(samples) / self._options.rate
+        shortest = self._options.min_duration
+        if entry.part:
+            shortest = max(shortest, _SHORTEST_SEGMENT)
+        if seconds < shortest or not self._front_end.num_frames(len(samples)):
+            raise LeftOutError(SHORT, f"{seconds:g} s")
+        warp = float(entry.warp or self._options.vtln_warp)
+        features, levels = self._front_end.compute(samples, row.id, warp)
+        if kind in SOUND_OPTIONS:
+            return features, decisions[row.original]
+        decisions[row.id] = voiced_frames(levels, self._vad)
+        return features, decisions[row.id]

@@ -1,0 +1,70 @@
+"""Which shards of an earlier run are still right, and so keep their names."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.audio.augment.sounds import ListedSound
+from egsflow.audio.listing.entries import Entry
+from egsflow.errors import EgsflowError
+from egsflow.features.from_audio.released_shards import ReleasedShards, without_new_fields
+from egsflow.features.from_audio.sharding import by_wav, shard_digest
+from egsflow.features.index import BAD, Skipped
+from egsflow.features.plan import AudioPlan
+from egsflow.features.shard_names import ShardNames, next_name
+from egsflow.features.shards import Shard
+from egsflow.store.bundles import load_rows
+
+
+class KeptShards:
+    """`plan` is the new one. Its shards are still to be named."""
+
+    def __init__(self, plan: AudioPlan, sounds: list[ListedSound], data_dir: Path) -> None:
+        self._plan = plan
+        self._data_dir = data_dir
+        self._names = ShardNames(plan, data_dir)
+        self.released = ReleasedShards(plan, sounds, data_dir)
+
+    def named(self, shard: Shard, entries: list[Entry], stamps: np.ndarray) -> Shard:
+        earlier = self._earlier(shard, entries, stamps)
+        if earlier is None or not self.released.decoded_rightly(earlier, entries):
+            return replace(shard, name=self._names.new(shard.digest))
+        if self._has_recovered(earlier, entries):
+            return replace(shard, name=next_name(earlier.name))
+        return earlier
+
+    def _earlier(self, shard: Shard, entries: list[Entry], stamps: np.ndarray) -> Shard | None:
+        """The shard that was made from the same entries and files."""
+        if self._names.is_first_run:
+            return None
+        if name := self._names.known(shard.digest):
+            return replace(shard, name=name)
+        released_digest = shard_digest(without_new_fields(entries), stamps)
+        if name := self._names.known(released_digest):
+            released = replace(shard, name=name, digest=released_digest)
+            if self.released.ignored_nothing(released, entries):
+                return released
+        return None
+
+    def _has_recovered(self, shard: Shard, entries: list[Entry]) -> bool:
+        """Whether any of its bad audio can be read now, as when a pipe's program is installed."""
+        try:
+            skipped = load_rows(self._data_dir / shard.index, "skipped", Skipped)
+        except EgsflowError:
+            return False
+        bad = {row.id for row in skipped if row.reason == BAD}
+        if not bad:
+            return False
+        # Numba takes a second to import.
+        from egsflow.features.from_audio.pipeline import AudioPipeline
+
+        pipeline = AudioPipeline(self._plan, self._data_dir)
+        # A copy with sounds has its original's id and a suffix.
+        originals = bad | {name.rpartition(b"-")[0] for name in bad}
+        for own in by_wav(entries):
+            if originals.isdisjoint(entry.id for entry in own):
+                continue
+            if any(row.id in bad for row in pipeline.compute(own).written):
+                return True
+        return False

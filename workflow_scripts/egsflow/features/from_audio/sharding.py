@@ -1,0 +1,44 @@
+"""The entries of a shard of audio: their order, their digest, and reading them back."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.audio.listing.entries import Entry
+from egsflow.features.shards import Shard, load_entry_rows
+from egsflow.store.digests import digest_of
+
+# What a shard's bytes depend on. A change here recomputes everyone's shards.
+_DIGESTED = attrgetter("id", "speaker", "wav_id", "source", "part", "channel", "copies")
+_DIGESTED_IF_GIVEN = attrgetter("side", "duration", "rate", "resampling", "warp")
+
+
+def by_wav(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """Of entries in the order of a shard."""
+    return (list(own) for _, own in groupby(entries, attrgetter("wav_id")))
+
+
+def in_shard_order(entries: list[Entry]) -> list[Entry]:
+    """A speaker's wavs stand together, so that a new speaker disturbs few shards."""
+    entries = sorted(entries)
+    owners: dict[bytes, bytes] = {}
+    for entry in entries:
+        owners.setdefault(entry.wav_id, entry.speaker)
+    return sorted(entries, key=lambda entry: owners[entry.wav_id] + b" " + entry.wav_id)
+
+
+def shard_digest(entries: list[Entry], stamps: np.ndarray) -> str:
+    lines = map(b"\0".join, map(_DIGESTED, entries))
+    made_from = [b"\0".join(lines), stamps.tobytes()]
+    declared = b"\0".join(map(b"\0".join, map(_DIGESTED_IF_GIVEN, entries)))
+    if declared.strip(b"\0"):
+        made_from.append(declared)
+    return digest_of(*made_from)
+
+
+def load_entries(shard: Shard, data_dir: Path) -> list[Entry]:
+    """An `Entry` has the stored columns in their order."""
+    return list(map(Entry._make, load_entry_rows(shard, data_dir)))

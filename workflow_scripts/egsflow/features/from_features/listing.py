@@ -1,0 +1,76 @@
+"""The utterances of a Kaldi directory that has feats.scp and vad.scp."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from egsflow.audio.listing.kaldi_dirs import speakers_of, tables_read
+from egsflow.corpus.grouping_tables import listed_recordings
+from egsflow.corpus.own_shards import moved_shards, require_sound_shards
+from egsflow.corpus.recordings import video_in
+from egsflow.corpus.tables import optional_table, read_text_table
+from egsflow.features.shards import EntryRow
+from egsflow.kaldi.io.locations import split_entry
+
+
+class StoredUtterance(NamedTuple):
+    id: bytes
+    speaker: bytes
+    features: bytes
+    """Its entry of feats.scp."""
+    vad: bytes
+    """Its entry of vad.scp. As in Kaldi, one that has none is left out later, with a warning."""
+    origin: bytes
+    """The recording that it is from, or nothing if it is one by itself."""
+
+    def as_row(self) -> EntryRow:
+        return EntryRow(self.id, self.speaker, self.id, self.features, self.vad, origin=self.origin)
+
+    @classmethod
+    def from_row(cls, row: EntryRow) -> Self:
+        return cls(row.id, row.speaker, row.source, row.part, row.origin)
+
+
+def read_features_dir(folder: Path) -> tuple[list[StoredUtterance], list[Path]]:
+    """Also returns the tables that were read."""
+    feats = read_text_table(folder / "feats.scp")
+    vad = read_text_table(folder / "vad.scp")
+    vad_by_id = dict(zip(vad.keys, vad.values, strict=True))
+    vads = [vad_by_id.get(key, b"") for key in feats.keys]
+    speakers = speakers_of(feats)
+    origins = _origins(folder, feats.keys, speakers)
+
+    moved = {os.fsencode(old): os.fsencode(new) for old, new in moved_shards(folder).items()}
+    features = _followed(feats.values, moved)
+    vads = _followed(vads, moved)
+    arks = {entry.partition(b".ark:")[0] for entry in features + vads}
+    require_sound_shards([f"{os.fsdecode(ark)}.ark" for ark in sorted(arks)], folder)
+    utterances = list(map(StoredUtterance, feats.keys, speakers, features, vads, origins))
+    return utterances, tables_read(feats, vad)
+
+
+def _origins(folder: Path, ids: list[bytes], speakers: list[bytes]) -> list[bytes]:
+    """The directory's own utt2reco has the last word. Next comes a video in the audio's path."""
+    listed = listed_recordings(folder)
+    stated = optional_table(folder / "utt2reco").keys()
+    wavs = optional_table(folder / "wav.scp")
+    segments = optional_table(folder / "segments") if wavs else {}
+    origins = []
+    for key, speaker in zip(ids, speakers, strict=True):
+        recording = listed.get(key, key)
+        if key not in stated:
+            wav_id = segments.get(key, key).split()[0]
+            recording = video_in(wavs.get(wav_id, b""), speaker) or recording
+        origins.append(b"" if recording == key else recording)
+    return origins
+
+
+def _followed(entries: list[bytes], moved: dict[bytes, bytes]) -> list[bytes]:
+    """A directory that egsflow made may have been moved, and its shards with it."""
+    if not moved:
+        return entries
+    followed = []
+    for entry in entries:
+        ark = split_entry(entry)[0]
+        followed.append(moved.get(ark, ark) + entry[len(ark) :])
+    return followed

@@ -1,0 +1,149 @@
+"""Making the plan of a data directory from existing features."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from egsflow.audio.listing.kaldi_dirs import order_warnings
+from egsflow.audio.survey import spread_over
+from egsflow.corpus.data_dir import frame_seconds
+from egsflow.corpus.stamps import Stamper
+from egsflow.corpus.tables import read_text_table, whole_numbers
+from egsflow.errors import EgsflowError
+from egsflow.features.conf_files import read_vad_options
+from egsflow.features.from_features.listing import StoredUtterance, read_features_dir
+from egsflow.features.from_features.reading import StoredFeatures
+from egsflow.features.plan import FeaturePlan
+from egsflow.features.planned import (
+    FeatureRequest,
+    Planned,
+    blind_pipe_warnings,
+    carried_tables,
+    common_tables,
+    grouping_digest,
+)
+from egsflow.features.settings import FeatureSettings
+from egsflow.features.shard_names import ShardNames
+from egsflow.features.shards import EntryRow, Shard, shard_edges
+from egsflow.store.digests import digest_of
+
+# What an utterance counts for in a shard.
+_UTTERANCE_BYTES = 25_000
+
+
+@dataclass(frozen=True)
+class PlannedPreparation(Planned):
+    utterances: dict[str, list[StoredUtterance]]
+    """By the name of their shard."""
+
+    def rows_of(self, shard: Shard) -> list[EntryRow]:
+        return [utterance.as_row() for utterance in self.utterances[shard.name]]
+
+    def sources(self) -> Iterator[bytes]:
+        for utterances in self.utterances.values():
+            yield from (each.features for each in utterances)
+            yield from (each.vad for each in utterances if each.vad)
+
+
+def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
+    """List the features, look at some of them, and divide them into shards. Nothing is written."""
+    settings = request.settings
+    _refuse_settings_of_audio(settings)
+    request.require_source()
+    utterances, files = read_features_dir(request.source)
+    request.refuse_speaker_level()
+    warnings = order_warnings(utterances)
+    # A speaker's utterances stand together, so that a new speaker disturbs few shards.
+    utterances.sort(key=lambda each: each.speaker + b" " + each.id)
+
+    stamper = Stamper(request.launch_dir)
+    feature_stamps = [stamper.stamp(each.features) for each in utterances]
+    warnings += blind_pipe_warnings(stamper)
+    vad_stamps = [stamper.stamp(each.vad) if each.vad else (0, 0) for each in utterances]
+    stamps = np.hstack([feature_stamps, vad_stamps], dtype=np.int64)
+
+    dim, frames = _survey(request, utterances)
+    shift = frame_seconds(request.source)
+    seconds = frames * shift
+    ids = [each.id for each in utterances]
+    sizes = np.full(len(ids), _UTTERANCE_BYTES)
+    edges = shard_edges(ids, sizes, settings.shard_mb * 1e6)
+    runs = [slice(first, end) for first, end in pairwise(edges)]
+
+    side_tables = carried_tables(request.source)
+    groupings = (map(_grouping, utterances[run]) for run in runs)
+    plan = FeaturePlan(
+        settings=settings.content_only(),
+        source=str(request.source),
+        launch_dir=request.launch_dir,
+        feat_dir=request.feat_dir,
+        options=None,
+        vad=read_vad_options(settings.vad_config),
+        is_rate_fixed=False,
+        dim=dim,
+        frame_seconds=shift,
+        input_files=list(map(str, files)),
+        side_tables=side_tables,
+        tables=[*side_tables, *common_tables(settings), "feats.scp"],
+        num_speakers=len({each.speaker for each in utterances}),
+        copies={},
+        sounds_digest=None,
+        shards=[],
+        notes=[],
+        warnings=warnings,
+        grouping_digest=grouping_digest(groupings, sounds=[]),
+    )
+
+    names = ShardNames(plan, request.data_dir)
+    shards = []
+    by_shard = {}
+    for run in runs:
+        own = utterances[run]
+        digest = _shard_digest(own, stamps[run])
+        name = names.known(digest) or names.new(digest)
+        shards.append(Shard(name, digest, len(own), round(float(seconds[run].sum()), 2)))
+        by_shard[name] = own
+    return PlannedPreparation(replace(plan, shards=shards), sounds=[], utterances=by_shard)
+
+
+def _refuse_settings_of_audio(settings: FeatureSettings) -> None:
+    if settings.sound_paths or settings.speeds:
+        raise EgsflowError("copies are made from audio, not from features; give audio=<audio>")
+    if settings.mfcc_config or settings.fbank_config:
+        raise EgsflowError(
+            "mfcc_config and fbank_config are for audio, not for features; give audio=<audio>"
+        )
+
+
+def _survey(request: FeatureRequest, utterances: list[StoredUtterance]) -> tuple[int, np.ndarray]:
+    """The dimension, and each utterance's frames, or an estimate."""
+    stored = StoredFeatures(request.launch_dir)
+    dim = 0
+    lengths = []
+    for index in spread_over([each.features for each in utterances]):
+        matrix = stored.matrix(utterances[index])
+        dim = max(dim, matrix.dim)
+        lengths.append(len(matrix))
+    with suppress(EgsflowError, KeyError):
+        table = read_text_table(request.source / "utt2num_frames")
+        listed = dict(zip(table.keys, whole_numbers(table).tolist(), strict=True))
+        return dim, np.array([listed[each.id] for each in utterances])
+    return dim, np.full(len(utterances), np.mean(lengths))
+
+
+# The repeated id and the empty fields below are part of the digests that users have stored.
+
+
+def _shard_digest(utterances: list[StoredUtterance], stamps: np.ndarray) -> str:
+    lines = [
+        b"\0".join([each.id, each.speaker, each.id, each.features, each.vad, b"", b""])
+        for each in utterances
+    ]
+    return digest_of(b"\0".join(lines), stamps.tobytes())
+
+
+def _grouping(utterance: StoredUtterance) -> bytes:
+    return b" ".join([utterance.origin, b"", b"", b"", b""])
