@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.corpus.stamps import MISSING, file_stamp
 from egsflow.corpus.utterances import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
+from egsflow.store.stamps import MISSING, file_stamp
 
 _FILES_COMPARED, _BYTES_COMPARED = 500, 1 << 14
 

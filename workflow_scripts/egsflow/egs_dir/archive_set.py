@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.stamps import Stamp, file_stamp
 from egsflow.egs_dir.info import read_archive_count, read_info
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
@@ -19,6 +18,7 @@ from egsflow.kaldi.io.text_tables import table_columns
 from egsflow.plan.sets import TRAIN, ArchiveSet
 from egsflow.store.files import describe_file
 from egsflow.store.layout import MANIFEST
+from egsflow.store.stamps import Stamp, file_stamp
 from egsflow.wording import as_text
 
 

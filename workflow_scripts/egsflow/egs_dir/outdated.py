@@ -6,7 +6,6 @@ import numpy as np
 
 from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES, DataDir, read_data_dir
 from egsflow.corpus.grouping_tables import RECORDING_TABLES
-from egsflow.corpus.stamps import MISSING, file_stamp
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan.planner import recordings_of
@@ -14,6 +13,7 @@ from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus, stored_stamps
 from egsflow.plan.store import load_plan
 from egsflow.store.digests import file_checksum
+from egsflow.store.stamps import MISSING, file_stamp
 from egsflow.wording import counted, first_few
 
 

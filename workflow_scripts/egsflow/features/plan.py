@@ -1,6 +1,6 @@
 """The plan of a data directory: its shards, and how their features are computed."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from egsflow.corpus.own_shards import FEATURE_PLAN
@@ -9,7 +9,7 @@ from egsflow.features.shards import Shard
 from egsflow.features.signal.conf_options import FeatureOptions, VadOptions
 from egsflow.store import schemas
 from egsflow.store.digests import digest_of
-from egsflow.store.records import read_record, write_record
+from egsflow.store.plans import read_plan, write_plan
 
 SOUNDS = "plan/sounds.npz"
 WAV_INDEX = "listen/index"
@@ -100,15 +100,9 @@ class AudioPlan(FeaturePlan):
 
 
 def save_feature_plan(plan: FeaturePlan, data_dir: Path) -> None:
-    write_record(data_dir / FEATURE_PLAN, schemas.FEATURE_PLAN, asdict(plan))
+    write_plan(data_dir / FEATURE_PLAN, schemas.FEATURE_PLAN, plan)
 
 
 def load_feature_plan(data_dir: Path) -> FeaturePlan:
-    content = read_record(data_dir / FEATURE_PLAN, schemas.FEATURE_PLAN)
-    content["settings"] = FeatureSettings(**content["settings"])
-    content["vad"] = VadOptions(**content["vad"])
-    content["shards"] = [Shard(**shard) for shard in content["shards"]]
-    if not content["options"]:
-        return FeaturePlan(**content)
-    content["options"] = FeatureOptions(**content["options"])
-    return AudioPlan(**content)
+    plan = read_plan(data_dir / FEATURE_PLAN, schemas.FEATURE_PLAN, FeaturePlan)
+    return AudioPlan(**vars(plan)) if plan.options else plan

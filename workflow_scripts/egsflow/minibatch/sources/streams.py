@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.stamps import file_stamp
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import Location
 from egsflow.kaldi.io.table_index import TableIndex
@@ -18,6 +17,7 @@ from egsflow.kaldi.matrix.features import FeatureFiles, read_features
 from egsflow.kaldi.matrix.formats import Matrix
 from egsflow.minibatch.source import FIRST_FEATURES, FIRST_LABELS
 from egsflow.store.digests import digest_of
+from egsflow.store.stamps import file_stamp
 from egsflow.wording import as_text, counted, first_few
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.pipes import PipeCache
-from egsflow.corpus.stamps import files_read_by
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import checked_cache, keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs

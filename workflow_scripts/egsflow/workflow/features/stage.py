@@ -1,16 +1,13 @@
 """A data directory and its plan, as a run sees them. `steps` declares the steps."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from egsflow.audio.listing import Entry
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
-from egsflow.corpus.stamps import files_read_by
 from egsflow.errors import EgsflowError
-from egsflow.features.augment.sounds import ListedSound, sound_tables
 from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.settings import Settings
@@ -19,6 +16,9 @@ from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
 from egsflow.workflow.features import summary
 from egsflow.workflow.given import Given
 from egsflow.workflow.stage import Job, Stage, Task
+
+if TYPE_CHECKING:
+    from egsflow.features.planner import Planned
 
 
 class FeatureStage(Stage):
@@ -39,15 +39,15 @@ class FeatureStage(Stage):
         self.settings = settings
         self.directory = directory
         self.launch_dir = plan.launch_dir
-        self.entries: dict[str, list[Entry]] = {}
-        self.sounds: list[ListedSound] = []
+        self.new_plan: Planned | None = None
+        """With all that it lists, in the process that has planned."""
         self.egs_settings: Settings | None = None
         """Of the egs that the same command goes on to make."""
 
     @classmethod
     def planned(cls, given: Given) -> Self:
         # Jobs import this module too, and have no use for the planner.
-        from egsflow.features.planner import FeatureRequest, plan_features
+        from egsflow.features.planner import FeatureRequest, plan_features, plan_preparation
 
         settings = given.settings(FeatureSettings)
         directory = given.output("data")
@@ -58,12 +58,10 @@ class FeatureStage(Stage):
                 f"{directory} is given twice; the features need a directory of their own"
             )
         feat_dir = str(given.output("feat_dir")) if given.has("feat_dir") else None
-        request = FeatureRequest(
-            source, given.has("audio"), directory, given.launch_dir, settings, feat_dir
-        )
-        plan, entries, sounds = plan_features(request)
-        stage = cls(plan, settings, directory)
-        stage.entries, stage.sounds = entries, sounds
+        request = FeatureRequest(source, directory, given.launch_dir, settings, feat_dir)
+        new_plan = plan_features(request) if given.has("audio") else plan_preparation(request)
+        stage = cls(new_plan.plan, settings, directory)
+        stage.new_plan = new_plan
         if egs_dir:
             stage.egs_settings = given.settings(Settings)
         return stage
@@ -73,17 +71,8 @@ class FeatureStage(Stage):
         plan = load_feature_plan(directory)
         return cls(plan, FeatureSettings(**settings) if settings else plan.settings, directory)
 
-    def input_files(self) -> Iterator[str]:
-        plan, settings = self.plan, self.settings
-        yield from plan.input_files
-        yield from (f"{plan.source}/{name}" for name in plan.side_tables)
-        yield from filter(None, [settings.mfcc_config, settings.fbank_config, settings.vad_config])
-        yield from map(str, sound_tables(settings))
-        entries = [entry for own in self.entries.values() for entry in own]
-        sources = [each.source for each in entries] + [each.source for each in self.sounds]
-        if not plan.options:
-            sources += [entry.part for entry in entries if entry.part]
-        yield from files_read_by(dict.fromkeys(sources), self.launch_dir)
+    def input_files(self) -> Iterable[str]:
+        return self.new_plan.input_files() if self.new_plan else ()
 
     def logs(self) -> list[str]:
         return [*super().logs(), "log/bad_audio"]

@@ -7,10 +7,8 @@ from functools import partial
 
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.errors import EgsflowError
-from egsflow.features.augment.sounds import SOUNDS
-from egsflow.features.plan import save_feature_plan
+from egsflow.features.plan import SOUNDS
 from egsflow.features.shards import Shard
-from egsflow.store.bundles import save_rows
 from egsflow.store.layout import MANIFEST
 from egsflow.store.manifests import finish_directory, write_listed
 from egsflow.workflow.features.stage import FeatureStage as FeatureStage
@@ -25,12 +23,9 @@ def store_shards(stage: FeatureStage) -> Iterator[Task]:
     plan = stage.plan
 
     def work(_: int) -> None:
-        if not stage.entries:
+        if not stage.new_plan:
             raise EgsflowError("only a run of the workflow can store the shards")
-        for shard in plan.shards:
-            save_rows(stage.directory / shard.entries, entries=stage.entries.pop(shard.name))
-        save_rows(stage.directory / SOUNDS, sounds=stage.sounds)
-        save_feature_plan(plan, stage.directory)
+        stage.new_plan.store(stage.directory)
 
     files = [FEATURE_PLAN, SOUNDS, *(shard.entries for shard in plan.shards)]
     yield Task(
