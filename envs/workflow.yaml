@@ -4,7 +4,7 @@ channels:
 dependencies:
   - python=3.11
   - numpy>=2.2,<3
-  - numba>=0.61,<0.69
+  - numba>=0.61
   - python-xxhash>=3.4
   - matplotlib-base>=3.8
   - jinja2>=3.1

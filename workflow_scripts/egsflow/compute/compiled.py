@@ -1,31 +1,51 @@
-"""Numba's decorators, as every module of kernels uses them."""
+"""Numba's decorators, as every module of kernels uses them.
 
+Python calls a `kernel`, whose machine code is cached on disk. A `helper` is compiled into the
+kernels that call it. A kernel may use helpers and constants from its own folder and from
+`lanes.py`, but from nowhere else: an edit anywhere else would not outdate its cache.
+"""
+
+import inspect
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import xxhash
+from llvmlite import ir
 from numba import njit
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_SHARED_SOURCES = [Path(__file__), Path(__file__).with_name("lanes.py")]
 
-class _QuickCache(FunctionCache):
-    """Numba's own loads the whole compiler first: 0.3 s of every job, though nothing compiles.
-
-    This uses private names, so pyproject.toml bounds Numba's version.
-    """
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        return self._load_overload(signature, target_context)
+helper = njit(**_OPTIONS)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    compiled = njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # No folder for the cache is writable, so each process compiles.
-        compiled._cache = _QuickCache(function)
-    return compiled
+    # Numba notices an edit of the kernel's own file only. It keeps a cache for each function
+    # name, so a name that changes with the other sources makes it compile afresh.
+    folder = Path(inspect.getfile(function)).parent
+    function.__qualname__ += "_" + _digest_of_sources(folder)
+    try:
+        return njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # No folder for the cache is writable, so each process compiles.
+        return njit(function, **_OPTIONS)
 
 
-# Allocates nothing, so the arrays that it is passed need no atomic reference counts.
-helper = njit(nogil=True, error_model="numpy", _nrt=False)
+@cache
+def _digest_of_sources(folder: Path) -> str:
+    """Of all that a kernel in that folder may have compiled into it."""
+    digest = xxhash.xxh3_64()
+    for path in [*_SHARED_SOURCES, *sorted(folder.glob("[!.]*.py"))]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def call_external(builder: Any, name: str, result_type: Any, arguments: list[Any]) -> Any:
+    """For an intrinsic: emit a call of one of LLVM's own functions, or of the C library's."""
+    try:
+        function = builder.module.get_global(name)
+    except KeyError:
+        function_type = ir.FunctionType(result_type, [each.type for each in arguments])
+        function = ir.Function(builder.module, function_type, name)
+    return builder.call(function, arguments)
