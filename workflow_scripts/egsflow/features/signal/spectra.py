@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.lanes import LANES, load, spread, store, transpose, vectors
-
-Floats = NDArray[np.float32]
-Numbers = NDArray[np.int64]
 
 
 @helper
@@ -22,20 +20,25 @@ def _cut_frames(
 ) -> Any:
     """Dither, remove the mean, pre-emphasize and taper. Returns the energies."""
     taper, removes_mean, preemphasis, is_energy_raw = shaping
-    length, zero = len(taper), spread(0)
+    length = len(taper)
+    zero = spread(0)
     for first in range(0, length, LANES):
         for lane in range(LANES):
             value = load(samples, lane * shift + first) + load(dither, starts[lane] + first)
             store(frames, (first + lane) * LANES, value)
         transpose(frames, first * LANES)
-    total = energy = zero
-    for step in range(length if removes_mean else 0):
-        total = total + load(frames, step * LANES)
-    mean, factor = total * spread(1 / length), spread(preemphasis)
+    total = zero
+    if removes_mean:
+        for step in range(length):
+            total = total + load(frames, step * LANES)
+    mean = total * spread(1 / length)
+    factor = spread(preemphasis)
+    energy = zero
     before = load(frames, 0) - mean
     for step in range(length):
         now = load(frames, step * LANES) - mean
-        shaped, before = (now - factor * before) * spread(taper[step]), now
+        shaped = (now - factor * before) * spread(taper[step])
+        before = now
         energy = energy + (now * now if is_energy_raw else shaped * shaped)
         store(frames, step * LANES, shaped)
     for step in range(length, len(frames)):
@@ -45,6 +48,7 @@ def _cut_frames(
 
 @helper
 def _get(values: Floats, index: int) -> Any:
+    """The real and the imaginary part of a complex value."""
     return load(values, 2 * index * LANES), load(values, (2 * index + 1) * LANES)
 
 
@@ -55,33 +59,50 @@ def _put(values: Floats, index: int, real: Any, imaginary: Any) -> None:
 
 
 @helper
+def _sum_and_difference(a: Any, b: Any) -> Any:
+    return a + b, a - b
+
+
+@helper
 def _turned(real: Any, imaginary: Any, root: complex) -> Any:
-    cos, sin = spread(root.real), spread(root.imag)
+    cos = spread(root.real)
+    sin = spread(root.imag)
     return real * cos - imaginary * sin, real * sin + imaginary * cos
 
 
 @helper
 def _complex_fft(values: Floats, roots: NDArray[np.complex64]) -> None:
     """In place, in radix 4, decimating in frequency. The result is in bit-reversed order."""
-    size = span = len(roots) // 2
+    size = len(roots) // 2
+    span = size
     while span >= 4:
-        quarter, stride = span // 4, 2 * size // span
+        quarter = span // 4
+        stride = 2 * size // span
         for step in range(quarter):
-            turns = roots[step * stride], roots[2 * step * stride], roots[3 * step * stride]
+            once = roots[step * stride]
+            twice = roots[2 * step * stride]
+            thrice = roots[3 * step * stride]
             for at in range(step, size, span):
-                (ar, ai), (br, bi) = _get(values, at), _get(values, at + quarter)
-                (cr, ci), (dr, di) = _get(values, at + 2 * quarter), _get(values, at + 3 * quarter)
-                ar, ai, cr, ci = ar + cr, ai + ci, ar - cr, ai - ci
-                br, bi, dr, di = br + dr, bi + di, br - dr, bi - di
+                # Four complex values, a to d, each as its real and its imaginary part.
+                ar, ai = _get(values, at)
+                br, bi = _get(values, at + quarter)
+                cr, ci = _get(values, at + 2 * quarter)
+                dr, di = _get(values, at + 3 * quarter)
+                ar, cr = _sum_and_difference(ar, cr)
+                ai, ci = _sum_and_difference(ai, ci)
+                br, dr = _sum_and_difference(br, dr)
+                bi, di = _sum_and_difference(bi, di)
                 _put(values, at, ar + br, ai + bi)
-                _put(values, at + quarter, *_turned(ar - br, ai - bi, turns[1]))
-                _put(values, at + 2 * quarter, *_turned(cr + di, ci - dr, turns[0]))
-                _put(values, at + 3 * quarter, *_turned(cr - di, ci + dr, turns[2]))
+                _put(values, at + quarter, *_turned(ar - br, ai - bi, twice))
+                _put(values, at + 2 * quarter, *_turned(cr + di, ci - dr, once))
+                _put(values, at + 3 * quarter, *_turned(cr - di, ci + dr, thrice))
         span = quarter
-    for at in range(0, size if span == 2 else 0, 2):
-        (ar, ai), (br, bi) = _get(values, at), _get(values, at + 1)
-        _put(values, at, ar + br, ai + bi)
-        _put(values, at + 1, ar - br, ai - bi)
+    if span == 2:  # The size is no power of four, so a pass in radix 2 is left.
+        for at in range(0, size, 2):
+            ar, ai = _get(values, at)
+            br, bi = _get(values, at + 1)
+            _put(values, at, ar + br, ai + bi)
+            _put(values, at + 1, ar - br, ai - bi)
 
 
 def fft_tables(size: int) -> tuple[NDArray[np.complex64], Numbers]:
@@ -89,7 +110,14 @@ def fft_tables(size: int) -> tuple[NDArray[np.complex64], Numbers]:
     order = np.zeros(1, np.int64)
     while len(order) < size // 2:
         order = np.concatenate([2 * order, 2 * order + 1])
-    return np.exp(-2j * np.pi * np.arange(size) / size).astype(np.complex64), np.append(order, 0)
+    roots = np.exp(-2j * np.pi * np.arange(size) / size)
+    return roots.astype(np.complex64), np.append(order, 0)
+
+
+@helper
+def _power(real: Any, imaginary: Any) -> Any:
+    """Of a value that untangling has doubled."""
+    return (real * real + imaginary * imaginary) * spread(0.25)
 
 
 @helper
@@ -97,15 +125,16 @@ def power_spectra(frames: Floats, tables: Any, power: Floats) -> None:
     """Takes the real frames for complex ones of half the length, and untangles the result."""
     roots, order = tables
     _complex_fft(frames, roots)
-    size, quarter = len(roots) // 2, spread(0.25)
+    size = len(roots) // 2
     for low in range(size // 2 + 1):
-        (ar, ai), (br, bi) = _get(frames, order[low]), _get(frames, order[size - low])
-        real, imaginary = ar + br, ai - bi
+        high = size - low
+        ar, ai = _get(frames, order[low])
+        br, bi = _get(frames, order[high])
+        even_real = ar + br
+        even_imaginary = ai - bi
         odd_real, odd_imaginary = _turned(ai + bi, br - ar, roots[low])
-        x, y = real + odd_real, imaginary + odd_imaginary
-        store(power, low * LANES, (x * x + y * y) * quarter)
-        x, y = real - odd_real, imaginary - odd_imaginary
-        store(power, (size - low) * LANES, (x * x + y * y) * quarter)
+        store(power, low * LANES, _power(even_real + odd_real, even_imaginary + odd_imaginary))
+        store(power, high * LANES, _power(even_real - odd_real, even_imaginary - odd_imaginary))
 
 
 @kernel
@@ -115,7 +144,8 @@ def cut_frames(
     """For a library's FFT. `frames` has the shape (groups, samples, LANES). Returns energies."""
     energies = np.empty(len(starts), np.float32)
     for first in range(0, len(starts), LANES):
-        own, out = samples[first * shift :], frames[first // LANES]
+        own = samples[first * shift :]
+        out = frames[first // LANES]
         store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, out))
     return energies
 
@@ -137,8 +167,10 @@ def mel_spectra(
     There is a frame for each of `starts`, its offset in `dither`; they come in whole groups of
     LANES. Row n of `weights` is zero outside `bands[n]`.
     """
-    size, energies = len(tables[0]), np.empty(len(starts), np.float32)
-    frames, power = vectors(size).reshape(size, LANES), vectors(size)
+    size = len(tables[0])
+    energies = np.empty(len(starts), np.float32)
+    frames = vectors(size).reshape(size, LANES)
+    power = vectors(size)
     for first in range(0, len(starts), LANES):
         own = samples[first * shift :]
         store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, frames))

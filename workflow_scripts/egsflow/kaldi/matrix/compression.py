@@ -12,18 +12,17 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
+from egsflow.compute.array_types import Bytes, Floats, Numbers
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.token_readers import BinaryReader
 
-Bytes = NDArray[np.uint8]
-Floats = NDArray[np.float32]
-Numbers = NDArray[np.int64]
-
 _HEADER = np.dtype([("minimum", "<f4"), ("range", "<f4"), ("rows", "<i4"), ("columns", "<i4")])
 _CM_START = np.dtype([("token", "S3"), *_HEADER.descr])
-BY_COLUMN, TWO_BYTE, ONE_BYTE = "CM", "CM2", "CM3"
+BY_COLUMN = "CM"
+TWO_BYTE = "CM2"
+ONE_BYTE = "CM3"
 MAX_TWO_BYTE_ROWS = 8
 _PERCENTILE_BYTES = 8
 # More would be faster, but take a job on 5 hours of audio past 500 MB when it also compiles.
@@ -36,7 +35,7 @@ LARGEST_VALUE = 1e36
 
 @cache
 def load_kernels() -> Any:
-    """Importing Numba takes half a second, which a job that only slices never pays."""
+    """Loading Numba takes most of a second, which a job that only slices never pays."""
     return importlib.import_module("egsflow.kaldi.matrix.kernels")
 
 
@@ -57,7 +56,21 @@ def fresh_form(rows: int) -> str:
 
 @dataclass(slots=True)
 class CompressedMatrix:
-    """A matrix as Kaldi stores it. `numpy.asarray(matrix)` gives Kaldi's values, bit for bit."""
+    """A matrix as Kaldi stores it. `numpy.asarray(matrix)` gives Kaldi's values, bit for bit.
+
+    These come from `read_egs`. One that is written again keeps its bytes.
+
+    Attributes:
+        form: Kaldi's name for the layout: "CM", "CM2" or "CM3".
+        minimum: The lowest value that the codes can stand for.
+        range: How far above `minimum` the highest one lies.
+        shape: The numbers of rows and of columns.
+        data: The stored bytes after the header.
+
+    Example:
+        key, example = next(egsflow.read_egs("ark:exp/egs/egs.1.ark"))
+        values = numpy.asarray(example["input"].features)
+    """
 
     form: str
     minimum: float
@@ -91,32 +104,31 @@ def read_rows(read: Callable[[int, int], bytes], shape: tuple[int, int], rows: r
     return read(0, percentiles) + b"".join(read(start, len(rows)) for start in starts)
 
 
-def _row_codes(matrix: CompressedMatrix) -> np.ndarray:
-    return np.ndarray(matrix.shape, "<u2" if matrix.form == TWO_BYTE else "u1", matrix.data)
-
-
 def decode_rows(matrix: CompressedMatrix, first: int, out: Floats) -> None:
+    """Put the values of `len(out)` rows, from `first` on, into `out`."""
+    kernels = load_kernels()
+    data = np.frombuffer(matrix.data, np.uint8)
     if matrix.form == BY_COLUMN:
-        data = np.frombuffer(matrix.data, np.uint8)
-        load_kernels().decode(data, matrix.minimum, matrix.range, matrix.shape[0], first, out)
-        return
-    with np.errstate(all="ignore"):
-        step = np.float32(matrix.range * (1.0 / (65535.0 if matrix.form == TWO_BYTE else 255.0)))
-        np.multiply(_row_codes(matrix)[first : first + len(out)], step, out=out)
-        out += np.float32(matrix.minimum)
+        kernels.decode(data, matrix.minimum, matrix.range, matrix.shape[0], first, out)
+    else:
+        two_bytes = matrix.form == TWO_BYTE
+        kernels.decode_by_row(data, two_bytes, matrix.minimum, matrix.range, first, out)
 
 
 def crop(matrix: CompressedMatrix, rows: range, columns: range) -> CompressedMatrix:
     """Part of a matrix with exactly the stored values: the same headers, fewer codes."""
-    row_slice, column_slice = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+    row_slice = slice(rows.start, rows.stop)
+    column_slice = slice(columns.start, columns.stop)
     if matrix.form == BY_COLUMN:
-        codes = np.ndarray(
-            matrix.shape[::-1], "u1", matrix.data, _PERCENTILE_BYTES * matrix.shape[1]
-        )
+        num_rows, num_columns = matrix.shape
+        codes_start = _PERCENTILE_BYTES * num_columns
+        codes = np.ndarray((num_columns, num_rows), "u1", matrix.data, codes_start)
         data = matrix.data[_PERCENTILE_BYTES * columns.start : _PERCENTILE_BYTES * columns.stop]
         data += codes[column_slice, row_slice].tobytes()
     else:
-        data = _row_codes(matrix)[row_slice, column_slice].tobytes()
+        code_type = "<u2" if matrix.form == TWO_BYTE else "u1"
+        codes = np.ndarray(matrix.shape, code_type, matrix.data)
+        data = codes[row_slice, column_slice].tobytes()
     shape = (len(rows), len(columns))
     return CompressedMatrix(matrix.form, matrix.minimum, matrix.range, shape, data)
 
@@ -135,7 +147,8 @@ def compress(values: ArrayLike) -> CompressedMatrix:
     if not np.isfinite(array).all():
         raise EgsflowError("cannot compress a matrix with NaN or Inf")
     reader = BinaryReader(compress_each(array[None]).tobytes())
-    form, (minimum, span, *_) = reader.name(), read_header(reader)
+    form = reader.name()
+    minimum, span, _, _ = read_header(reader)
     return CompressedMatrix(form, minimum, span, array.shape, reader.buffer[reader.position :])
 
 
@@ -154,18 +167,22 @@ def compress_in_passes(
     blocks: Callable[[], Iterable[Floats]], shape: tuple[int, int], write: Callable[[Bytes], None]
 ) -> None:
     """Write the binary form of `compress` of a long matrix, holding a few columns at a time."""
-    rows, columns, kernels = _within_limit(shape[0]), shape[1], load_kernels()
+    rows = _within_limit(shape[0])
+    columns = shape[1]
     extremes = compress([(block.min(), block.max()) for block in blocks()])
     scale = np.float32(extremes.minimum), np.float32(extremes.range)
-    write(np.frombuffer(np.array(("CM ", *scale, rows, columns), _CM_START).tobytes(), np.uint8))
+    start = np.array(("CM ", *scale, rows, columns), _CM_START)
+    write(np.frombuffer(start.tobytes(), np.uint8))
     step = max(_PASS_VALUES // rows, 1)
     with tempfile.TemporaryFile() as codes:
         for first in range(0, columns, step):
             values = np.concatenate([block[:, first : first + step].copy() for block in blocks()])
             data = np.empty(data_size(BY_COLUMN, *values.shape), np.uint8)
-            kernels.compress_columns(values, *scale, data)
-            write(data[: _PERCENTILE_BYTES * values.shape[1]].copy())
-            codes.write(data[_PERCENTILE_BYTES * values.shape[1] :].data)
+            load_kernels().compress_columns(values, *scale, data)
+            # The percentiles of all columns stand before any codes, so the codes must wait.
+            codes_start = _PERCENTILE_BYTES * values.shape[1]
+            write(data[:codes_start].copy())
+            codes.write(data[codes_start:].data)
         codes.seek(0)
         while piece := codes.read(1 << 22):
             write(np.frombuffer(piece, np.uint8))
@@ -203,7 +220,8 @@ class CompressedChunks:
 
     def __init__(self, data: Bytes, offsets: Numbers, firsts: Numbers, shape: tuple[int, int]):
         starts = _cm_starts(data, offsets)
-        self._data, self._shape = data, shape
+        self._data = data
+        self._shape = shape
         self._scales = np.column_stack([starts["minimum"], starts["range"]])
         self._spans = np.column_stack([offsets + _CM_START.itemsize, starts["rows"], firsts])
 
@@ -212,7 +230,8 @@ class CompressedChunks:
 
     def sliced(self) -> Bytes:
         """A row with the binary form of `crop` for each."""
-        (length, columns), (offsets, rows, firsts) = self._shape, self._spans.T
+        length, columns = self._shape
+        offsets, rows, firsts = self._spans.T
         out = np.empty((len(rows), binary_size(BY_COLUMN, length, columns)), np.uint8)
         percentiles = _PERCENTILE_BYTES * columns
         starts = (offsets + percentiles + firsts)[:, None] + rows[:, None] * np.arange(columns)

@@ -102,7 +102,8 @@ class PagedMatrix:
         return len(self.rows), len(self.columns)
 
     def load(self, first: int, count: int) -> Matrix:
-        header, first = self.header, self.rows[first]
+        header = self.header
+        first = self.rows[first]
 
         def read(offset: int, size: int) -> bytes:
             return self.files.read_exactly(self.path, self.data_offset + offset, size)
@@ -142,17 +143,22 @@ class FeatureFiles(OpenFiles):
         """If the entry does not lead to the start of any object."""
         path, offset, _ = location
         if not os.path.isfile(path):
-            path, offset = path.rpartition(":")[0], 0  # An HDF5 entry is `file:key`.
+            path = path.rpartition(":")[0]  # An HDF5 entry is `file:key`.
+            offset = 0
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return None
-        opening, here = (self.read_up_to(path, at, MAX_TOKEN_BYTES) for at in (0, offset))
+        opening = self.read_up_to(path, 0, MAX_TOKEN_BYTES)
+        here = self.read_up_to(path, offset, MAX_TOKEN_BYTES)
         if _OBJECT.match(here) or not opening:
             return None
-        if not offset and (key := _KEY_AND_OBJECT.match(opening)):
-            entry = f"{os.path.basename(path)}:{key.end()}"
-            return f"the file is an archive, so the entry needs an offset, as in {entry}"
-        cause = foreign_content(here if here.startswith(b"RIFF") or not offset else opening[:4])
-        if cause or not offset:
+        if not offset:
+            if key := _KEY_AND_OBJECT.match(opening):
+                entry = f"{os.path.basename(path)}:{key.end()}"
+                return f"the file is an archive, so the entry needs an offset, as in {entry}"
+            return foreign_content(opening)
+        # An archive may hold WAV files. Any other content is known by how the file starts.
+        telling_bytes = here if here.startswith(b"RIFF") else opening[:4]
+        if cause := foreign_content(telling_bytes):
             return cause
         where = "no matrix starts at that offset" if here else "the file ends before that offset"
         return f"{where}; the scp may be of another version of the file"
@@ -165,7 +171,8 @@ class FeatureFiles(OpenFiles):
         if start.startswith(BINARY_MARK):
             reader = BinaryReader(start, len(BINARY_MARK))
             header = read_header(reader)
-            offset, size = offset + reader.position, header.data_size()
+            offset += reader.position
+            size = header.data_size()
             if size > max_read:
                 if offset + size > self.size(path):
                     raise TruncatedError(size)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from egsflow.compute.array_types import Bytes, Floats, Numbers
 from egsflow.kaldi.io.token_readers import (
     BinaryReader,
     FormatError,
@@ -18,7 +19,7 @@ from egsflow.kaldi.io.token_readers import (
 )
 from egsflow.kaldi.io.token_writers import TextWriter, Writer
 from egsflow.kaldi.matrix import compression
-from egsflow.kaldi.matrix.compression import Bytes, CompressedMatrix, Floats, Numbers
+from egsflow.kaldi.matrix.compression import CompressedMatrix
 from egsflow.wording import excerpt
 
 MAX_COLUMNS = 1 << 20
@@ -34,13 +35,23 @@ Matrix = NDArray[np.float32] | CompressedMatrix
 
 @dataclass
 class SparseMatrix:
-    """Each row is a list of (column, value). `numpy.asarray(matrix)` gives the dense form."""
+    """A matrix that is mostly zeros, such as the labels of an nnet3 example.
+
+    Args:
+        rows: For each row, a list of (column, value).
+        num_columns: The width of the dense form, which `numpy.asarray(matrix)` gives.
+
+    Example:
+        label = egsflow.SparseMatrix([[(2, 1.0)]], num_columns=4)
+        numpy.asarray(label)  # [[0, 0, 1, 0]]
+    """
 
     rows: list[list[tuple[int, float]]]
     num_columns: int
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return len(self.rows), self.num_columns
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -94,7 +105,7 @@ def read_matrix(reader: Reader) -> Matrix:
         return header.with_data(reader.payload(header.data_size()))
     assert isinstance(reader, TextReader)
     lines = reader.bracketed().replace(b";", b"\n").splitlines()
-    rows = [words for line in lines if (words := line.split())]
+    rows = [line.split() for line in lines if line.strip()]
     if len({len(row) for row in rows}) > 1:
         raise FormatError("the rows of a text matrix differ in length")
     values = parse_reals([word for row in rows for word in row])
@@ -105,7 +116,8 @@ def write_matrix(writer: Writer, matrix: Matrix) -> None:
     rows, columns = matrix.shape
     if isinstance(writer, TextWriter):
         values = tuple(np.asarray(matrix, np.float32).ravel().tolist())
-        template = b" [" + (b"\n  " + b"%.7g " * columns) * rows + b"]\n"
+        row_template = b"\n  " + b"%.7g " * columns
+        template = b" [" + row_template * rows + b"]\n"
         writer.put(template % values if values else b" [ ]\n")
     else:
         writer.put(matrix_bytes(matrix))
@@ -140,7 +152,8 @@ def read_any_matrix(reader: Reader) -> Matrix | SparseMatrix:
     token = reader.peek_token()
     if token != b"SM" and not token.startswith(b"rows="):
         return read_matrix(reader)
-    rows, widths = [], set()
+    rows = []
+    widths = set()
     for _ in range(_sparse_size(reader, b"SM", b"rows=")):
         widths.add(_sparse_size(reader, b"SV", b"dim="))
         if isinstance(reader, TextReader):
@@ -165,7 +178,8 @@ def _sparse_size(reader: Reader, binary_token: bytes, text_prefix: bytes) -> int
 def parse_pairs(words: list[bytes]) -> list[tuple[int, float]]:
     if len(words) % 2:
         raise FormatError("an index has no value")
-    indexes, values = parse_integers(words[::2]), parse_reals(words[1::2])
+    indexes = parse_integers(words[::2])
+    values = parse_reals(words[1::2])
     return list(zip(indexes.tolist(), values.tolist(), strict=True))
 
 

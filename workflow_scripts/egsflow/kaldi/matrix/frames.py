@@ -5,6 +5,7 @@ from array import array
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Numbers
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.matrix import compression
 from egsflow.kaldi.matrix.compression import CompressedMatrix
@@ -13,8 +14,6 @@ from egsflow.kaldi.matrix.formats import Matrix
 MAX_CONTEXT = 10_000
 _FLOAT = 0
 _FORM_NUMBERS = {compression.BY_COLUMN: 1, compression.TWO_BYTE: 2, compression.ONE_BYTE: 3}
-
-Numbers = NDArray[np.int64]
 
 
 def check_context(left_context: int, right_context: int) -> None:
@@ -41,7 +40,9 @@ class FrameStore:
         rows, columns = matrix.shape
         if rows and self.dim not in (0, columns):
             raise EgsflowError(f"the matrix has {columns} columns, and those before it {self.dim}")
-        self.dim = columns if rows else self.dim
+        if rows:
+            self.dim = columns
+        # Floats must start at a multiple of four bytes.
         self._data += bytes(-len(self._data) % 4)
         offset = len(self._data)
         if isinstance(matrix, CompressedMatrix):

@@ -32,18 +32,22 @@ def _read_entry(reader: BinaryReader) -> NDArray[np.float32]:
 
     start = reader.position
     reader.take(len(b"NPY"))
-    reader.take(int.from_bytes(reader.take(reader.take(1)[0]), "little"))
+    size_bytes = reader.take(1)[0]
+    size = int.from_bytes(reader.take(size_bytes), "little")
+    reader.take(size)
     return _as_matrix(_loaded(read_kaldi, reader.buffer[start : reader.position]))
 
 
 def _read_file(reader: BinaryReader) -> NDArray[np.float32]:
-    start, npy = reader.position, np.lib.format
+    start = reader.position
+    npy = np.lib.format
     is_first_version = reader.take(npy.MAGIC_LEN)[-2] == 1
     size = reader.take(2 if is_first_version else 4)
     header = size + reader.take(int.from_bytes(size, "little"))
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = _loaded(read_header, header)
-    reader.take(0 if dtype.hasobject else abs(math.prod(shape)) * dtype.itemsize)
+    if not dtype.hasobject:  # Objects are pickled, and NumPy refuses them below.
+        reader.take(abs(math.prod(shape)) * dtype.itemsize)
     return _as_matrix(_loaded(np.load, reader.buffer[start : reader.position]))
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from numba import float32, float64, int32, uint64
-from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Bytes, Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.lanes import (
     LANES,
@@ -20,11 +20,12 @@ from egsflow.compute.lanes import (
     vectors,
 )
 
-Bytes = NDArray[np.uint8]
-Floats = NDArray[np.float32]
-Numbers = NDArray[np.int64]
 Knots = tuple[float, float, float, float]
-_FLOATS, _CM, _CM2 = range(3)
+# The numbers by which a `FrameStore` names the forms. CM3 is 3.
+_FLOATS = 0
+_CM = 1
+_CM2 = 2
+# Kaldi's own constant for 1 / 65535.
 LEVEL_STEP = 1.52590218966964e-05
 
 
@@ -58,7 +59,8 @@ def _value_of(code: int, knots: Knots) -> float:
 @helper
 def _values_of(codes: Any, segments: Floats, at: int) -> Any:
     """`_value_of` for a vector of codes. Only the third segment's arithmetic needs doubles."""
-    lower, upper = spread(64), spread(192)
+    lower = spread(64)
+    upper = spread(192)
     first = spread(segments[at, 0]) + spread(segments[at, 3]) * codes
     second = spread(segments[at, 1]) + spread(segments[at, 4]) * (codes - lower)
     third = add_in_double(segments[at, 2], spread(segments[at, 5]) * (codes - upper), 1 / 63.0)
@@ -67,17 +69,24 @@ def _values_of(codes: Any, segments: Floats, at: int) -> Any:
 
 @helper
 def _decode(data: Bytes, scale: Any, rows: int, first: int, room: Any, out: Floats) -> None:
-    (count, columns), (segments, tile) = out.shape, room
+    """CM, in square tiles as far as possible. `room` comes from `_room_for`."""
+    count, columns = out.shape
+    segments, tile = room
     codes = 8 * columns + first
-    # A row narrower than a vector spills into those after it, so the last few go one by one.
-    tiled = count - (LANES - 1) // max(columns, 1)
+    # For each column, where its three segments start, and how steeply each rises.
     for column in range(columns):
         p0, p25, p75, p100 = _knots(data, column, *scale)
-        steps = (p25 - p0) * float32(1 / 64), (p75 - p25) * float32(1 / 128)
-        for index, value in enumerate((p0, p25, p75, steps[0], steps[1], p100 - p75)):
-            segments[column, index] = value
+        segments[column, 0] = p0
+        segments[column, 1] = p25
+        segments[column, 2] = p75
+        segments[column, 3] = (p25 - p0) * float32(1 / 64)
+        segments[column, 4] = (p75 - p25) * float32(1 / 128)
+        segments[column, 5] = p100 - p75
+    # A row narrower than a vector spills into those after it, so the last few go one by one.
+    tiled = count - (LANES - 1) // max(columns, 1)
     # Dividing first changes nothing, unless that underflows or Kaldi's product overflows.
-    tiled = tiled if tiled >= LANES and 1e-15 < scale[1] < 1e36 else 0
+    if tiled < LANES or not 1e-15 < scale[1] < 1e36:
+        tiled = 0
     # The last tile of each direction overlaps the one before it.
     for next_row in range(0, tiled, LANES):
         row = min(next_row, tiled - LANES)
@@ -93,10 +102,27 @@ def _decode(data: Bytes, scale: Any, rows: int, first: int, room: Any, out: Floa
             transpose(tile, 0)
             for lane in range(LANES):
                 store(out, (row + lane) * columns + left, load(tile, lane * LANES))
-    for column in range(columns if tiled < count else 0):
-        knots = _knots(data, column, *scale)
-        for row in range(tiled, count):
-            out[row, column] = _value_of(data[codes + column * rows + row], knots)
+    if tiled < count:
+        for column in range(columns):
+            knots = _knots(data, column, *scale)
+            for row in range(tiled, count):
+                out[row, column] = _value_of(data[codes + column * rows + row], knots)
+
+
+@helper
+def _decode_cells(data: Bytes, two_bytes: bool, scale: Any, first: int, out: Floats) -> None:
+    """CM2 or CM3, whose values lie row by row: `len(out)` of them, from number `first` on."""
+    minimum, span = scale
+    if two_bytes:
+        step = float32(float64(span) * (1 / 65535.0))
+        for cell in range(len(out)):
+            at = uint64(2 * (first + cell))
+            level = int32(data[at] + 256 * data[at + uint64(1)])
+            out[cell] = minimum + float32(level) * step
+    else:
+        step = float32(float64(span) * (1 / 255.0))
+        for cell in range(len(out)):
+            out[cell] = minimum + float32(data[uint64(first + cell)]) * step
 
 
 @kernel
@@ -108,8 +134,18 @@ def _room_for(out: Floats) -> Any:
 
 @kernel
 def decode(data: Bytes, minimum: float, span: float, rows: int, first: int, out: Floats) -> None:
-    """Decode `len(out)` rows, from row `first` on, of a matrix that has `rows` rows."""
-    _decode(data, (float32(minimum), float32(span)), rows, first, _room_for(out), out)
+    """Decode `len(out)` rows, from row `first` on, of a CM matrix that has `rows` rows."""
+    scale = (float32(minimum), float32(span))
+    _decode(data, scale, rows, first, _room_for(out), out)
+
+
+@kernel
+def decode_by_row(
+    data: Bytes, two_bytes: bool, minimum: float, span: float, first: int, out: Floats
+) -> None:
+    """Decode `len(out)` rows, from row `first` on, of a CM2 or CM3 matrix."""
+    scale = (float32(minimum), float32(span))
+    _decode_cells(data, two_bytes, scale, first * out.shape[1], out.reshape(out.size))
 
 
 @kernel
@@ -120,7 +156,8 @@ def decode_each(
     room = _room_for(out)
     for each, index in enumerate(indexes):
         offset, rows, first = spans[each]
-        _decode(stored[offset:], (scales[each, 0], scales[each, 1]), rows, first, room, out[index])
+        scale = (scales[each, 0], scales[each, 1])
+        _decode(stored[offset:], scale, rows, first, room, out[index])
 
 
 @kernel
@@ -132,30 +169,27 @@ def splice_each(
     An entry is a form (0 for floats, then 1 to 3 for CM to CM3), an offset and a number of rows.
     """
     _, width, columns = out.shape
-    window, room = np.empty((max(width, LANES), columns), np.float32), _room_for(out)
+    window = np.empty((max(width, LANES), columns), np.float32)
+    room = _room_for(out)
     for index in range(len(out)):
         form, offset, rows = entries[index]
-        minimum, span = scales[index]
-        data, spliced, first = stored[offset:], out[index], firsts[index]
+        scale = (scales[index, 0], scales[index, 1])
+        data = stored[offset:]
+        spliced = out[index]
+        first = firsts[index]
         if form == _CM:
             # Whole tiles around the rows cost less than the rows alone, one by one.
             count = min(len(window), rows)
             top = min(max(first, 0), rows - count)
-            _decode(data, (minimum, span), rows, top, room, window[:count])
+            _decode(data, scale, rows, top, room, window[:count])
             for step in range(width):
                 row = uint64(min(max(first + step, 0), rows - 1) - top)
                 for column in range(columns):
                     spliced[step, column] = window[row, column]
             continue
-        unit = float32(float64(span) * (1 / 65535.0 if form == _CM2 else 1 / 255.0))
         for step in range(width):
             at = min(max(first + step, 0), rows - 1) * columns
             if form == _FLOATS:
                 spliced[step] = data[4 * at : 4 * (at + columns)].view(np.float32)
-                continue
-            for column in range(columns):
-                cell = at + column
-                level = (
-                    data[2 * cell] + 256 * data[2 * cell + 1] if form == _CM2 else data[cell] + 0
-                )
-                spliced[step, column] = minimum + float32(level) * unit
+            else:
+                _decode_cells(data, form == _CM2, scale, at, spliced[step])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, int32, uint8, uint64
 
+from egsflow.compute.array_types import Bytes, Floats
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.lanes import (
     LANES,
@@ -17,7 +18,7 @@ from egsflow.compute.lanes import (
     transpose,
     vectors,
 )
-from egsflow.kaldi.matrix.kernels.decoding import LEVEL_STEP, Bytes, Floats
+from egsflow.kaldi.matrix.kernels.decoding import LEVEL_STEP
 
 _TILE = LANES * LANES
 
@@ -34,21 +35,26 @@ def _greatest(a: Any, b: Any) -> Any:
 
 @helper
 def _scale(flat: Floats, room: Floats) -> tuple[float, float]:
-    minimum = maximum = flat[0]
-    lows = highs = spread(minimum)
+    minimum = flat[0]
+    maximum = flat[0]
+    lows = spread(minimum)
+    highs = spread(maximum)
     whole = len(flat) // LANES * LANES
     for at in range(0, whole, LANES):
-        lows, highs = _least(load(flat, at), lows), _greatest(load(flat, at), highs)
+        lows = _least(load(flat, at), lows)
+        highs = _greatest(load(flat, at), highs)
     store(room, 0, lows)
     store(room, LANES, highs)
     for values in (room[: 2 * LANES], flat[whole:]):
         for value in values:
-            minimum, maximum = min(minimum, value), max(maximum, value)
-    # Of 0 and -0, the header gets the one that comes first.
-    for value in flat[: len(flat) if minimum == 0 else 0]:
-        if value == 0:
-            minimum = value
-            break
+            minimum = min(minimum, value)
+            maximum = max(maximum, value)
+    if minimum == 0:
+        # Of 0 and -0, the header gets the one that comes first.
+        for value in flat:
+            if value == 0:
+                minimum = value
+                break
     if maximum == minimum:
         maximum = float32(float64(minimum) + (1.0 + abs(float64(minimum))))
     return minimum, maximum - minimum
@@ -56,7 +62,8 @@ def _scale(flat: Floats, room: Floats) -> tuple[float, float]:
 
 @helper
 def _levels(values: Any, minimum: float, span: float) -> Any:
-    fraction = _least(_greatest((values - spread(minimum)) / spread(span), spread(0)), spread(1))
+    fraction = (values - spread(minimum)) / spread(span)
+    fraction = _least(_greatest(fraction, spread(0)), spread(1))
     scaled = fraction * spread(65535)
     whole = floor(scaled)
     # Kaldi adds 0.499 in double and rounds down. This is exactly that, in floats.
@@ -69,27 +76,42 @@ def _quartiles(levels: Floats, rows: int) -> Any:
 
     `levels` has an even number of rows, padded with a level that is too high.
     """
-    zero, one, rank = spread(0), spread(1), rows // 4
-    lower = upper = zero
+    zero = spread(0)
+    one = spread(1)
+    rank = rows // 4
+    lower = zero
+    upper = zero
     for bit in range(15, -1, -1):
-        low, high = lower + spread(1 << bit), upper + spread(1 << bit)
-        a = b = c = d = zero  # Two counts for each, so that no addition waits for the last.
+        low = lower + spread(1 << bit)
+        high = upper + spread(1 << bit)
+        # Even and odd rows are counted apart, so that no addition waits for the last.
+        even_low = zero
+        odd_low = zero
+        even_high = zero
+        odd_high = zero
         for at in range(0, rows * LANES, 2 * LANES):
-            even, odd = load(levels, at), load(levels, at + LANES)
-            a, b = if_below(even, low, a + one, a), if_below(odd, low, b + one, b)
-            c, d = if_below(even, high, c + one, c), if_below(odd, high, d + one, d)
-        lower = if_below(spread(rank), a + b, lower, low)
-        upper = if_below(spread(3 * rank), c + d, upper, high)
+            even = load(levels, at)
+            odd = load(levels, at + LANES)
+            even_low = if_below(even, low, even_low + one, even_low)
+            odd_low = if_below(odd, low, odd_low + one, odd_low)
+            even_high = if_below(even, high, even_high + one, even_high)
+            odd_high = if_below(odd, high, odd_high + one, odd_high)
+        lower = if_below(spread(rank), even_low + odd_low, lower, low)
+        upper = if_below(spread(3 * rank), even_high + odd_high, upper, high)
     return lower, upper
 
 
 @helper
 def _percentiles(flat: Floats, shape: Any, left: int, scale: Any, levels: Floats) -> Any:
     """The four levels of each column's header."""
-    (rows, columns), lowest, highest, one = shape, spread(65535), spread(0), spread(1)
+    rows, columns = shape
+    lowest = spread(65535)
+    highest = spread(0)
+    one = spread(1)
     for row in range(rows):
         level = _levels(load(flat, row * columns + left), *scale)
-        lowest, highest = _least(level, lowest), _greatest(level, highest)
+        lowest = _least(level, lowest)
+        highest = _greatest(level, highest)
         store(levels, row * LANES, level)
     store(levels, rows * LANES, spread(65536))
     lower, upper = _quartiles(levels, rows)
@@ -101,16 +123,19 @@ def _percentiles(flat: Floats, shape: Any, left: int, scale: Any, levels: Floats
 
 @helper
 def _codes(values: Any, knots: Any) -> Any:
-    (p0, p25, p75, p100), zero = knots, spread(0)
+    p0, p25, p75, p100 = knots
+    zero = spread(0)
 
     def by_segment(first: Any, second: Any, third: Any) -> Any:
         return if_below(values, p25, first, if_below(values, p75, second, third))
 
-    low, high = by_segment(p0, p25, p75), by_segment(p25, p75, p100)
+    low = by_segment(p0, p25, p75)
+    high = by_segment(p25, p75, p100)
     steps = by_segment(spread(64), spread(128), spread(63))
     scaled = (values - low) / (high - low) * steps
     # Kaldi's cast of NaN or of a huge value gives the lowest integer on x86.
-    scaled = _least(_greatest(if_below(scaled, spread(2**31), scaled, zero), zero), steps)
+    scaled = if_below(scaled, spread(2**31), scaled, zero)
+    scaled = _least(_greatest(scaled, zero), steps)
     whole = floor(scaled)  # Kaldi adds 0.5 in double.
     rounded = if_below(scaled - whole, spread(0.5), whole, whole + spread(1))
     return by_segment(zero, spread(64), spread(192)) + rounded
@@ -119,9 +144,13 @@ def _codes(values: Any, knots: Any) -> Any:
 @helper
 def _compress_columns(flat: Floats, shape: Any, scale: Any, room: Floats, out: Bytes) -> None:
     """The last tile of each direction overlaps the one before it."""
-    (rows, columns), tile, levels = shape, room[:_TILE], room[_TILE:]
-    minimum, step = spread(scale[0]), spread(scale[1] * float32(LEVEL_STEP))
-    width, height = min(columns, LANES), min(rows, LANES)
+    rows, columns = shape
+    tile = room[:_TILE]
+    levels = room[_TILE:]
+    minimum = spread(scale[0])
+    step = spread(scale[1] * float32(LEVEL_STEP))
+    width = min(columns, LANES)
+    height = min(rows, LANES)
     for next_column in range(0, columns, LANES):
         left = min(next_column, columns - width)
         p0, p25, p75, p100 = _percentiles(flat, shape, left, scale, levels)
@@ -129,8 +158,10 @@ def _compress_columns(flat: Floats, shape: Any, scale: Any, room: Floats, out: B
             store(tile, index * LANES, percentile)
         for lane in range(width):
             for index in range(4):
-                level, at = int32(tile[index * LANES + lane]), uint64(8 * (left + lane) + 2 * index)
-                out[at], out[at + uint64(1)] = level & 255, level >> 8
+                level = int32(tile[index * LANES + lane])
+                at = uint64(8 * (left + lane) + 2 * index)
+                out[at] = level & 255
+                out[at + uint64(1)] = level >> 8
         knots = (
             minimum + step * p0,
             minimum + step * p25,
@@ -140,7 +171,8 @@ def _compress_columns(flat: Floats, shape: Any, scale: Any, room: Floats, out: B
         for next_row in range(0, rows, LANES):
             top = min(next_row, rows - height)
             for row in range(height):
-                store(tile, row * LANES, _codes(load(flat, (top + row) * columns + left), knots))
+                values = load(flat, (top + row) * columns + left)
+                store(tile, row * LANES, _codes(values, knots))
             transpose(tile, 0)
             for lane in range(width):
                 at = 8 * columns + (left + lane) * rows + top
@@ -162,33 +194,34 @@ def _with_slack(values: Floats) -> Floats:
 @kernel
 def compress_columns(values: Floats, minimum: float, span: float, out: Bytes) -> None:
     """The data of a CM matrix with that scale."""
-    scale = float32(minimum), float32(span)
-    _compress_columns(
-        _with_slack(values), values.shape, scale, vectors(LANES + len(values) + 1), out
-    )
+    scale = (float32(minimum), float32(span))
+    room = vectors(LANES + len(values) + 1)
+    _compress_columns(_with_slack(values), values.shape, scale, room, out)
 
 
 @kernel
 def compress_each(matrices: Floats, two_bytes: bool, out: Bytes) -> Floats:
     """Write the data of CM or CM2 at the end of each row of `out`, and return the scales."""
     count, rows, columns = matrices.shape
-    scales, room, cells = (
-        np.empty((count, 2), np.float32),
-        vectors(LANES + rows + 1),
-        rows * columns,
-    )
+    scales = np.empty((count, 2), np.float32)
+    room = vectors(LANES + rows + 1)
+    cells = rows * columns
     size = 2 * cells if two_bytes else columns * (8 + rows)
     everything = _with_slack(matrices.reshape(-1, 1 if two_bytes else columns))
     for index in range(count):
-        flat, data = everything[index * cells :], out[index, -size:]
-        scales[index] = scale = _scale(flat[:cells], room)
+        flat = everything[index * cells :]
+        data = out[index, -size:]
+        scale = _scale(flat[:cells], room)
+        scales[index] = scale
         if not np.isfinite(scale[1]):
             continue
         if not two_bytes:
             _compress_columns(flat, (rows, columns), scale, room, data)
-        for first in range(0, cells if two_bytes else 0, LANES):
+            continue
+        for first in range(0, cells, LANES):
             store(room, 0, _levels(load(flat, first), *scale))
             for cell in range(first, min(first + LANES, cells)):
                 level = int32(room[cell - first])
-                data[2 * cell], data[2 * cell + 1] = level & 255, level >> 8
+                data[2 * cell] = level & 255
+                data[2 * cell + 1] = level >> 8
     return scales
