@@ -40,7 +40,8 @@ def _read_line(line: str, values: dict[str, str], model: type[StageSettings]) ->
 
 def _expand(piece: Piece, variables: dict[str, str]) -> str:
     def value_of(match: re.Match[str]) -> str:
-        name, default = match[1] or match[2], match[3]
+        name = match[1] or match[2]
+        default = match[3]
         if not name:
             raise EgsflowError(
                 f"{piece.text} needs a shell; only $name and ${{name:-default}} work here"

@@ -52,10 +52,6 @@ def command(
 ) -> None:
     """Copy, split, subsample or convert examples, as nnet-copy-egs does."""
     selection = FrameSelection(_parse_frame(frame), left_context, right_context)
-    say(
-        str(
-            copy_egs(
-                rspecifier, wspecifiers, CopyOptions(selection, random, keep_proportion, srand)
-            )
-        )
-    )
+    options = CopyOptions(selection, random, keep_proportion, srand)
+    counts = copy_egs(rspecifier, wspecifiers, options)
+    say(str(counts))

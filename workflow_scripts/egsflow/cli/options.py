@@ -3,6 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Container
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import click
@@ -51,25 +52,26 @@ class KaldiProgram(click.Command):
         words = [normal_option(word) if word.startswith("--") else word for word in args[:end]]
         # As in Kaldi, the command line overrides its conf files, wherever they are named.
         files = [word.partition("=")[2] for word in words if word.startswith("--config=")]
-        words = [option for file in files for option in read_options(file)] + words
+        from_files = [option for file in files for option in read_options(file)]
+        words = from_files + words
         booleans = {flag for each in self.params if each.type is click.BOOL for flag in each.opts}
         for word in words:
-            if word == "--config" or (word.removesuffix("=") in booleans and word.endswith("=")):
+            is_empty_boolean = word.endswith("=") and word[:-1] in booleans
+            if word == "--config" or is_empty_boolean:
                 raise click.UsageError(f"{word} needs a value, as in {word.rstrip('=')}=...", ctx)
         return super().parse_args(ctx, with_bare_as_true(words, booleans) + args[end:])
 
 
 def with_bare_as_true(words: list[str], booleans: Container[str]) -> list[str]:
     """A boolean takes the next word only if that is a truth value, and not a file's name."""
-    return [
-        f"{word}=true"
-        if word.replace("_", "-") in booleans and not _is_truth_value(following)
-        else word
-        for word, following in zip(words, [*words[1:], ""], strict=False)
-    ]
+    result = []
+    for word, following in pairwise([*words, ""]):
+        is_bare = word.replace("_", "-") in booleans and not _is_truth_value(following)
+        result.append(f"{word}=true" if is_bare else word)
+    return result
 
 
 def _is_truth_value(word: str) -> bool:
-    return word.lower() in ("true", "false") or (
-        word.lower() in _TRUTH_VALUES and not os.path.exists(word)
-    )
+    if word.lower() in ("true", "false"):
+        return True
+    return word.lower() in _TRUTH_VALUES and not os.path.exists(word)

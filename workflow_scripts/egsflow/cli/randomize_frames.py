@@ -44,5 +44,12 @@ def command(
     randomizer = FrameRandomizer(
         left_context, right_context, num_samples=samples, num_epochs=epochs, seed=srand
     )
-    tables = feats_rspecifier, posteriors_rspecifier, wspecifier, spk_vecs or None, utt2spk or None
-    say(randomize_frames(randomizer, *tables))
+    counts = randomize_frames(
+        randomizer,
+        feats_rspecifier,
+        posteriors_rspecifier,
+        wspecifier,
+        spk_vecs=spk_vecs or None,
+        utt2spk=utt2spk or None,
+    )
+    say(counts)

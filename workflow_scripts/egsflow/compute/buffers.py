@@ -3,11 +3,14 @@
 import math
 import weakref
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-_SMALLEST, _MOST_KEPT, _CACHE_LINE = 1 << 19, 8, 64
+_SMALLEST = 1 << 19
+_MOST_KEPT = 8
+_CACHE_LINE = 64
 
 
 class Buffers:
@@ -21,18 +24,20 @@ class Buffers:
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
         """The memory is used again only when the array and all views of it are gone."""
-        if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _SMALLEST:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size < _SMALLEST:
             return np.empty(shape, dtype)
         memory = self._taken(size + _CACHE_LINE)
+        aligned_start = -memory.ctypes.data % _CACHE_LINE
         # Views of this one refer to it, and not to `memory`.
-        owner = np.frombuffer(memory.data, np.uint8, size, -memory.ctypes.data % _CACHE_LINE)
+        owner = np.frombuffer(memory.data, np.uint8, size, aligned_start)
         weakref.finalize(owner, self._free.append, memory).atexit = False
         return owner.view(dtype).reshape(shape)
 
     def _taken(self, size: int) -> np.ndarray:
-        try:
-            if size <= len(memory := self._free.pop()) <= 4 * size:
+        # Another thread may take the last one at any time, so looking first would not help.
+        with suppress(IndexError):
+            memory = self._free.pop()
+            if size <= len(memory) <= 4 * size:
                 return memory
-        except IndexError:
-            pass
         return np.empty(size + size // 4, np.uint8)

@@ -9,9 +9,12 @@ from pathlib import Path
 
 def _is_alive(pid: int) -> bool:
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+        status = Path(f"/proc/{pid}/stat").read_bytes()
     except (FileNotFoundError, ProcessLookupError):
         return False
+    # The state follows the program's name, which is in brackets. Z means that it has ended.
+    after_name = status.rpartition(b") ")[2]
+    return not after_name.startswith(b"Z")
 
 
 def end_with(pid: int) -> None:

@@ -17,11 +17,13 @@ def read_ahead(readings: Iterable[Callable[[], T]], depth: int, threads: int = 1
     if not depth:
         yield from (read() for read in waiting)
     pending: deque[tuple[Callable[[], T], Future[T]]] = deque()
-    pool, process = ThreadPoolExecutor(threads, "egsflow-reader"), os.getpid()
+    pool = ThreadPoolExecutor(threads, "egsflow-reader")
+    process = os.getpid()
     try:
         while True:
             if process != os.getpid():  # A fork has none of the threads, so it starts over.
-                pool, process = ThreadPoolExecutor(threads, "egsflow-reader"), os.getpid()
+                pool = ThreadPoolExecutor(threads, "egsflow-reader")
+                process = os.getpid()
                 pending = deque((read, pool.submit(read)) for read, _ in pending)
             more = islice(waiting, depth + 1 - len(pending))
             pending.extend((read, pool.submit(read)) for read in more)

@@ -23,7 +23,8 @@ class Spool:
     def __init__(self) -> None:
         self._blocks: list[np.ndarray] = []
         self._file: BinaryIO | None = None
-        self._length = self._row_bytes = 0
+        self._length = 0
+        self._row_bytes = 0
         self._empty: np.ndarray = np.empty(0, np.float32)
 
     def __del__(self) -> None:
@@ -41,7 +42,8 @@ class Spool:
         if not len(block):
             return
         if not self._length:
-            self._empty, self._row_bytes = block[:0].copy(), block[:1].nbytes
+            self._empty = block[:0].copy()
+            self._row_bytes = block[:1].nbytes
         self._blocks.append(np.ascontiguousarray(block))
         self._length += len(block)
         if self._length * self._row_bytes > _MOST_IN_MEMORY:
@@ -71,15 +73,18 @@ class Joined:
     """Some ranges of an array, end to end."""
 
     def __init__(self, whole: Sliceable, ranges: list[range]) -> None:
-        self._whole, self._ranges = whole, ranges
+        self._whole = whole
+        self._ranges = ranges
 
     def __len__(self) -> int:
         return sum(map(len, self._ranges))
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        (first, end, _), parts = rows.indices(len(self)), []
+        first, end, _ = rows.indices(len(self))
+        parts = []
         for each in self._ranges:
             if own := each[max(first, 0) : max(end, 0)]:
                 parts.append(self._whole[own.start : own.stop])
-            first, end = first - len(each), end - len(each)
+            first -= len(each)
+            end -= len(each)
         return parts[0] if len(parts) == 1 else np.concatenate([self._whole[0:0], *parts])

@@ -47,10 +47,11 @@ class _Copier:
     def __init__(self, tables: list[TableWriter], options: CopyOptions) -> None:
         self.counts = Counts()
         self.lacking_frame = 0
-        self._tables, self._options = tables, options
-        self._keep_random, self._output_random, self._frame_random = (
-            SeededRandom(options.seed, Purpose.TOOL, choice) for choice in range(3)
-        )
+        self._tables = tables
+        self._options = options
+        self._keep_random = SeededRandom(options.seed, Purpose.TOOL, 0)
+        self._output_random = SeededRandom(options.seed, Purpose.TOOL, 1)
+        self._frame_random = SeededRandom(options.seed, Purpose.TOOL, 2)
 
     def copy(self, run: RecordRun) -> None:
         selection = self._options.selection
@@ -73,14 +74,17 @@ class _Copier:
         if proportion == 1:
             yield records
             return
-        copies = int(proportion) + (self._keep_random.fractions(len(records)) < proportion % 1)
+        whole = int(proportion)
+        gets_one_more = self._keep_random.fractions(len(records)) < proportion % 1
+        copies = np.where(gets_one_more, whole + 1, whole)
         self.counts.skipped += int((copies == 0).sum())
         indexes = np.repeat(np.arange(len(records)), copies)
-        for part in np.array_split(indexes, int(proportion) + 1):
+        for part in np.array_split(indexes, whole + 1):
             yield [records[index] for index in part.tolist()]
 
     def _next_outputs(self, count: int) -> np.ndarray:
-        written, num_tables = self.counts.written, len(self._tables)
+        written = self.counts.written
+        num_tables = len(self._tables)
         self.counts.written += count
         if self._options.random:
             return self._output_random.below(num_tables, count)
@@ -109,5 +113,6 @@ class _Copier:
                 return
             example = selected
         table = self._tables[self._next_outputs(1)[0]]
-        is_changed = bool(selection) or is_text or table.text
-        table.write([kinds.encode_record(key, example, table.text) if is_changed else record])
+        if selection or is_text or table.text:
+            record = kinds.encode_record(key, example, table.text)
+        table.write([record])

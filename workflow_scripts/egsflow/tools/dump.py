@@ -30,8 +30,12 @@ def dump_ranges(
 ) -> tuple[int, int]:
     """Returns the numbers of utterances read and of examples written."""
     pending = read_ranges(ranges_name, len(wspecifiers), num_labels)
-    num_utterances, written, moved, dim = len(pending), 0, 0, 0
-    with open_tables(wspecifiers, [f"ark:{ranges_name}", rspecifier]) as (tables, (_, features)):
+    num_utterances = len(pending)
+    written = 0
+    moved = 0
+    dim = 0
+    inputs = [f"ark:{ranges_name}", rspecifier]
+    with open_tables(wspecifiers, inputs) as (tables, (_, features)):
         for utterance, matrix in read_feature_table(features, pending.__contains__):
             with naming_utterance(utterance, rspecifier):
                 dim = dim or matrix.shape[1]
@@ -46,7 +50,9 @@ def dump_ranges(
                 key = chunk_key(utterance, start, length, label)
                 example = chunk_example(chunk, label, num_labels)
                 tables[output].write([encode_record(key, example, tables[output].text)])
-                written, moved = written + 1, moved + (first != start)
+                written += 1
+                if first != start:
+                    moved += 1
         if pending:
             raise EgsflowError(
                 f"{rspecifier} lacks {counted(len(pending), 'utterance')} of {ranges_name}: "

@@ -23,18 +23,18 @@ def _spread(values: np.ndarray) -> dict[str, int]:
 
 def inspect_data_dir(data_dir: Path) -> dict[str, Any]:
     """The stored forms are those of an evenly spaced sample."""
-    data, files = read_data_dir(data_dir, os.getcwd()), FeatureFiles()
+    data = read_data_dir(data_dir, os.getcwd())
+    files = FeatureFiles()
     table = data.utterances
     require_sound_shards(table.sources, data_dir)
     with tempfile.TemporaryDirectory() as scratch:
         dim = probe_features(data, PipeCache(Path(scratch)), os.getcwd(), os.cpu_count() or 1)
         reader = UtteranceReader(table, PipeCache(Path(scratch)), files)
-    forms = Counter(
-        "pipe"
-        if is_pipe(table.sources[table.source_numbers[row]])
-        else files.stored_form(reader.location(row))
-        for row in range(0, len(table), len(table) // SPOT_CHECKS + 1)
-    )
+    forms: Counter[str] = Counter()
+    for row in range(0, len(table), len(table) // SPOT_CHECKS + 1):
+        source = table.sources[table.source_numbers[row]]
+        form = "pipe" if is_pipe(source) else files.stored_form(reader.location(row))
+        forms[form] += 1
     frames = int(table.frames.sum(dtype=np.int64))
     return {
         "kind": "data directory",

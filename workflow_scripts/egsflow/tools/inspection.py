@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -11,7 +12,7 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
 from egsflow.kaldi.egs.kinds import Example
 from egsflow.kaldi.egs.nnet2 import Nnet2Example
-from egsflow.kaldi.egs.nnet3 import Nnet3Example, NnetIo
+from egsflow.kaldi.egs.nnet3 import Nnet3Example
 from egsflow.kaldi.egs.records import read_runs
 from egsflow.kaldi.io.specifiers import parse_rspecifier
 from egsflow.kaldi.matrix.formats import SparseMatrix
@@ -31,23 +32,31 @@ def inspect(target: str) -> Facts:
         return _inspect_table(target)
     if Path(target, "utt2spk").exists() and not Path(target, "info").exists():
         return inspect_data_dir(Path(target))
-    train, *others = (_inspect_set(Path(target), each) for each in SETS.values())
-    return train | dict(zip(list(SETS)[1:], others, strict=True))
+    train, *others = SETS
+    facts = _inspect_set(Path(target), SETS[train])
+    for name in others:
+        facts[name] = _inspect_set(Path(target), SETS[name])
+    return facts
 
 
 def _inspect_table(rspecifier: str) -> Facts:
-    kind, count, num_labels = None, 0, 0
+    kind = None
+    count = 0
+    num_labels = 0
     shapes: dict[str, Counter[Shape]] = defaultdict(Counter)
     labels: dict[int, float] = defaultdict(float)
     for run in read_runs(parse_rspecifier(rspecifier)):
-        kind, count = run.kind, count + len(run.records)
-        for record in run.records if kind.read else ():
-            example = kinds.decode_record(record)[1]
+        kind = run.kind
+        count += len(run.records)
+        if kind.read is None:
+            continue
+        for record in run.records:
+            _, example = kinds.decode_record(record)
             for name, shape in _shapes(example):
                 shapes[name][shape] += 1
             for matrix in _label_matrices(example):
                 num_labels = max(num_labels, matrix.num_columns)
-                for label, weight in (pair for row in matrix.rows for pair in row):
+                for label, weight in chain.from_iterable(matrix.rows):
                     labels[label] += weight
     if kind is None:
         raise EgsflowError(f"{rspecifier} holds no examples")
@@ -70,11 +79,14 @@ def _shapes(example: Example) -> Iterator[tuple[str, Shape]]:
         yield "input_frames", example.input_frames.shape
         yield "labels", (len(example.labels),)
         yield "spk_info", example.spk_info.shape
-        return
-    parts: list[NnetIo] = example.io if isinstance(example, Nnet3Example) else example.inputs
-    yield from ((io.name, io.features.shape) for io in parts)
-    if not isinstance(example, Nnet3Example):
-        yield from ((output.name, output.alignment.shape) for output in example.outputs)
+    elif isinstance(example, Nnet3Example):
+        for io in example.io:
+            yield io.name, io.features.shape
+    else:
+        for io in example.inputs:
+            yield io.name, io.features.shape
+        for output in example.outputs:
+            yield output.name, output.alignment.shape
 
 
 def _label_matrices(example: Example) -> list[SparseMatrix]:
@@ -104,10 +116,9 @@ def _facts(
             "max": max(totals.values()),
             "counts": totals,
         }
-    listed = {
-        name: [{"shape": list(shape), "count": number} for shape, number in sorted(found.items())]
-        for name, found in shapes.items()
-    }
+    listed = {}
+    for name, found in shapes.items():
+        listed[name] = [{"shape": list(shape), "count": found[shape]} for shape in sorted(found)]
     return {"kind": kind, "count": count, "shapes": listed, "labels": balance}
 
 
@@ -124,7 +135,8 @@ def describe_facts(facts: Facts) -> str:
     for name in SETS:
         part = facts.get(name, facts)
         lines.append(f"{name}: {counted(part['archives'], 'archive')}")
-        lines += [f"  {line}" for line in _lines(part) if part["archives"]]
+        if part["archives"]:
+            lines += [f"  {line}" for line in _lines(part)]
     return "\n".join(lines)
 
 
@@ -132,7 +144,10 @@ def _lines(facts: Facts) -> Iterator[str]:
     yield f"kind: {facts['kind']}"
     yield f"examples: {facts['count']}"
     for name, found in facts["shapes"].items():
-        words = [f"{' x '.join(map(str, each['shape']))} ({each['count']})" for each in found]
+        words = []
+        for each in found:
+            sizes = " x ".join(map(str, each["shape"]))
+            words.append(f"{sizes} ({each['count']})")
         if len(words) > _SHAPES_SHOWN:
             words[1:-1] = [f"{len(words) - 2} other shapes"]
         yield f"shape of {name}: {', '.join(words)}"

@@ -90,5 +90,7 @@ def randomize_frames(
         if not len(randomizer):
             raise EgsflowError(f"there is nothing to write: {counts}")
         for records in record_batches(randomizer, threads=2):
-            table.write([kinds.in_mode(each, True) for each in records] if table.text else records)
+            if table.text:
+                records = [kinds.in_mode(record, text=True) for record in records]
+            table.write(records)
     return counts

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from egsflow.compute.array_types import Numbers
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.compute.read_ahead import read_ahead
 from egsflow.corpus.arrays import string_array
@@ -20,17 +21,29 @@ from egsflow.kaldi.io.token_writers import BinaryWriter, object_writer
 from egsflow.kaldi.labels.posteriors import Pairs, Posteriors
 from egsflow.kaldi.matrix.compression import CompressedMatrix, compress_each
 from egsflow.kaldi.matrix.formats import Matrix, check_finite
-from egsflow.kaldi.matrix.frames import FrameStore, Numbers, check_context
+from egsflow.kaldi.matrix.frames import FrameStore, check_context
 from egsflow.wording import as_bytes, as_text
 
 _VALUES_PER_BATCH = 1 << 19
 
 
 class FrameRandomizer:
-    """Add utterances, then iterate over (key, example).
+    """Turns utterances with a label for each frame into shuffled single-frame nnet2 examples.
 
-    Give exactly one of `num_samples` and `num_epochs`, which may be a fraction. Each sweep visits
-    every frame once, in a new order that depends only on `seed` and on what was added.
+    Add utterances, then iterate over (key, example). Each sweep visits every frame once, in a new
+    order that depends only on `seed` and on what was added. `len()` is the number of examples.
+
+    Args:
+        left_context: The frames that an example has before its labelled one.
+        right_context: The frames after it. Past an utterance's edge, the edge repeats.
+        num_samples: How many examples to give. Give exactly one of this and `num_epochs`.
+        num_epochs: How many sweeps to give, which may be a fraction.
+        seed: The seed of the order.
+
+    Example:
+        randomizer = egsflow.FrameRandomizer(left_context=2, right_context=1, num_epochs=1.5)
+        randomizer.add("utt1", numpy.zeros((3, 4)), [0, 0, 1])
+        egsflow.write_egs("ark:frames.ark", randomizer)
     """
 
     def __init__(
@@ -46,8 +59,11 @@ class FrameRandomizer:
         amounts = [amount for amount in (num_samples, num_epochs) if amount is not None]
         if len(amounts) != 1 or not 0 < amounts[0] < math.inf:
             raise EgsflowError("give exactly one of num_samples and num_epochs, above zero")
-        self._left, self._right, self._seed = left_context, right_context, seed
-        self._num_samples, self._num_epochs = num_samples, num_epochs
+        self._left = left_context
+        self._right = right_context
+        self._seed = seed
+        self._num_samples = num_samples
+        self._num_epochs = num_epochs
         self._store = FrameStore()
         self._ids: list[bytes] = []
         self._posteriors: list[Posteriors] = []
@@ -61,10 +77,21 @@ class FrameRandomizer:
         posteriors: Sequence[Pairs] | Sequence[int] | NDArray[np.integer] | Posteriors,
         speaker_vector: ArrayLike = (),
     ) -> None:
-        """`posteriors` has, for each frame, one label or a list of (label, weight)."""
+        """Add an utterance.
+
+        Args:
+            utterance: Its id. The key of an example is this, a hyphen and the frame's number.
+            features: A matrix of shape (frames, dim).
+            posteriors: For each frame, one label or a list of (label, weight).
+            speaker_vector: The `spk_info` of its examples, of the same size for all utterances.
+
+        Example:
+            randomizer.add("utt2", numpy.ones((2, 4)), [[(1, 0.5), (2, 0.5)], [(2, 1.0)]])
+        """
         try:
-            make_record(as_bytes(utterance), b"")
-            matrix, labels = _as_matrix(features), _as_posteriors(posteriors)
+            make_record(as_bytes(utterance), b"")  # This refuses an id that cannot be a key.
+            matrix = _as_matrix(features)
+            labels = _as_posteriors(posteriors)
             if len(labels) != matrix.shape[0]:
                 raise EgsflowError(f"it has {matrix.shape[0]} frames, but {len(labels)} posteriors")
             vector = np.asarray(speaker_vector, np.float32)
@@ -96,13 +123,16 @@ class FrameRandomizer:
                 assert isinstance(example, Nnet2Example)
                 yield as_text(key), example
 
-    def _frame_batches(self) -> Iterator[NDArray[np.int64]]:
-        total, num_frames = len(self), self._store.num_frames
-        step = _VALUES_PER_BATCH // ((self._left + 1 + self._right) * self._store.dim) + 1
+    def _frame_batches(self) -> Iterator[Numbers]:
+        total = len(self)
+        num_frames = self._store.num_frames
+        values_per_example = (self._left + 1 + self._right) * self._store.dim
+        step = _VALUES_PER_BATCH // values_per_example + 1
         for sweep, done in enumerate(range(0, total, num_frames)):
             order = SeededRandom(self._seed, Purpose.SWEEP, sweep).permutation(num_frames)
             order = order[: total - done]
-            yield from (order[first : first + step] for first in range(0, len(order), step))
+            for first in range(0, len(order), step):
+                yield order[first : first + step]
 
 
 def record_batches(randomizer: FrameRandomizer, threads: int = 1) -> Iterator[list[bytes]]:
@@ -110,15 +140,18 @@ def record_batches(randomizer: FrameRandomizer, threads: int = 1) -> Iterator[li
     if not len(randomizer):
         return
     store = randomizer._store
-    ids, endings = string_array(randomizer._ids), string_array(randomizer._endings)
+    ids = string_array(randomizer._ids)
+    endings = string_array(randomizer._endings)
     openings = _openings(randomizer._posteriors)
 
     def records(frames: Numbers) -> list[bytes]:
         utterances, times = store.locate(frames)
-        matrices = compress_each(store.cut(utterances, times, randomizer._left, randomizer._right))
+        spliced = store.cut(utterances, times, randomizer._left, randomizer._right)
+        matrices = compress_each(spliced)
+        # Seen as one opaque item each, the rows become bytes without a loop.
         rows = matrices.view(f"V{matrices.shape[1]}").ravel().tolist()
         columns = ids[utterances], times.tolist(), openings(frames), rows, endings[utterances]
-        return list(map(b"%b-%d %b%b%b".__mod__, zip(*columns, strict=True)))
+        return [b"%b-%d %b%b%b" % parts for parts in zip(*columns, strict=True)]
 
     work = (partial(records, frames) for frames in randomizer._frame_batches())
     yield from read_ahead(work, 2 * (threads - 1), threads)
@@ -126,18 +159,21 @@ def record_batches(randomizer: FrameRandomizer, threads: int = 1) -> Iterator[li
 
 def _openings(posteriors: list[Posteriors]) -> Callable[[Numbers], Iterable[bytes]]:
     """For some frames, what stands before the matrix in their records."""
-    counts, labels, weights = (
-        np.concatenate([getattr(each, column) for each in posteriors])
-        for column in ("counts", "labels", "weights")
-    )
-    if (counts == 1).all() and (weights == 1).all() and labels.max() < len(labels) // 4:
+    counts = np.concatenate([each.counts for each in posteriors])
+    labels = np.concatenate([each.labels for each in posteriors])
+    weights = np.concatenate([each.weights for each in posteriors])
+    is_alignment = (counts == 1).all() and (weights == 1).all()
+    # With far fewer labels than frames, it pays to prepare the opening of each label.
+    if is_alignment and labels.max() < len(labels) // 4:
         texts = string_array([_opening((label, 1)) for label in range(labels.max() + 1)])
         return lambda frames: texts[labels[frames]]
     ends = np.cumsum(counts, dtype=np.int64)
 
     def of_frames(frames: Numbers) -> Iterator[bytes]:
-        for span in map(slice, (ends[frames] - counts[frames]).tolist(), ends[frames].tolist()):
-            yield _opening(*zip(labels[span].tolist(), weights[span].tolist(), strict=True))
+        starts = ends[frames] - counts[frames]
+        for start, end in zip(starts.tolist(), ends[frames].tolist(), strict=True):
+            pairs = zip(labels[start:end].tolist(), weights[start:end].tolist(), strict=True)
+            yield _opening(*pairs)
 
     return of_frames
 

@@ -41,9 +41,8 @@ def shuffle_egs(rspecifier: str, wspecifier: str, seed: int, buffer_size: int) -
         if buffer_size:
             batches = _through_buffer(runs, buffer_size, random)
         elif specifier.is_script:
-            runs = noting(
-                script_runs(specifier, _shuffled_entries(specifier, random), counts.skip_one)
-            )
+            entries = _shuffled_entries(specifier, random)
+            runs = noting(script_runs(specifier, entries, counts.skip_one))
             batches = (run.records for run in runs)
         else:
             batches = _through_index(runs, specifier.name, _spill_directory(wspecifier), random)
@@ -64,7 +63,8 @@ def _through_buffer(
     for run in runs:
         room = size - len(buffer)
         buffer += run.records[:room]
-        arriving, leaving = run.records[room:], []
+        arriving = run.records[room:]
+        leaving = []
         for record, index in zip(arriving, random.below(size, len(arriving)).tolist(), strict=True):
             leaving.append(buffer[index])
             buffer[index] = record
@@ -76,8 +76,11 @@ def _through_buffer(
 def _shuffled_entries(
     specifier: ReadSpecifier, random: SeededRandom
 ) -> Iterator[tuple[bytes, bytes]]:
+    # Joined, an entry takes half the memory of a pair.
     lines = [b" ".join(entry) for entry in script_entries(specifier)]
-    return (lines[index].partition(b" ")[::2] for index in random.permutation(len(lines)))
+    for index in random.permutation(len(lines)):
+        key, _, location = lines[index].partition(b" ")
+        yield key, location
 
 
 def _spill_directory(wspecifier: str) -> str | None:
@@ -92,15 +95,19 @@ def _through_index(
     runs: Iterable[RecordRun], name: str, spill_directory: str | None, random: SeededRandom
 ) -> Iterator[list[bytes]]:
     """Records are read again from the archive or, if it is a pipe or text, from a spilled copy."""
-    starts, sizes, descriptors = array("q"), array("i"), array("i")
+    starts = array("q")
+    sizes = array("i")
+    descriptors = array("i")
     with ExitStack() as stack:
         archive = stack.enter_context(open_for_reading(name)) if is_regular_file(name) else None
         spill = stack.enter_context(tempfile.TemporaryFile(dir=spill_directory))
         for run in runs:
             if archive is not None and run.offset is not None:
-                home, offset = archive, run.offset
+                home = archive
+                offset = run.offset
             else:
-                home, offset = spill, spill.tell()
+                home = spill
+                offset = spill.tell()
                 spill.write(b"".join(run.records))
             lengths = list(map(len, run.records))
             starts.extend(accumulate(lengths[:-1], initial=offset))
@@ -109,12 +116,12 @@ def _through_index(
         spill.flush()
 
         order = random.permutation(len(sizes))
-        columns = [np.asarray(column) for column in (descriptors, sizes, starts)]
         step = _BATCH_BYTES // max(sizes, default=1) + 1
         for first in range(0, len(order), step):
-            homes, lengths, offsets = (
-                each[order[first : first + step]].tolist() for each in columns
-            )
+            picked = order[first : first + step]
+            homes = np.asarray(descriptors)[picked].tolist()
+            lengths = np.asarray(sizes)[picked].tolist()
+            offsets = np.asarray(starts)[picked].tolist()
             records = list(map(os.pread, homes, lengths, offsets))
             if sum(map(len, records)) != sum(lengths):
                 raise EgsflowError(f"{name} was truncated while it was being shuffled")

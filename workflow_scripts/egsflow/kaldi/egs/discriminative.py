@@ -17,6 +17,24 @@ from egsflow.kaldi.labels.lattices import Lattice, read_lattice, write_lattice
 
 @dataclass(eq=False)
 class DiscriminativeOutput:
+    """The supervision of a `DiscriminativeExample`: the right path, and those that compete.
+
+    Args:
+        name: The network's output that it is for, usually "output".
+        indexes: A row (n, t, x) for each frame.
+        weight: The weight of the whole example.
+        num_sequences: How many sequences were merged into it; 1 if none were.
+        frames_per_sequence: The frames of each.
+        alignment: The right transition-id for each frame.
+        lattice: The competing paths, which Kaldi calls the denominator lattice.
+        deriv_weights: A weight from 0 to 1 for each frame, or an empty array.
+
+    Example:
+        key, example = next(egsflow.read_egs("ark:degs.1.ark"))
+        output = example.outputs[0]
+        print(len(output.alignment), output.lattice.num_frames)
+    """
+
     name: str
     indexes: NDArray[np.int32]
     weight: float
@@ -29,6 +47,17 @@ class DiscriminativeOutput:
 
 @dataclass(eq=False)
 class DiscriminativeExample:
+    """An nnet3 example for sequence training.
+
+    Args:
+        inputs: The features, and any other input such as an i-vector.
+        outputs: The supervision of each of the network's outputs.
+
+    Example:
+        for key, example in egsflow.read_egs("ark:degs.1.ark"):
+            print(key, example.inputs[0].features.shape, example.outputs[0].alignment)
+    """
+
     inputs: list[NnetIo]
     outputs: list[DiscriminativeOutput]
 
@@ -52,7 +81,8 @@ def read_inputs(reader: Reader) -> list[NnetIo]:
 
 def _read_output(reader: Reader, lattice_of: Callable[[Reader], Lattice]) -> DiscriminativeOutput:
     reader.expect(b"<NnetDiscriminativeSup>")
-    name, indexes = reader.name(), nnet3.read_indexes(reader)
+    name = reader.name()
+    indexes = nnet3.read_indexes(reader)
     reader.expect(b"<DiscriminativeSupervision>")
     sizes = read_weight_and_sizes(reader)
     reader.expect(b"<NumAli>")

@@ -10,20 +10,36 @@ from egsflow.wording import as_bytes, as_text
 
 
 def read_egs(rspecifier: str) -> Iterator[tuple[str, Example]]:
-    """Yield (key, example) for each record of a table such as `scp:exp/egs/egs.1.scp`.
+    """Yield (key, example) for each record of a table.
 
-    Keys can repeat. Compressed matrices stay compressed until `numpy.asarray` is applied.
+    An example is an `Nnet3Example`, an `Nnet2Example` or a `DiscriminativeExample`. Keys can
+    repeat. Compressed matrices stay compressed until `numpy.asarray` is applied.
+
+    Args:
+        rspecifier: The table, as Kaldi names it: `ark:file`, `scp:file` or `ark:command |`.
+
+    Example:
+        for key, example in egsflow.read_egs("scp:exp/egs/egs.1.scp"):
+            features = numpy.asarray(example["input"].features)
     """
     for key, example in iterate_table(rspecifier, read_example):
         yield as_text(key), example
 
 
 def write_egs(wspecifier: str, examples: Iterable[tuple[str, Example]]) -> int:
-    """Write (key, example) pairs to a table such as `ark,scp:a.ark,a.scp`; return their number.
+    """Write examples to a table, and return their number. Files appear only when complete.
 
-    Files appear only when they are complete.
+    Args:
+        wspecifier: The table, as Kaldi names it: `ark:file`, `ark,t:file` for text,
+            `ark,scp:a.ark,a.scp` or `ark:| command`.
+        examples: Pairs of a key and an example, all of one kind.
+
+    Example:
+        first_ten = itertools.islice(egsflow.read_egs("ark:exp/egs/egs.1.ark"), 10)
+        egsflow.write_egs("ark,t:first_ten.txt", first_ten)
     """
-    count, kinds = 0, set()
+    count = 0
+    kinds = set()
     with open_tables([wspecifier]) as ((table,), _):
         for key, example in examples:
             kinds.add(type(example))

@@ -17,9 +17,18 @@ Labels = list[list[tuple[int, float]]]
 
 @dataclass(eq=False)
 class Nnet2Example:
-    """`labels` has (label, weight) pairs for each frame of `input_frames` after the left context.
+    """An nnet2 example: some labelled frames, with their context.
 
-    As in Kaldi, frames that are not compressed yet are compressed when they are written.
+    Args:
+        labels: For each labelled frame, a list of (label, weight).
+        input_frames: The left context, the labelled frames and the right context. As in Kaldi,
+            frames that are not compressed yet are compressed when they are written.
+        left_context: How many of the frames come before the first labelled one.
+        spk_info: The speaker's vector, which may be empty.
+
+    Example:
+        example = egsflow.Nnet2Example([[(7, 1.0)]], numpy.zeros((5, 40)), left_context=2)
+        egsflow.write_egs("ark:one.ark", [("utt1-2", example)])
     """
 
     labels: Labels
@@ -29,6 +38,7 @@ class Nnet2Example:
 
     @property
     def right_context(self) -> int:
+        """How many of the frames come after the last labelled one."""
         return int(self.input_frames.shape[0]) - self.left_context - len(self.labels)
 
 

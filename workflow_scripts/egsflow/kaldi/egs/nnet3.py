@@ -25,7 +25,18 @@ _MAX_STEP = 124
 
 @dataclass(eq=False)
 class NnetIo:
-    """One named input or output. `indexes` has a row (n, t, x) for each row of `features`."""
+    """One named input or output of an example.
+
+    Args:
+        name: The network's node that it is for, such as "input" or "output".
+        indexes: A row (n, t, x) for each row of `features`. `t` is the frame, `n` tells merged
+            examples apart, and `x` is usually 0.
+        features: A NumPy array, a `CompressedMatrix` or a `SparseMatrix`.
+
+    Example:
+        indexes = numpy.array([(0, t, 0) for t in range(200)])
+        chunk = egsflow.NnetIo("input", indexes, numpy.zeros((200, 30)))
+    """
 
     name: str
     indexes: NDArray[np.int32]
@@ -34,6 +45,17 @@ class NnetIo:
 
 @dataclass(eq=False)
 class Nnet3Example:
+    """An nnet3 example. `example[name]` is its `NnetIo` of that name; `name in example` works too.
+
+    Args:
+        io: The inputs and the outputs.
+
+    Example:
+        key, example = next(egsflow.read_egs("ark:exp/egs/egs.1.ark"))
+        features = numpy.asarray(example["input"].features)
+        label, weight = example["output"].features.rows[0][0]
+    """
+
     io: list[NnetIo]
 
     def __contains__(self, name: str) -> bool:
@@ -61,7 +83,8 @@ def read_indexes(reader: Reader) -> NDArray[np.int32]:
     last = (0, 0, 0)
     while True:
         full = reader.buffer.find(_FULL_INDEX, reader.position, reader.position + count)
-        steps = np.frombuffer(reader.take(count if full < 0 else full - reader.position), np.int8)
+        num_steps = count if full < 0 else full - reader.position
+        steps = np.frombuffer(reader.take(num_steps), np.int8)
         if len(steps):
             if steps.max() > _MAX_STEP or steps.min() < -_MAX_STEP:
                 raise FormatError("an index vector holds an invalid byte")
@@ -83,7 +106,8 @@ def write_indexes(writer: Writer, indexes: NDArray[np.int32]) -> None:
     writer.token(b"<I1V>")
     writer.integer(len(indexes))
     if not isinstance(writer, BinaryWriter):
-        writer.put(b"<I1> %d %d %d " * len(indexes) % tuple(indexes.ravel().tolist()))
+        template = b"<I1> %d %d %d " * len(indexes)
+        writer.put(template % tuple(indexes.ravel().tolist()))
         return
     change = indexes.copy()
     change[1:] -= indexes[:-1]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from egsflow.kaldi.egs.kinds import Kind, skip_example
 from egsflow.kaldi.egs.shapes import Shapes
 from egsflow.kaldi.io.filenames import open_for_reading
+from egsflow.kaldi.io.locations import Location
 from egsflow.kaldi.io.open_files import OpenFiles
 from egsflow.kaldi.io.scanner import ArchiveScanner
 from egsflow.kaldi.io.specifiers import ReadSpecifier
@@ -51,10 +52,14 @@ class _BodyReader:
 
     def known_or_parsed(self, reader: Reader) -> tuple[Kind, bytes]:
         """For a lone record, whose binary mark is at the start of the buffer."""
-        if self.kind is not None and (known := self.shapes.take(b"k " + reader.buffer, 0)):
-            reader.position = len(known[0]) - 2
-            return self.kind, known[0][2:]
-        return self(reader)
+        # A shape starts with a key, so the record is lent one.
+        key = b"k "
+        known = self.shapes.take(key + reader.buffer, 0)
+        if self.kind is None or not known:
+            return self(reader)
+        body = known[0][len(key) :]
+        reader.position = len(body)
+        return self.kind, body
 
 
 def archive_runs(scanner: ArchiveScanner) -> Iterator[RecordRun]:
@@ -63,7 +68,7 @@ def archive_runs(scanner: ArchiveScanner) -> Iterator[RecordRun]:
         key, (kind, body) = entry
         records = [b"%b %b" % (key, body)]
         if not body.startswith(BINARY_MARK):
-            yield RecordRun(kind, True, records)
+            yield RecordRun(kind, is_text=True, records=records)
             continue
         known = read_body.shapes.take(scanner.buffer, scanner.position)
         if known:
@@ -71,9 +76,8 @@ def archive_runs(scanner: ArchiveScanner) -> Iterator[RecordRun]:
             scanner.last_key = record_key(known[-1])
         # Kaldi also takes a tab after the key.
         is_verbatim = scanner.separator == b" "
-        yield RecordRun(
-            kind, False, records + known, scanner.last_offsets.key if is_verbatim else None
-        )
+        offset = scanner.last_offsets.key if is_verbatim else None
+        yield RecordRun(kind, is_text=False, records=records + known, offset=offset)
 
 
 def script_runs(
@@ -81,13 +85,13 @@ def script_runs(
 ) -> Iterator[RecordRun]:
     read_body = _BodyReader()
     files = OpenFiles()
-    for key, (kind, body) in follow_entries(
-        specifier,
-        entries,
-        lambda location: files.parse(without_range(location), read_body.known_or_parsed),
-        on_skip,
-    ):
-        yield RecordRun(kind, not body.startswith(BINARY_MARK), [make_record(key, body)])
+
+    def read(location: Location) -> tuple[Kind, bytes]:
+        return files.parse(without_range(location), read_body.known_or_parsed)
+
+    for key, (kind, body) in follow_entries(specifier, entries, read, on_skip):
+        is_text = not body.startswith(BINARY_MARK)
+        yield RecordRun(kind, is_text, [make_record(key, body)])
 
 
 def read_runs(
@@ -106,4 +110,5 @@ def count_records(path: str) -> int:
     with open_for_reading(path) as file:
         if file.read(len(BINARY_MARK)) == BINARY_MARK:
             return 1
-    return sum(len(run.records) for run in read_runs(ReadSpecifier(path, False, False)))
+    archive = ReadSpecifier(path, is_script=False, permissive=False)
+    return sum(len(run.records) for run in read_runs(archive))

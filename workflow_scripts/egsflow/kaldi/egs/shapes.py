@@ -16,6 +16,7 @@ _OPENING_BYTES = 56
 _RUN = re.compile(rb"\x01{8,}")
 
 Shape = tuple[bytes | int, ...]
+"""The fixed bytes of a record, with the size of each payload in its place."""
 
 
 class Shapes:
@@ -36,7 +37,8 @@ class Shapes:
         shape = (*pieces, reader.buffer[position : reader.position])
         if shape in self._patterns:
             # Compiling costs as much as parsing several records, so it waits for a second one.
-            self._latest = self._patterns[shape] = self._patterns[shape] or _compile(shape)
+            self._latest = self._patterns[shape] or _compile(shape)
+            self._patterns[shape] = self._latest
             if len(self._by_opening) < _MAX_SHAPES:
                 self._by_opening[reader.buffer[start : start + _OPENING_BYTES]] = self._latest
         elif len(self._patterns) < _MAX_SHAPES:
@@ -45,25 +47,28 @@ class Shapes:
     def take(self, buffer: bytes, position: int) -> list[bytes]:
         """The whole records of known shapes that follow each other from `position` on."""
         records: list[bytes] = []
-        pattern, failed = self._latest, None
+        pattern = self._latest
+        failed = None
         while pattern is not None and pattern is not failed:
-            self._latest, match, append = pattern, pattern.match, records.append
+            self._latest = pattern
             before = position
-            while found := match(buffer, position):
-                append(found[0])
+            while found := pattern.match(buffer, position):
+                records.append(found[0])
                 position = found.end()
             if failed is not None and position == before:
                 break
             start = buffer.find(b" ", position) + 1
-            pattern, failed = self._by_opening.get(buffer[start : start + _OPENING_BYTES]), pattern
+            failed = pattern
+            pattern = self._by_opening.get(buffer[start : start + _OPENING_BYTES])
         return records
 
 
 def _compile(shape: Shape) -> re.Pattern[bytes]:
-    parts = [
-        b".{%d}" % piece
-        if isinstance(piece, int)
-        else _RUN.sub(lambda run: b"\x01{%d}" % len(run[0]), re.escape(piece))
-        for piece in shape
-    ]
+    parts = []
+    for piece in shape:
+        if isinstance(piece, int):
+            parts.append(b".{%d}" % piece)
+        else:
+            # An index vector is mostly the byte 1, and a count compiles faster than a long run.
+            parts.append(_RUN.sub(lambda run: b"\x01{%d}" % len(run[0]), re.escape(piece)))
     return re.compile(KEY_PATTERN + b" " + b"".join(parts), re.DOTALL)

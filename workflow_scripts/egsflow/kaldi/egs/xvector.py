@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Bytes, Numbers
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import nnet3
 from egsflow.kaldi.egs.nnet3 import Nnet3Example, NnetIo
 from egsflow.kaldi.io.token_readers import INT32
 from egsflow.kaldi.io.token_writers import object_writer
 from egsflow.kaldi.matrix import compression
-from egsflow.kaldi.matrix.compression import Bytes, CompressedMatrix, Numbers, runs_of
+from egsflow.kaldi.matrix.compression import CompressedMatrix, runs_of
 from egsflow.kaldi.matrix.formats import (
     Matrix,
     MatrixHeader,
@@ -48,7 +49,8 @@ def chunk_example(chunk: Matrix, label: int, num_labels: int) -> Nnet3Example:
 def chunk_parts(example: Nnet3Example) -> tuple[Matrix, int, int]:
     """The arguments of `chunk_example`."""
     parts = {io.name: io.features for io in example.io}
-    chunk, output = parts.get("input"), parts.get("output")
+    chunk = parts.get("input")
+    output = parts.get("output")
     if chunk is None or isinstance(chunk, SparseMatrix) or not isinstance(output, SparseMatrix):
         raise EgsflowError("it is not an x-vector example")
     labels = [label for row in output.rows for label, _ in row]
@@ -96,15 +98,18 @@ class RecordTemplate:
     """
 
     def __init__(self, length: int, dim: int, num_labels: int, compress: bool) -> None:
-        header = MatrixHeader(compression.fresh_form(length) if compress else "FM", length, dim)
+        form = compression.fresh_form(length) if compress else "FM"
+        header = MatrixHeader(form, length, dim)
         blank = header.with_data(bytes(header.data_size()))
         marked_label = INT32.unpack(b"MARK")[0]
         writer = object_writer(text=False)
         nnet3.write_example(writer, chunk_example(blank, marked_label, num_labels))
         record = b" " + writer.value()
         head, _, tail = record.partition(matrix_bytes(blank))
-        self.head, self._tail = (np.frombuffer(each, np.uint8) for each in (head, tail))
-        self._label = slice(at := tail.rindex(b"MARK"), at + INT32.size)
+        self.head = np.frombuffer(head, np.uint8)
+        self._tail = np.frombuffer(tail, np.uint8)
+        label_start = tail.rindex(b"MARK")
+        self._label = slice(label_start, label_start + INT32.size)
         self.size = len(record)
 
     def _tails(self, labels: Numbers) -> Bytes:
@@ -115,10 +120,14 @@ class RecordTemplate:
     def write(self, data: Bytes, offsets: Numbers, labels: Numbers) -> None:
         """All of each record but its key and matrix. An offset is that of a key's end."""
         runs_of(data, len(self.head))[offsets] = self.head
-        runs_of(data, len(self._tail))[offsets + self.size - len(self._tail)] = self._tails(labels)
+        tail_offsets = offsets + self.size - len(self._tail)
+        runs_of(data, len(self._tail))[tail_offsets] = self._tails(labels)
 
     def frames(self, data: Bytes, offsets: Numbers, labels: Numbers) -> NDArray[np.bool_]:
         """Whether each record has just what `write` gives it."""
-        tails = runs_of(data, len(self._tail))[offsets + self.size - len(self._tail)]
-        has_head = (runs_of(data, len(self.head))[offsets] == self.head).all(1)
-        return np.asarray(has_head & (tails == self._tails(labels)).all(1))
+        tail_offsets = offsets + self.size - len(self._tail)
+        heads = runs_of(data, len(self.head))[offsets]
+        tails = runs_of(data, len(self._tail))[tail_offsets]
+        has_head = (heads == self.head).all(1)
+        has_tail = (tails == self._tails(labels)).all(1)
+        return np.asarray(has_head & has_tail)

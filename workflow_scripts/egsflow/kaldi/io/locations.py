@@ -59,12 +59,16 @@ def parse_location(entry: bytes) -> Location:
 
 def format_entry(location: Location) -> bytes:
     """The scp entry that `parse_location` reads as this location."""
-    spans = [
-        ":" if last == TO_THE_END else f"{first}:{last}"
-        for first, last in (location.bounds[:2], location.bounds[2:])
-    ]
-    bounds = "" if location.bounds == WHOLE else f"[{','.join(spans).removesuffix(',:')}]"
-    return os.fsencode(f"{location}{bounds}")
+    if location.bounds == WHOLE:
+        return os.fsencode(str(location))
+    rows = _span_text(*location.bounds[:2])
+    columns = _span_text(*location.bounds[2:])
+    spans = rows if columns == ":" else f"{rows},{columns}"
+    return os.fsencode(f"{location}[{spans}]")
+
+
+def _span_text(first: int, last: int) -> str:
+    return ":" if last == TO_THE_END else f"{first}:{last}"
 
 
 def bounded_ranges(bounds: Bounds, shape: tuple[int, ...]) -> tuple[range, range]:
@@ -73,7 +77,8 @@ def bounded_ranges(bounds: Bounds, shape: tuple[int, ...]) -> tuple[range, range
     first_row, last_row, first_column, last_column = bounds
     end_row = num_rows if last_row == TO_THE_END else last_row + 1
     end_column = num_columns if last_column == TO_THE_END else last_column + 1
-    rows, columns = range(first_row, min(end_row, num_rows)), range(first_column, end_column)
+    rows = range(first_row, min(end_row, num_rows))
+    columns = range(first_column, end_column)
     if (
         not rows
         or not columns

@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Numbers
 from egsflow.compute.buffers import Buffers
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_input, require_stored
@@ -21,7 +22,6 @@ from egsflow.kaldi.io.locations import Location, is_pipe
 from egsflow.kaldi.io.token_readers import FormatError, Reader, TruncatedError, object_reader
 
 T = TypeVar("T")
-Numbers = NDArray[np.int64]
 
 MAX_RECORD_BYTES = 1 << 28
 PIPE_BLOCK_BYTES = 1 << 16
@@ -75,9 +75,11 @@ class OpenFiles:
     """Keeps the last few files open. Threads may share it, and a copy starts empty."""
 
     def __init__(self, is_compiled: bool = False) -> None:
-        """Compiled reads scale with threads, but Numba takes half a second to import."""
-        self._is_compiled, self._buffers = is_compiled, Buffers()
-        self.descriptor = lru_cache(min(_MAX_OPEN_FILES, os.sysconf("SC_OPEN_MAX") // 8))(_open)
+        """Compiled reads scale with threads, but Numba takes most of a second to load."""
+        self._is_compiled = is_compiled
+        self._buffers = Buffers()
+        most_open = min(_MAX_OPEN_FILES, os.sysconf("SC_OPEN_MAX") // 8)
+        self.descriptor = lru_cache(most_open)(_open)
         self._usual_size = 4096
 
     def __reduce__(self) -> tuple[type, tuple[bool]]:
@@ -95,17 +97,19 @@ class OpenFiles:
         """A buffer, where each read starts in it, and the bytes that each got: 0 if it failed."""
         ends = np.cumsum(sizes)
         room = self._buffers.empty((int(ends[-1]),), np.uint8) if into is None else into
-        data, starts = np.frombuffer(room.data, np.uint8, ends[-1]), ends - sizes
+        data = np.frombuffer(room.data, np.uint8, ends[-1])
+        starts = ends - sizes
         descriptors = list(map(self._descriptor_or_invalid, islice(paths, len(sizes))))
         if self._is_compiled:
             from egsflow.kaldi.io.kernels import read_each
 
             return data, starts, read_each(np.array(descriptors), offsets, sizes, data)
         counts = []
-        parts = map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
-        for descriptor, part, offset in zip(descriptors, parts, offsets.tolist(), strict=True):
+        memory = data.data
+        reads = zip(descriptors, starts.tolist(), ends.tolist(), offsets.tolist(), strict=True)
+        for descriptor, start, end, offset in reads:
             try:
-                counts.append(os.preadv(descriptor, [part], offset))
+                counts.append(os.preadv(descriptor, [memory[start:end]], offset))
             except OSError:
                 counts.append(0)
         return data, starts, np.array(counts)
@@ -134,9 +138,11 @@ class OpenFiles:
         """Parse the object at a location, whose size only parsing reveals."""
         if is_pipe(location.source):
             with open_input(location.source) as file:
-                output = self.piped_object(iter(partial(file.read, PIPE_BLOCK_BYTES), b""))
+                blocks = iter(partial(file.read, PIPE_BLOCK_BYTES), b"")
+                output = self.piped_object(blocks)
                 return parse(object_reader(output, 0, is_whole=True))
-        size, available = self._usual_size, self.size(location.source) - location.offset
+        size = self._usual_size
+        available = self.size(location.source) - location.offset
         while True:
             data = self.read_up_to(location.source, location.offset, size)
             try:

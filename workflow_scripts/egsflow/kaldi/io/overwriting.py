@@ -17,11 +17,17 @@ from egsflow.kaldi.io.table_reader import script_entries
 def _files_behind(name: str) -> set[str]:
     if is_pipe(name):
         return files_named_in(name)
-    return {
-        os.path.realpath(
-            "/dev/stdin" if name in STANDARD_IO else parse_location(os.fsencode(name)).source
-        )
-    }
+    if name in STANDARD_IO:
+        return {os.path.realpath("/dev/stdin")}
+    return {os.path.realpath(parse_location(os.fsencode(name)).source)}
+
+
+def _scripts_named_in(command: str) -> list[str]:
+    return [
+        path
+        for kind, path in tables_named_in(command)
+        if "scp" in kind and "ark" not in kind and os.path.isfile(path)
+    ]
 
 
 def _lost(name: str) -> EgsflowError:
@@ -37,57 +43,75 @@ class OverwriteGuard:
         inputs: Sequence[str],
         count_records: Callable[[str], int] | None = None,
     ) -> None:
-        self._count_records, self._inputs = count_records, list(map(parse_rspecifier, inputs))
+        self._count_records = count_records
+        self._inputs = list(map(parse_rspecifier, inputs))
         self._roles: dict[str, str] = {}
+        """For each output file, "ark" or "scp"."""
         self._named_by_commands: set[str] = set()
-        taken: set[str] = set()
+        self._written_files: set[str] = set()
         for output in outputs:
-            for role, name in (("ark", output.archive), ("scp", output.archive and output.script)):
-                paths = set()
-                if name and name.startswith("|"):
-                    self._named_by_commands |= files_named_in(name)
-                    # Commands may share a log.
-                    paths = redirected_to(name, with_logs=False)
-                elif name and is_file_output(name):
-                    paths = {os.path.realpath(name)}
-                    self._roles[os.path.realpath(name)] = role
-                if twice := paths & taken:
-                    raise EgsflowError(f"{min(twice)} is named as an output twice")
-                taken |= paths
+            if output.archive:
+                self._add_output(output.archive, "ark")
+                if output.script:
+                    self._add_output(output.script, "scp")
         self._at_risk = set(filter(os.path.exists, self._roles)) | self._named_by_commands
         self._read_files: set[str] = set()
         self._offsets_read: dict[str, set[int]] = defaultdict(set)
         self._real_path = cache(os.path.realpath)
-        for table in self._inputs if self._at_risk else ():
-            self._check(table)
+        if self._at_risk:
+            for table in self._inputs:
+                self._check(table)
+
+    def _add_output(self, name: str, role: str) -> None:
+        paths = set()
+        if name.startswith("|"):
+            self._named_by_commands |= files_named_in(name)
+            # Commands may share a log.
+            paths = redirected_to(name, with_logs=False)
+        elif is_file_output(name):
+            paths = {os.path.realpath(name)}
+            self._roles[os.path.realpath(name)] = role
+        if twice := paths & self._written_files:
+            raise EgsflowError(f"{min(twice)} is named as an output twice")
+        self._written_files |= paths
 
     def _check(self, table: ReadSpecifier) -> None:
+        """Note the files that an input reads, and refuse an output that would destroy one."""
         files = _files_behind(table.name)
-        own_role = self._roles.get(os.path.realpath(table.name))
-        is_rewritten = self._count_records and own_role == ("scp" if table.is_script else "ark")
-        # What a command or standard input delivers is the user's choice.
-        named = set(files)
-        if is_pipe(table.name) or table.name in STANDARD_IO:
-            # Only an scp cannot stand in for an archive.
-            named = {
-                path for path in files if self._roles.get(path) == "scp" and not table.is_script
-            }
-        scripts = [table] * (table.is_script and is_regular_file(table.name))
-        for kind, path in tables_named_in(table.name) if is_pipe(table.name) else ():
-            if "scp" in kind and "ark" not in kind and os.path.isfile(path):
-                scripts.append(ReadSpecifier(path, is_script=True, permissive=False))
-                named.discard(path)
-        for script in scripts:
-            sources = set()
-            for _, entry in script_entries(script):
-                sources.add((location := parse_location(entry)).source)
-                if script is not table:  # A command reads it, unseen.
-                    self._visit(location)
-            files = files.union(*map(_files_behind, sources))
-            named |= set(map(self._real_path, sources)) if script is table else set()
         self._read_files |= files
-        if not is_rewritten and (lost := named & self._roles.keys()):
+        protected = set(files)
+        if is_pipe(table.name) or table.name in STANDARD_IO:
+            # What a command or standard input delivers is the user's choice.
+            # Only an scp cannot stand in for an archive.
+            protected = set()
+            if not table.is_script:
+                protected = {path for path in files if self._roles.get(path) == "scp"}
+        if table.is_script and is_regular_file(table.name):
+            sources = self._follow_script(table, is_read_unseen=False)
+            protected |= set(map(self._real_path, sources))
+        if is_pipe(table.name):
+            for path in _scripts_named_in(table.name):
+                script = ReadSpecifier(path, is_script=True, permissive=False)
+                self._follow_script(script, is_read_unseen=True)
+                protected.discard(path)
+        role = "scp" if table.is_script else "ark"
+        replaces_itself = self._roles.get(os.path.realpath(table.name)) == role
+        if replaces_itself and self._count_records:
+            return
+        if lost := protected & self._roles.keys():
             raise _lost(min(lost))
+
+    def _follow_script(self, script: ReadSpecifier, is_read_unseen: bool) -> set[str]:
+        """Returns what it points into. If a command reads it, every entry counts as read."""
+        sources = set()
+        for _, entry in script_entries(script):
+            location = parse_location(entry)
+            sources.add(location.source)
+            if is_read_unseen:
+                self._visit(location)
+        for source in sources:
+            self._read_files |= _files_behind(source)
+        return sources
 
     def must_wait(self, command: str) -> bool:
         """Whether an output command may write over a file that is still to be read."""
@@ -97,7 +121,9 @@ class OverwriteGuard:
         )
         written = redirected_to(command) | {path for _, path in tables_named_in(command)}
         named = files_named_in(command)
-        return bool(named & self._read_files or (is_unknown and named & written))
+        if named & self._read_files:
+            return True
+        return is_unknown and bool(named & written)
 
     def watching(self, rspecifier: str) -> ReadSpecifier:
         """An input, to be read through this. In place, the option `p` must skip nothing."""

@@ -69,7 +69,8 @@ class _Messages:
             )
 
     def last_line(self) -> str:
-        return "".join(f": {as_text(line)}" for line in self._end.strip().splitlines()[-1:])
+        lines = self._end.strip().splitlines()
+        return f": {as_text(lines[-1])}" if lines else ""
 
 
 def _blocks_of(

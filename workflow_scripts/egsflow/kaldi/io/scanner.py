@@ -67,7 +67,8 @@ class ArchiveScanner:
     def _parse_record(self, parse: Callable[[Reader], T]) -> tuple[bytes, T] | None:
         match = _KEY.match(self.buffer, self.position)
         assert match is not None
-        key, end = match[1], match.end()
+        key = match[1]
+        end = match.end()
         if end == len(self.buffer):
             if key is None and self._at_end:
                 return None
@@ -77,13 +78,16 @@ class ArchiveScanner:
             raise FormatError(
                 f"expected a key, found {excerpt(self.buffer[self.position : end + 20])}"
             )
-        body = end + (separator != b"\n")
+        # A line break belongs to the object: an empty list of labels is no more than that.
+        body = end if separator == b"\n" else end + 1
         reader = object_reader(self.buffer, body, self._at_end)
         value = parse(reader)
         self.last_offsets = RecordOffsets(
             self._buffer_offset + match.start(1), self._buffer_offset + body
         )
-        self.position, self.last_key, self.separator = reader.position, key, separator
+        self.position = reader.position
+        self.last_key = key
+        self.separator = separator
         return key, value
 
     def _extend(self, needed: int) -> bool:
@@ -93,14 +97,17 @@ class ArchiveScanner:
         if self._file_size is not None and self._buffer_offset + needed > self._file_size + 2:
             return False
         pieces = [self.buffer[self.position :]]
-        have, needed = len(pieces[0]), needed - self.position
+        have = len(pieces[0])
+        needed -= self.position
         wanted = next_attempt_size(have, needed)
         # A small record is passed on as soon as it is there, so that pipes flow.
-        while have < (needed if wanted < _BLOCK_BYTES else wanted) and not self._at_end:
+        enough = needed if wanted < _BLOCK_BYTES else wanted
+        while have < enough and not self._at_end:
             pieces.append(self._read_block())
             have += len(pieces[-1])
             self._at_end = not pieces[-1]
-        self._buffer_offset, self.position = self.offset, 0
+        self._buffer_offset = self.offset
+        self.position = 0
         self.buffer = b"".join(pieces)
         return True
 

@@ -68,7 +68,10 @@ def _split(specifier: str, what: str, allowed: set[str]) -> tuple[list[str], lis
 
 def _is_set(options: list[str], on: str, off: str) -> bool:
     """As in Kaldi, the last word on a matter counts."""
-    return [off, *(option for option in options if option in (on, off))][-1] == on
+    for option in reversed(options):
+        if option in (on, off):
+            return option == on
+    return False
 
 
 def parse_rspecifier(specifier: str | ReadSpecifier) -> ReadSpecifier:
@@ -94,5 +97,6 @@ def parse_wspecifier(specifier: str) -> WriteSpecifier:
             raise EgsflowError(f"{specifier!r}: an scp can only point into a real file")
     if archive and archive.endswith("|"):
         raise EgsflowError(f"{specifier!r}: to write to a command, put the | before it")
-    text, flush = _is_set(options, "t", "b"), _is_set(options, "f", "nf")
-    return WriteSpecifier(archive, script, text, flush, "p" in options)
+    text = _is_set(options, "t", "b")
+    flush = _is_set(options, "f", "nf")
+    return WriteSpecifier(archive, script, text, flush, permissive="p" in options)

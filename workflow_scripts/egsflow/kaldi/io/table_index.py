@@ -34,10 +34,12 @@ class TableIndex:
         path = os.path.abspath(specifier.name)
         if not is_regular_file(specifier.name):
             path = self._spool(specifier.name)
-        with open_archive(ReadSpecifier(path, False, specifier.permissive)) as scanner:
+        archive = ReadSpecifier(path, is_script=False, permissive=specifier.permissive)
+        with open_archive(archive) as scanner:
             scanner.name = specifier.name
-            while entry_found := scanner.next(skip):
-                self._add(entry_found[0], Location(path, scanner.last_offsets.body))
+            while entry := scanner.next(skip):
+                key, _ = entry
+                self._add(key, Location(path, scanner.last_offsets.body))
 
     def _add(self, key: bytes, location: Location) -> None:
         if self.locations.setdefault(key, location) != location:

@@ -54,13 +54,16 @@ class TableWriter:
     def open(self, commands: bool) -> None:
         """A command waits for its first record: by then, a shuffle has read all of its input."""
         specifier = self._specifier
+        if specifier.archive is None:
+            return
         # Outputs close in reverse, so the script appears after the archive it points into.
-        for name in (specifier.script, specifier.archive) if specifier.archive is not None else ():
+        for name in (specifier.script, specifier.archive):
             if name is not None and (commands or not name.startswith("|")):
                 self._open_file(name)
 
     def write(self, records: Sequence[bytes]) -> None:
-        archive, script = self._specifier.archive, self._specifier.script
+        archive = self._specifier.archive
+        script = self._specifier.script
         if archive is None:
             for record in records:
                 self._write_own_file(record)
@@ -69,10 +72,10 @@ class TableWriter:
             self._write_behind.note(self._open_file(archive), sum(map(len, records)))
             if script is not None:
                 offsets = list(accumulate(map(len, records), initial=self._offset))
-                self._offset, names = offsets[-1], repeat(os.fsencode(archive))
-                self._append(
-                    script, b"".join(map(script_line, map(record_key, records), names, offsets))
-                )
+                self._offset = offsets[-1]
+                keys = map(record_key, records)
+                lines = map(script_line, keys, repeat(os.fsencode(archive)), offsets)
+                self._append(script, b"".join(lines))
 
     def _append(self, name: str, content: bytes) -> None:
         file = self._open_file(name)

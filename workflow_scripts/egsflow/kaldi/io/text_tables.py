@@ -56,7 +56,8 @@ def require_text(path: Path) -> None:
 
 def numbered_lines(file: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
     """Lines, from 1, whatever ends them."""
-    return enumerate(chain.from_iterable(map(bytes.splitlines, _blocks(file, name))), 1)
+    lines_by_block = map(bytes.splitlines, _blocks(file, name))
+    return enumerate(chain.from_iterable(lines_by_block), 1)
 
 
 def column_blocks(file: BinaryIO, name: str) -> Iterator[tuple[list[bytes], list[bytes]]]:

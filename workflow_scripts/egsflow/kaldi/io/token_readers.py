@@ -133,7 +133,8 @@ class BinaryReader(Reader):
 
     def octets(self) -> NDArray[np.uint8]:
         self._size_byte(1)
-        return np.frombuffer(self.payload(checked_count(INT32.unpack(self.take(4))[0])), np.uint8)
+        count = checked_count(INT32.unpack(self.take(4))[0])
+        return np.frombuffer(self.payload(count), np.uint8)
 
     def vector(self) -> NDArray[np.float32]:
         token = self.token()
@@ -218,6 +219,6 @@ def object_reader(buffer: bytes, position: int, is_whole: bool) -> Reader:
     start = buffer[position : position + 2]
     if start == BINARY_MARK:
         return BinaryReader(buffer, position + 2, is_whole)
-    if start == BINARY_MARK[:1] or not (start or is_whole):
+    if start == BINARY_MARK[:1] or (not start and not is_whole):
         raise TruncatedError(position + 2)
     return TextReader(buffer, position, is_whole)

@@ -81,11 +81,13 @@ class TextWriter(Writer):
 
     def integers(self, values: ArrayLike) -> None:
         items = tuple(_as_int32(values).tolist())
-        self.put(b"[ " + b"%d " * len(items) % items + b"]\n")
+        template = b"[ " + b"%d " * len(items) + b"]\n"
+        self.put(template % items)
 
     def vector(self, values: ArrayLike) -> None:
         items = tuple(np.asarray(values, np.float32).tolist())
-        self.put(b" [ " + b"%.7g " * len(items) % items + b"]\n")
+        template = b" [ " + b"%.7g " * len(items) + b"]\n"
+        self.put(template % items)
 
     def line_break(self) -> None:
         self.put(b"\n")

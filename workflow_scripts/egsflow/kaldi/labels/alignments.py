@@ -20,7 +20,8 @@ def _integers(reader: Reader, per_item: int) -> NDArray[np.int32]:
     if isinstance(reader, TextReader):
         return parse_integers(reader.line().replace(b";", b" ").split())
     assert isinstance(reader, BinaryReader)
-    items = np.frombuffer(reader.take(reader.count() * per_item * 5), _SIZED_INTEGER)
+    size = reader.count() * per_item * _SIZED_INTEGER.itemsize
+    items = np.frombuffer(reader.take(size), _SIZED_INTEGER)
     if (items["size"] != 4).any():
         raise FormatError("expected 32-bit integers")
     return items["value"].copy()
@@ -53,7 +54,8 @@ def read_phone_lengths(reader: Reader) -> NDArray[np.int32]:
     values = _integers(reader, 2)
     is_paired = len(values) % 2 == 0
     if isinstance(reader, TextReader) and len(values):
-        is_paired = 2 * reader.buffer.count(b";", start, reader.position) + 2 == len(values)
+        num_pairs = reader.buffer.count(b";", start, reader.position) + 1
+        is_paired = len(values) == 2 * num_pairs
     if not is_paired or (values <= 0).any():
         raise FormatError("expected `phone frames ; ...`, from ali-to-phones --write-lengths")
     return values.reshape(-1, 2)

@@ -8,7 +8,9 @@ from egsflow.wording import excerpt
 
 MAGIC = INT32.pack(2125659606)
 INT64 = struct.Struct("<q")
-VECTOR, LATTICE, COMPACT_LATTICE = b"vector", b"lattice4", b"compactlattice44"
+VECTOR = b"vector"
+LATTICE = b"lattice4"
+COMPACT_LATTICE = b"compactlattice44"
 _VERSION = 2
 _COMPACT_ELEMENT_BYTES = 12
 
@@ -24,7 +26,8 @@ class FstHeader(NamedTuple):
 def read_header(reader: BinaryReader, *arc_types: bytes) -> FstHeader:
     if (magic := reader.take(4)) != MAGIC:
         raise FormatError(f"expected an FST, found {excerpt(magic)}")
-    fst_type, arc_type = _type_name(reader), _type_name(reader)
+    fst_type = _type_name(reader)
+    arc_type = _type_name(reader)
     expected_type = b"compact_acceptor" if arc_type == b"standard" else VECTOR
     if arc_type not in arc_types or fst_type != expected_type:
         raise FormatError(f"an FST of type {excerpt(fst_type)} with {excerpt(arc_type)} arcs")
@@ -71,5 +74,7 @@ def skip_lattice(reader: BinaryReader, *arc_types: bytes) -> None:
 
 
 def skip_compact_acceptor(reader: BinaryReader) -> None:
-    offsets = reader.take(4 * (read_header(reader, b"standard").num_states + 1))
-    reader.take(_COMPACT_ELEMENT_BYTES * int.from_bytes(offsets[-4:], "little"))
+    header = read_header(reader, b"standard")
+    offsets = reader.take(4 * (header.num_states + 1))
+    num_elements = int.from_bytes(offsets[-4:], "little")
+    reader.take(_COMPACT_ELEMENT_BYTES * num_elements)

@@ -47,6 +47,21 @@ class Final(NamedTuple):
 
 @dataclass
 class Lattice:
+    """The competing paths through an utterance: Kaldi's Lattice or CompactLattice.
+
+    Args:
+        start: The state in which every path starts.
+        num_states: The states are numbered from 0 to one less than this.
+        arcs: Named tuples of `source`, `target`, `word`, `graph_cost`, `acoustic_cost` and
+            `transition_ids`.
+        finals: For each state in which a path may end, a named tuple of the last three of those.
+
+    Example:
+        key, example = next(egsflow.read_egs("ark:degs.1.ark"))
+        lattice = example.outputs[0].lattice
+        words = {arc.word for arc in lattice.arcs}
+    """
+
     start: int
     num_states: int
     arcs: list[Arc]
@@ -66,7 +81,9 @@ class Lattice:
     @property
     def num_frames(self) -> int:
         """The number of transition-ids on a path, which must be the same on all."""
-        leaving, times, pending = self._arcs_by_state(), {self.start: 0}, [self.start]
+        leaving = self._arcs_by_state()
+        times = {self.start: 0}
+        pending = [self.start]
         while pending:
             state = pending.pop()
             for arc in leaving[state]:
@@ -75,7 +92,10 @@ class Lattice:
                     pending.append(arc.target)
                 if times.setdefault(arc.target, time) != time:
                     raise EgsflowError("the paths of the lattice differ in length")
-        ends = {times[s] + len(end.transition_ids) for s, end in self.finals.items() if s in times}
+        ends = set()
+        for state, final in self.finals.items():
+            if state in times:
+                ends.add(times[state] + len(final.transition_ids))
         if len(ends) > 1:
             raise EgsflowError("the paths of the lattice differ in length")
         return max(ends, default=0)
@@ -93,10 +113,10 @@ def read_lattice(reader: Reader) -> Lattice:
 
 def _check_states(lattice: Lattice) -> None:
     states = [state for arc in lattice.arcs for state in arc[:2]] + list(lattice.finals)
-    if (
-        states
-        and not 0 <= min(*states, lattice.start) <= max(*states, lattice.start) < lattice.num_states
-    ):
+    if not states:
+        return
+    states.append(lattice.start)
+    if min(states) < 0 or max(states) >= lattice.num_states:
         raise FormatError("a lattice names a state that it does not have")
 
 
@@ -117,7 +137,8 @@ def _read_binary(reader: BinaryReader) -> Lattice:
         for _ in range(fst.arc_count(reader)):
             if is_compact:
                 _, word, graph, acoustic = _COMPACT_ARC_START.unpack(reader.take(16))
-                ids, target = string(), INT32.unpack(reader.take(4))[0]
+                ids = string()
+                target = INT32.unpack(reader.take(4))[0]
             else:
                 label, word, graph, acoustic, target = _PLAIN_ARC.unpack(reader.take(20))
                 ids = (label,) if label else ()
@@ -137,16 +158,26 @@ def _read_text(reader: TextReader) -> Lattice:
         if len(numbers) == 1:
             lattice.finals[numbers[0]] = weight
         elif len(numbers) in (3, 4):
-            ids = weight.transition_ids if len(numbers) == 3 else tuple(filter(None, numbers[2:3]))
-            lattice.arcs.append(Arc(numbers[0], numbers[1], numbers[-1], weight[0], weight[1], ids))
+            lattice.arcs.append(_text_arc(numbers, weight))
         else:
             raise FormatError(f"{excerpt(b' '.join(words))} is not a line of a lattice")
-        lattice.start = lattice.start if lattice.num_states else numbers[0]
+        if not lattice.num_states:
+            lattice.start = numbers[0]
         lattice.num_states = max(lattice.num_states, max(numbers[:2]) + 1)
     if lattice.num_states > _MAX_TEXT_STATES:
         raise FormatError(f"a text lattice has more than {_MAX_TEXT_STATES:,} states")
     lattice.arcs.sort(key=lambda arc: arc.source)
     return lattice
+
+
+def _text_arc(numbers: list[int], weight: Final) -> Arc:
+    if len(numbers) == 3:  # A CompactLattice has its transition-ids in the weight.
+        source, target, word = numbers
+        ids = weight.transition_ids
+    else:
+        source, target, label, word = numbers
+        ids = (label,) if label else ()
+    return Arc(source, target, word, weight.graph_cost, weight.acoustic_cost, ids)
 
 
 def _parse_weight(text: bytes) -> Final:
@@ -159,9 +190,9 @@ def _parse_weight(text: bytes) -> Final:
 def write_lattice(writer: Writer, lattice: Lattice) -> None:
     """As a Lattice, which is what examples hold."""
     _check_states(lattice)
-    if any(len(arc.transition_ids) > 1 for arc in lattice.arcs) or any(
-        final.transition_ids for final in lattice.finals.values()
-    ):
+    has_long_arc = any(len(arc.transition_ids) > 1 for arc in lattice.arcs)
+    has_final_ids = any(final.transition_ids for final in lattice.finals.values())
+    if has_long_arc or has_final_ids:
         raise EgsflowError("an example's lattice has at most one transition-id to an arc")
     leaving = lattice._arcs_by_state()
     if isinstance(writer, TextWriter):
@@ -174,8 +205,10 @@ def write_lattice(writer: Writer, lattice: Lattice) -> None:
     writer.put(fst.header_bytes(header))
     for state in range(lattice.num_states):
         final = lattice.finals.get(state, Final(math.inf, math.inf))
-        writer.put(_COSTS.pack(*final[:2]) + fst.INT64.pack(len(leaving.get(state, ()))))
-        for _, target, word, graph, acoustic, ids in leaving.get(state, ()):
+        arcs = leaving.get(state, [])
+        writer.put(_COSTS.pack(final.graph_cost, final.acoustic_cost))
+        writer.put(fst.INT64.pack(len(arcs)))
+        for _, target, word, graph, acoustic, ids in arcs:
             writer.put(_PLAIN_ARC.pack(sum(ids), word, graph, acoustic, target))
 
 
@@ -185,13 +218,12 @@ def _write_text(writer: TextWriter, lattice: Lattice, leaving: dict[int, list[Ar
         return text.replace(b"inf", b"Infinity")
 
     writer.line_break()
-    for state in sorted(
-        {*leaving, *lattice.finals}, key=lambda each: (each != lattice.start, each)
-    ):
+    states = {*leaving, *lattice.finals}
+    # The text form names no start: it is the state of the first line.
+    for state in sorted(states, key=lambda each: (each != lattice.start, each)):
         for _, target, word, graph, acoustic, ids in leaving.get(state, ()):
-            writer.put(
-                b"%d\t%d\t%d\t%d" % (state, target, sum(ids), word) + ending(graph, acoustic)
-            )
+            writer.put(b"%d\t%d\t%d\t%d" % (state, target, sum(ids), word))
+            writer.put(ending(graph, acoustic))
         if state in lattice.finals:
             writer.put(b"%d" % state + ending(*lattice.finals[state][:2]))
     writer.line_break()
