@@ -4,7 +4,7 @@ from typing import Literal
 
 import click
 
-from egsflow.cli.options import KaldiProgram, boolean, srand
+from egsflow.cli.kaldi_program import KaldiProgram, boolean, srand
 from egsflow.tools.copying import CopyOptions, copy_egs
 from egsflow.tools.frame_selection import UNCHANGED, FrameSelection
 from egsflow.workflow.messages import say

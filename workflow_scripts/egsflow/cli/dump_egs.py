@@ -2,9 +2,9 @@
 
 import click
 
-from egsflow.cli.options import KaldiProgram, boolean
+from egsflow.cli.kaldi_program import KaldiProgram, boolean
 from egsflow.kaldi.egs.xvector import ChunkCoding
-from egsflow.tools.dump import dump_ranges
+from egsflow.tools.dump_ranges import dump_ranges
 from egsflow.wording import counted
 from egsflow.workflow.messages import say
 

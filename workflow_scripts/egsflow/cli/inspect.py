@@ -4,7 +4,7 @@ import json
 
 import click
 
-from egsflow.cli.options import KaldiProgram, boolean
+from egsflow.cli.kaldi_program import KaldiProgram, boolean
 from egsflow.tools.inspection import describe_facts, inspect
 from egsflow.wording import as_bytes
 

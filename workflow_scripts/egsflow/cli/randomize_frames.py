@@ -2,7 +2,7 @@
 
 import click
 
-from egsflow.cli.options import KaldiProgram, srand
+from egsflow.cli.kaldi_program import KaldiProgram, srand
 from egsflow.tools.randomize_frames import randomize_frames
 from egsflow.tools.randomizer import FrameRandomizer
 from egsflow.workflow.messages import say

@@ -2,7 +2,7 @@
 
 import click
 
-from egsflow.cli.options import KaldiProgram, srand
+from egsflow.cli.kaldi_program import KaldiProgram, srand
 from egsflow.tools.shuffling import shuffle_egs
 from egsflow.workflow.messages import say
 

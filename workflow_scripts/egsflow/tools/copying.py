@@ -9,7 +9,7 @@ import numpy as np
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
-from egsflow.kaldi.egs.records import RecordRun, count_records, read_runs
+from egsflow.kaldi.egs.record_runs import RecordRun, count_records, read_runs
 from egsflow.kaldi.io.table_writer import TableWriter, open_tables
 from egsflow.tools.counts import Counts
 from egsflow.tools.frame_selection import FrameSelection

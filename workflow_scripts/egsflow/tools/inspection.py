@@ -13,7 +13,7 @@ from egsflow.kaldi.egs import kinds
 from egsflow.kaldi.egs.kinds import Example
 from egsflow.kaldi.egs.nnet2 import Nnet2Example
 from egsflow.kaldi.egs.nnet3 import Nnet3Example
-from egsflow.kaldi.egs.records import read_runs
+from egsflow.kaldi.egs.record_runs import read_runs
 from egsflow.kaldi.io.specifiers import parse_rspecifier
 from egsflow.kaldi.matrix.formats import SparseMatrix
 from egsflow.plan.sets import SETS, ArchiveSet

@@ -21,7 +21,7 @@ from egsflow.kaldi.io.token_writers import BinaryWriter, object_writer
 from egsflow.kaldi.labels.posteriors import Pairs, Posteriors
 from egsflow.kaldi.matrix.compression import CompressedMatrix, compress_each
 from egsflow.kaldi.matrix.formats import Matrix, check_finite
-from egsflow.kaldi.matrix.frames import FrameStore, check_context
+from egsflow.kaldi.matrix.frame_store import FrameStore, check_context
 from egsflow.wording import as_bytes, as_text
 
 _VALUES_PER_BATCH = 1 << 19

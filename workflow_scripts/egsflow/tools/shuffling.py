@@ -12,7 +12,7 @@ import numpy as np
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import kinds
-from egsflow.kaldi.egs.records import RecordRun, count_records, read_runs, script_runs
+from egsflow.kaldi.egs.record_runs import RecordRun, count_records, read_runs, script_runs
 from egsflow.kaldi.io.filenames import is_file_output, is_regular_file, open_for_reading
 from egsflow.kaldi.io.specifiers import ReadSpecifier, parse_wspecifier
 from egsflow.kaldi.io.table_reader import script_entries
