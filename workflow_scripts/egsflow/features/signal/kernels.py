@@ -85,7 +85,8 @@ def subtract_means(
             plain[column] += sign * float64(rows[at, column])
         if divides:
             for column in range(dim):
-                squares[column] += sign * float64(rows[at, column]) ** 2
+                value = float64(rows[at, column])
+                squares[column] += sign * (value * value)
 
     for index, time in enumerate(times):
         first = spans[index, 0]
@@ -100,10 +101,14 @@ def subtract_means(
         count = end - first
         at = uint64(time - offset)
         weight = -1.0 / count
-        for column in range(dim):
-            out[index, column] = _multiply_add(weight, plain[column], float64(rows[at, column]))
-        if divides:
+        if not divides:
             for column in range(dim):
-                variance = squares[column] * -weight - plain[column] ** 2 / (count * count)
-                centered = _multiply_add(weight, plain[column], float64(rows[at, column]))
-                out[index, column] = centered / np.sqrt(max(variance, 1e-10)) if count > 1 else 0.0
+                out[index, column] = _multiply_add(weight, plain[column], float64(rows[at, column]))
+        elif count == 1:
+            out[index] = 0.0
+        else:
+            for column in range(dim):
+                total = plain[column]
+                variance = squares[column] * -weight - total * total / (count * count)
+                centered = _multiply_add(weight, total, float64(rows[at, column]))
+                out[index, column] = centered / np.sqrt(max(variance, 1e-10))
