@@ -5,6 +5,10 @@ KALDI := $(CURDIR)/.kaldi
 NEWEST_PYTHON := 3.15
 export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
 
+# The lowest install has Snakemake 9.10, which must keep the guarantees and give the pinned bytes.
+OLD_SNAKEMAKE_TESTS := tests/workflow/test_as_snakemake.py tests/workflow/test_as_module.py \
+  tests/workflow/test_get_egs.py::test_the_example_gives_pinned_bytes
+
 .PHONY: run test test-long test-cluster test-newest test-lowest lint kaldi torch benchmark
 
 run: .venv/has-run
@@ -30,6 +34,8 @@ test-newest: .venv/has-installs
 
 test-lowest: .venv/has-installs
 	tests/plain_install.sh .installs/lowest 3.11 lowest-direct
+	uv pip install --quiet --python .installs/lowest/env/bin/python pytest pytest-xdist hypothesis
+	.installs/lowest/env/bin/python -m pytest --numprocesses auto $(OLD_SNAKEMAKE_TESTS)
 
 lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff check .

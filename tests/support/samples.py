@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from egsflow.kaldi.egs.records import read_runs
+from egsflow.kaldi.egs.record_runs import read_runs
 from egsflow.kaldi.io.specifiers import parse_rspecifier
 
 SAMPLES = Path(__file__).parents[1] / "samples"

@@ -41,7 +41,8 @@ def test_no_cache_needs_to_be_writable(data):
     """A file where each cache's folder would be stops even root."""
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "workflow_scripts", "site/workflow_scripts", ignore=ignored)
-    Path("site/workflow_scripts/egsflow/kaldi/matrix/__pycache__").touch()
+    for folder in ("kaldi/matrix/kernels", "kaldi/io", "compute"):
+        Path(f"site/workflow_scripts/egsflow/{folder}/__pycache__").touch()
     for name in ("Snakefile", "config.yaml", "rules", "envs", "profiles"):
         Path("site", name).symlink_to(ROOT / name)
     Path("home").touch()

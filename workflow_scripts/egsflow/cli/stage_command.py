@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from egsflow.cli.config_file import read_config_file
-from egsflow.cli.options import with_bare_as_true
+from egsflow.cli.kaldi_program import with_bare_as_true
 from egsflow.store.stage_settings import StageSettings
 from egsflow.workflow.driver import run_workflow
 

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Bytes, Floats, Numbers
 from egsflow.compute.read_ahead import read_ahead
 from egsflow.corpus.utterances import UtteranceReader
 from egsflow.errors import EgsflowError
@@ -18,7 +19,7 @@ from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE, ChunkCoding, fitted_star
 from egsflow.kaldi.io.locations import WHOLE
 from egsflow.kaldi.io.token_readers import BINARY_MARK
 from egsflow.kaldi.matrix import compression, formats
-from egsflow.kaldi.matrix.compression import Bytes, CompressedChunks, Floats, Numbers, runs_of
+from egsflow.kaldi.matrix.compression import CompressedChunks, runs_of
 from egsflow.kaldi.matrix.features import MAX_WHOLE_READ, PagedMatrix
 from egsflow.kaldi.matrix.formats import Matrix
 

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from egsflow.compute.array_types import Bytes, Numbers
 from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.utterances import UtteranceReader
@@ -16,7 +17,6 @@ from egsflow.egs_dir import layout
 from egsflow.egs_dir.storage import storage_dirs, stored_path
 from egsflow.kaldi.egs.xvector import ChunkCoding, RecordTemplate
 from egsflow.kaldi.io.table_writer import script_line
-from egsflow.kaldi.matrix.compression import Bytes, Numbers
 from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.plan.chunks import load_shuffled_chunks
 from egsflow.plan.store import Archive, Plan

@@ -74,7 +74,8 @@ class WriteBehind:
 
     def __init__(self, stays_cached: bool = True) -> None:
         self._stays_cached = stays_cached
-        self._started = self._written = 0
+        self._started = 0
+        self._written = 0
 
     def note(self, file: BinaryIO, num_bytes: int) -> None:
         self._written += num_bytes

@@ -17,7 +17,8 @@ def _nested(content: Mapping[str, Any], schema: Schema) -> Iterator[tuple[Any, S
     for name, names in schema.parts.items():
         part = Schema(f"{schema.name}'s {name}", schema.version, names)
         value = content[name] or []
-        for each in value if isinstance(value, list) else [value]:
+        records = value if isinstance(value, list) else [value]
+        for each in records:
             yield each, part
 
 

@@ -179,9 +179,10 @@ class DirectoryState:
         directory = self._directory
         old = os.fsencode(f" {self.home}/")
         new = os.fsencode(f" {directory}/")
+        moved_files = task.path_files if old != new else []
         files = dict(receipt["files"])
         with journal(task.name, task.files, directory):
-            for name in task.path_files if old != new else ():
+            for name in moved_files:
                 # A path starts the file, or follows a key and a space.
                 content = b" " + (directory / name).read_bytes()
                 write_bytes(directory / name, content.replace(old, new)[1:])

@@ -4,13 +4,14 @@ from itertools import repeat
 
 import numpy as np
 
+from egsflow.compute.array_types import Floats, Numbers
 from egsflow.egs_dir.archive_set import ArchiveSetView
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs import nnet3
 from egsflow.kaldi.egs.xvector import RecordTemplate, chunk_parts
 from egsflow.kaldi.io.locations import Location
 from egsflow.kaldi.io.open_files import OpenFiles
-from egsflow.kaldi.matrix.compression import CompressedChunks, Floats, Numbers, cm_rows, runs_of
+from egsflow.kaldi.matrix.compression import CompressedChunks, cm_rows, runs_of
 from egsflow.kaldi.matrix.formats import FM_START, Matrix, check_finite, copy_rows, fm_rows
 from egsflow.wording import as_text
 
