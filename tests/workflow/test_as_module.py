@@ -11,7 +11,7 @@ from support.halting import halted
 from support.running import ROOT, ark_identities, egsflow, rebuilt_since, run, tool
 
 pytestmark = pytest.mark.long
-COMMAND = [sys.executable, "-m", "snakemake", "--cores", "2", "count"]
+COMMAND = [sys.executable, "-m", "snakemake", "--scheduler", "greedy", "--cores", "2", "count"]
 
 
 @pytest.fixture(autouse=True)

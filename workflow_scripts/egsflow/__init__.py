@@ -1,5 +1,8 @@
 """Kaldi training examples: make them, rearrange them and feed them to a trainer.
 
+To train, give a source such as `CorpusSource` or `ChunkSource` to `Minibatches`, or to
+`egsflow.torch.MinibatchDataset`. `read_egs` and `write_egs` read and write Kaldi's archives.
+
 The names in `__all__`, and `egsflow.torch`, are public. Everything else may change.
 """
 
@@ -24,10 +27,12 @@ __all__ = [
     "FrameRandomizer",
     "FrameSource",
     "Lattice",
+    "Lengths",
     "Minibatches",
     "Nnet2Example",
     "Nnet3Example",
     "NnetIo",
+    "Share",
     "Source",
     "SparseMatrix",
     "UtteranceSource",

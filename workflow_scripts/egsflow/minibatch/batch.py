@@ -14,33 +14,57 @@ Array = TypeVar("Array")
 
 @dataclass(eq=False, repr=False)
 class Batch(Generic[Array]):
-    """The arrays are NumPy's, or tensors if the batch comes from `egsflow.torch`."""
+    """One rank's examples for one training step, as `Minibatches` gives them.
+
+    The arrays are NumPy's, and yours to keep. From `egsflow.torch` they are tensors, and the batch
+    has `to(device, non_blocking=False)`.
+
+    Attributes:
+        features: The first feature stream: float32, (examples, frames, dim).
+        labels: The first label stream: int64, (examples,) or (examples, frames); or None.
+        keys: The name of each example.
+        streams: Every feature and label stream, by name.
+        lengths: The frames of each example that are not padding.
+        mask: One value per example. A rank that would get nothing gets a repeated example, marked
+            false, so that it still takes the step. Multiply the loss by it.
+        sentence_ends: True at each utterance's last frame. This and the next three come from
+            `UtteranceSource`, and are otherwise None.
+        phone_boundaries: The phone at its first frame, and 0 elsewhere.
+        transcripts: The words of each example.
+        lattices: The lattice of each example.
+        position: The frame of the timeline at which the step starts.
+        frames_advanced: The step's frames on the timeline, over all ranks.
+        data_pass: The pass through the epoch, from 0.
+        is_first: Whether this batch opens the epoch.
+        progress: How far through all passes of the epoch this batch ends, up to 1.
+        read_seconds: The time spent reading it.
+        state: Give it to `load_state_dict` to resume at the next batch.
+
+    Example:
+        >>> source = egsflow.CorpusSource("example/data", frames=200)
+        >>> batch = next(iter(egsflow.Minibatches(source, 8)))
+        >>> batch.features.shape, list(batch.streams), batch.progress
+        ((8, 200, 5), ['input', 'output'], 0.04)
+    """
 
     features: Array
-    """The first feature stream: float32, (examples, frames, dim)."""
     labels: Array | None
-    """The first label stream: int64, (examples,) or (examples, frames)."""
     keys: list[str]
     streams: dict[str, Array]
     lengths: Array
     mask: Array
-    """False for an example that is repeated only so that this rank takes the step."""
     sentence_ends: Array | None
     phone_boundaries: Array | None
     transcripts: list[list[str]] | None
     lattices: list[Lattice] | None
 
     position: int
-    """The frame of the timeline at which the step starts."""
     frames_advanced: int
-    """By all ranks together."""
     data_pass: int
     is_first: bool
     progress: float
-    """Through all passes of the epoch, after this batch: from 0 to 1."""
     read_seconds: float
     state: dict[str, Any]
-    """Resumes at the next batch."""
 
     def __repr__(self) -> str:
         return f"Batch({len(self.keys)} examples at frame {self.position}, pass {self.data_pass})"
@@ -52,19 +76,20 @@ Transform = Callable[[Batch[np.ndarray], np.random.Generator], Batch[np.ndarray]
 def transformed(
     batch: Batch[np.ndarray], transform: Transform, rng: np.random.Generator
 ) -> Batch[np.ndarray]:
-    """`features` and `labels` are streams too, so replacing either of the pair replaces both."""
-    aliases = [
-        (field, name, stream)
-        for field in ("features", "labels")
-        for name, stream in batch.streams.items()
-        if stream is getattr(batch, field)
-    ]
-    (frames, dim), lengths = batch.features.shape[-2:], batch.lengths
-    if not isinstance(result := transform(batch, rng), Batch):
+    """Run a user's transform, and bring the rest of the batch in line with what it changed."""
+    aliases = _aliases(batch)
+    frames, dim = batch.features.shape[-2:]
+    lengths = batch.lengths
+
+    result = transform(batch, rng)
+    if not isinstance(result, Batch):
         raise EgsflowError(f"transform must return the batch, not {type(result).__name__}")
-    if result.features.dtype == np.float64:  # As the generator's draws are.
+
+    # The generator draws doubles, and adding those makes doubles of the features.
+    if result.features.dtype == np.float64:
         result.features = result.features.astype(np.float32)
-    if result.lengths is lengths and result.features.shape[2:] == (dim,):
+    has_same_layout = result.features.shape[2:] == (dim,)
+    if result.lengths is lengths and has_same_layout:
         result.lengths = np.where(lengths == frames, result.features.shape[1], lengths)
     for field, name, old in aliases:
         if getattr(result, field) is old:
@@ -72,3 +97,16 @@ def transformed(
         elif result.streams.get(name) is old:
             result.streams[name] = getattr(result, field)
     return result
+
+
+def _aliases(batch: Batch[np.ndarray]) -> list[tuple[str, str, np.ndarray]]:
+    """`features` and `labels` are streams too, so replacing either of a pair must replace both.
+
+    Each alias is a field's name, its stream's name, and their array.
+    """
+    aliases = []
+    for field in ("features", "labels"):
+        for name, stream in batch.streams.items():
+            if stream is getattr(batch, field):
+                aliases.append((field, name, stream))
+    return aliases

@@ -1,11 +1,9 @@
 """An epoch of a source, minibatch by minibatch."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,45 +13,59 @@ from egsflow.compute.read_ahead import read_ahead
 from egsflow.errors import EgsflowError
 from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.batch import Batch, Transform, transformed
+from egsflow.minibatch.block_arrays import Allocate, as_lengths, ordinary_memory, plain
+from egsflow.minibatch.schedule import Schedule, ScheduledStep
 from egsflow.minibatch.source import Source
-from egsflow.minibatch.timeline import Step, Timeline
-from egsflow.store import migration
+from egsflow.minibatch.state import STATE_VERSION, State, identity_of, loaded_state
 
-logger = logging.getLogger("egsflow")
-STATE_VERSION = 1
 T = TypeVar("T")
-Reading = Callable[[], Batch[np.ndarray]]
-
-
-@dataclass(frozen=True)
-class _State:
-    """Nothing here depends on the batch size or the number of ranks."""
-
-    version: int
-    source: str
-    seed: int
-    epoch: int
-    start_frame: int
-    end_frame: int
-    passes: int
-    data_pass: int
-    position: int
-
-
-def _identity(total_frames: int, fingerprint: str) -> str:
-    return f"{total_frames} frames {fingerprint}".strip()
-
-
-def _at_its_start(state: _State) -> _State:
-    return replace(state, data_pass=0, position=state.start_frame)
+Reading = Callable[[Allocate], Batch[np.ndarray]]
+"""Reads one batch, into memory from the given function."""
 
 
 class Minibatches:
-    """Iterating gives the batches of one epoch, from its start or from a loaded state.
+    """Iterating gives the `Batch`es of one epoch, from its start or from a loaded state.
 
-    Give one of `batch_size` and `batch_frames`; both are per rank. The epoch is frames
-    [epoch * epoch_frames, (epoch + 1) * epoch_frames) of the source's endless timeline, or
-    [start_frame, end_frame), and holds the examples that start there.
+    A sweep is one run through all of a source's examples. The sweeps, each in a new order, lie
+    end to end on one timeline of frames. An epoch is a stretch of that timeline, by default one
+    sweep, and holds the examples that start there. Iterating again repeats the same batches, so
+    call `set_epoch` before each epoch. For tensors, see `egsflow.torch.MinibatchDataset`.
+
+    Args:
+        source: A `CorpusSource`, `ChunkSource`, `FrameSource`, `UtteranceSource`, or a `Source`
+            of your own.
+        batch_size: The examples in a batch, on each rank. Give this or `batch_frames`.
+        batch_frames: The frames in a batch, on each rank, without padding or context. A batch has
+            at least one example, and a rank's share of a step can pass the budget by up to one.
+        epoch: The epoch to give, from 0. It starts at frame `epoch * epoch_frames`.
+        epoch_frames: The length of an epoch; by default, `source.total_frames`.
+        start_frame: With `end_frame`, the epoch's stretch itself, instead of `epoch_frames`.
+        end_frame: The frame after that stretch.
+        seed: Decides the order and every draw. Give every rank the same.
+        rank: This process's number among those that train together, from 0.
+        world_size: How many train together. They share out the batch that one process would get
+            with `world_size` times the size, and all take the same number of steps.
+        passes: How often to go through the epoch, in the same order.
+        read_ahead: How many batches a thread reads ahead; 0 for no thread. Its errors are raised
+            in the caller.
+        drop_last: Leave out the steps that do not have `batch_size` examples on every rank.
+        threads: How many batches are decoded at once. The batches and their order stay the same.
+        transform: A function `(batch, rng)` that returns the batch, altered. It runs in the
+            reading threads. `rng` is a NumPy generator that depends only on the seed, the batch's
+            position and the rank.
+
+    Raises:
+        EgsflowError: For a bad argument, or for data that cannot be read.
+
+    Example:
+        >>> source = egsflow.CorpusSource("example/data", frames=200)
+        >>> batches = egsflow.Minibatches(source, batch_size=8)
+        >>> for epoch in range(2):
+        ...     batches.set_epoch(epoch)
+        ...     for batch in batches:
+        ...         state = batch.state  # Save it with the model; load_state_dict resumes.
+        >>> len(batches), batch.features.shape, batch.labels.shape
+        (25, (8, 200, 5), (8,))
     """
 
     def __init__(
@@ -80,192 +92,212 @@ class Minibatches:
         if not hasattr(source, "blocks"):
             raise EgsflowError(f"{source!r} is not a source, such as ChunkSource(egs_dir)")
         self._source = source
-        self._rank, self._world_size = whole("rank", rank, 0), whole("world_size", world_size, 1)
+        self._rank = whole("rank", rank, 0)
+        self._world_size = whole("world_size", world_size, 1)
         if rank >= world_size:
             raise EgsflowError(f"rank ({rank}) must be below world_size ({world_size})")
-        self._step_limits = [
-            None if size is None else whole(name, size, 1) * self._world_size
-            for name, size in (("batch_size", batch_size), ("batch_frames", batch_frames))
-        ]
-        self._read_ahead, self._threads = (
-            whole("read_ahead", read_ahead, 0),
-            whole("threads", threads, 1),
-        )
-        if drop_last and batch_size is None:
-            raise EgsflowError("drop_last needs batch_size; with batch_frames no size is full")
-        if not (transform is None or callable(transform)):
+        self._read_ahead = whole("read_ahead", read_ahead, 0)
+        self._threads = whole("threads", threads, 1)
+        if transform is not None and not callable(transform):
             raise EgsflowError(f"transform must be a function (batch, rng), not {transform!r}")
-        self._least_size = (batch_size or 0) * self._world_size if drop_last else 0
         self._transform = transform
-        if batch_size and (check := getattr(source, "_check_batch_size", None)):
-            check(batch_size, self._world_size)
 
-        total, epoch = (
-            whole("the source's total_frames", source.total_frames, 1),
-            whole("epoch", epoch, 0),
-        )
-        if start_frame is None and end_frame is None:
-            span = total if epoch_frames is None else whole("epoch_frames", epoch_frames, 1)
-            start, end = epoch * span, (epoch + 1) * span
-        elif epoch_frames is not None:
-            raise EgsflowError("give epoch_frames, or start_frame and end_frame, not both")
+        is_in_frames = batch_size is None
+        if is_in_frames:
+            size = whole("batch_frames", batch_frames, 1)
         else:
-            start = whole("start_frame", start_frame or 0, 0)
-            end = whole("end_frame", end_frame, start)
-        identity = _identity(total, getattr(source, "fingerprint", ""))
-        seed, passes = whole("seed", seed, 0), whole("passes", passes, 1)
-        self._origin = self._state = _State(
-            STATE_VERSION, identity, seed, epoch, start, end, passes, 0, start
+            size = whole("batch_size", batch_size, 1)
+        if drop_last and is_in_frames:
+            raise EgsflowError("drop_last needs batch_size; with batch_frames no size is full")
+        self._schedule = Schedule(source, size * self._world_size, is_in_frames, drop_last)
+
+        total_frames = whole("the source's total_frames", source.total_frames, 1)
+        epoch = whole("epoch", epoch, 0)
+        start, end = _stretch(total_frames, epoch, epoch_frames, start_frame, end_frame)
+        origin = State(
+            version=STATE_VERSION,
+            source=identity_of(source),
+            seed=whole("seed", seed, 0),
+            epoch=epoch,
+            start_frame=start,
+            end_frame=end,
+            passes=whole("passes", passes, 1),
+            data_pass=0,
+            position=start,
         )
+        self._start_from(origin)
+        if not is_in_frames:
+            self._check_batch_size(size, origin.seed, sweep=start // total_frames)
         if drop_last:
-            self._first_position(Timeline(source, seed), self._origin)
+            self._schedule.require_full_step(origin)
+
+    def _start_from(self, origin: State) -> None:
+        """Every iteration starts at the origin, while the state follows the batches."""
+        self._origin = origin
+        self._state = origin
+
+    def _check_batch_size(self, batch_size: int, seed: int, sweep: int) -> None:
+        rules = [as_lengths(block.lengths) for block in self._source.blocks(seed, sweep)]
+        # The blocks of one source have the same check, which should warn only once.
+        for check in dict.fromkeys(each.check_batch_size for each in rules):
+            if check is not None:
+                check(batch_size, self._world_size)
 
     @property
     def epoch(self) -> int:
+        """The epoch that iterating gives."""
         return self._origin.epoch
 
     @property
     def frame_range(self) -> tuple[int, int]:
+        """The epoch's first frame on the timeline, and the frame after its last."""
         return self._origin.start_frame, self._origin.end_frame
 
     def set_epoch(self, epoch: int) -> None:
-        """Move to the start of another epoch. A state loaded for this very epoch stays."""
-        origin = self._origin
-        if whole("epoch", epoch, 0) != origin.epoch:
-            shift = (epoch - origin.epoch) * (origin.end_frame - origin.start_frame)
-            start, end = (
-                whole("start_frame", origin.start_frame + shift, 0),
-                int(origin.end_frame + shift),
-            )
-            moved = replace(origin, epoch=int(epoch), start_frame=start, end_frame=end)
-            self._origin = self._state = _at_its_start(moved)
+        """Move to the start of another epoch. A state that was loaded for this very epoch stays.
+
+        Args:
+            epoch: Its number, from 0.
+
+        Example:
+            >>> source = egsflow.CorpusSource("example/data")
+            >>> batches = egsflow.Minibatches(source, 8, epoch_frames=1000)
+            >>> batches.set_epoch(3)
+            >>> batches.frame_range
+            (3000, 4000)
+        """
+        epoch = whole("epoch", epoch, 0)
+        if epoch != self._origin.epoch:
+            self._start_from(self._origin.at_epoch(epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        """The state after the last batch that was delivered."""
-        return asdict(self._state)
+        """The state after the last batch that was delivered. It is small and JSON-safe.
+
+        Example:
+            >>> batches = egsflow.Minibatches(egsflow.CorpusSource("example/data"), 8)
+            >>> batch = next(iter(batches))
+            >>> batches.state_dict() == batch.state
+            True
+        """
+        return self._state.as_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take over a state's epoch, seed and passes, and start where it stands."""
-        if (
-            not isinstance(state, Mapping)
-            or state.get("version") != STATE_VERSION
-            or state.keys() != asdict(self._state).keys()
-        ):
-            raise EgsflowError("this is not a state of Minibatches, or it is from a newer egsflow")
-        numbers = {name: whole(name, state[name], 0) for name in state if name != "source"}
-        if state["source"] != self._origin.source:
-            numbers = self._from_earlier_release(state["source"], numbers)
-        loaded = _State(source=self._origin.source, **numbers)
-        if loaded.position < loaded.start_frame or loaded.data_pass >= loaded.passes:
-            raise EgsflowError("the state's position or pass lies outside its epoch")
-        self._origin = self._state = loaded
+        """Take over a state's epoch, seed and passes, and start where it stands.
 
-    def _from_earlier_release(self, identity: str, numbers: dict[str, int]) -> dict[str, int]:
-        if earlier_identity := getattr(self._source, "earlier_identity", None):
-            total, fingerprint = earlier_identity()
-            if identity == _identity(total, fingerprint):
-                return migration.moved_state(numbers, total, self._source.total_frames)
-        raise EgsflowError(f"the state is of another source: {identity}, not {self._origin.source}")
+        Args:
+            state: From `state_dict()` or `batch.state`. The batch size and `world_size` may have
+                been different, but the source must be the same.
+
+        Example:
+            >>> source = egsflow.CorpusSource("example/data")
+            >>> first, second, *_ = egsflow.Minibatches(source, 8)
+            >>> resumed = egsflow.Minibatches(source, 8)
+            >>> resumed.load_state_dict(first.state)
+            >>> next(iter(resumed)).keys == second.keys
+            True
+        """
+        self._start_from(loaded_state(state, self._source))
 
     def __len__(self) -> int:
         """The batches that iterating gives. They are counted one by one, but not read."""
-        return sum(1 for _ in self._steps(Timeline(self._source, self._origin.seed), self._origin))
+        return self._schedule.count(self._origin)
 
     def __bool__(self) -> bool:
-        return any(self._steps(Timeline(self._source, self._origin.seed), self._origin))
+        """Whether iterating gives any batch."""
+        return self._schedule.has_steps(self._origin)
 
     def __iter__(self) -> Iterator[Batch[np.ndarray]]:
+        """The batches from the start of the epoch, or from the state that was loaded."""
         self._state = self._origin
-        for batch in every_nth_batch(self, 0, 1, lambda read: read()):
-            self._state = _State(**batch.state)
+        for batch in self.every_nth(0, 1, lambda read: read(ordinary_memory)):
+            self._state = State(**batch.state)
             yield batch
 
-    def _first_position(self, timeline: Timeline, origin: _State) -> int:
-        if not self._least_size:
-            return timeline.boundary_from(origin.start_frame)
-        for _, step in self._steps(timeline, _at_its_start(origin)):
-            return step.position
-        raise EgsflowError(
-            f"drop_last leaves no batch: epoch {origin.epoch} never has {self._least_size:,} "
-            "examples in one archive or sweep; lower batch_size"
-        )
+    def steps_in_epoch(self) -> int:
+        """The batches of the whole epoch. Unlike `len`, it ignores where a loaded state stands.
 
-    def _readings(self) -> Iterator[Reading]:
-        origin = self._origin
-        timeline = Timeline(self._source, origin.seed)
-        first = self._first_position(timeline, origin)
-        logger.info(
-            "epoch %d: frames [%d, %d), first example at %d; rank %d of %d; %d passes",
-            *(origin.epoch, *self.frame_range, first, self._rank, self._world_size, origin.passes),
-        )
-        for (data_pass, step), is_last in self._marking_the_last(self._steps(timeline, origin)):
-            if data_pass and step.position == first:
-                logger.info("epoch %d: pass %d of %d", origin.epoch, data_pass + 1, origin.passes)
-            after = replace(origin, data_pass=data_pass, position=step.position + step.frames)
-            yield partial(self._read, step, after, first, is_last)
+        Example:
+            >>> egsflow.Minibatches(egsflow.CorpusSource("example/data"), 8).steps_in_epoch()
+            25
+        """
+        return self._schedule.count(self._origin.rewound())
 
-    def _marking_the_last(self, steps: Iterator[T]) -> Iterator[tuple[T, bool]]:
-        """Only where its position cannot tell: looking ahead may lay out the next sweep."""
-        if not self._least_size:
-            return ((step, False) for step in steps)
-        return ((step, later is None) for step, later in pairwise(chain(steps, [None])) if step)
+    def every_nth(self, first: int, stride: int, run: Callable[[Reading], T]) -> Iterator[T]:
+        """One worker's batches, for a loader such as `MinibatchDataset`. The rest are not read.
 
-    def _steps(self, timeline: Timeline, origin: _State) -> Iterator[tuple[int, Step]]:
-        for data_pass in range(origin.data_pass, origin.passes):
-            start = origin.position if data_pass == origin.data_pass else origin.start_frame
-            for step in timeline.steps(start, origin.end_frame, *self._step_limits):
-                if step.size >= self._least_size:
-                    yield data_pass, step
+        It leaves `state_dict()` as it is.
 
-    def _read(self, step: Step, after: _State, first: int, is_last: bool) -> Batch[np.ndarray]:
+        Args:
+            first: The number of the first batch to give, from 0.
+            stride: The distance between the batches, which is the number of workers.
+            run: Is called in the reading threads with a function `read(allocate)` for each batch,
+                and what it returns is delivered. For `allocate`, see `Share`.
+
+        Example:
+            >>> batches = egsflow.Minibatches(egsflow.CorpusSource("example/data", 10), 50)
+            >>> def position(read):
+            ...     return read(lambda shape: np.empty(shape, np.float32)).position
+            >>> list(batches.every_nth(1, 2, position))
+            [500, 1500]
+        """
+        steps = self._schedule.steps_from(self._origin, self._rank, self._world_size)
+        own_steps = islice(steps, first, None, stride)
+        readings = (partial(self._read, step) for step in own_steps)
+        depth = self._read_ahead
+        if self._threads > 1:
+            depth += self._threads
+        return read_ahead((partial(run, read) for read in readings), depth, self._threads)
+
+    def _read(self, scheduled: ScheduledStep, allocate: Allocate) -> Batch[np.ndarray]:
         started = time.perf_counter()
-        examples, count, is_own = step.read(self._rank, self._world_size)
-        streams: dict[str, np.ndarray] = {**examples.features, **examples.labels}
-        sizes = {len(examples.keys), *map(len, streams.values())}
-        if sizes != {count} or not examples.features:
-            raise EgsflowError(
-                f"the source must return features for the {count} examples asked for"
-            )
-        features = next(iter(examples.features.values()))
-        lengths = examples.lengths
-        done = (min(after.position, after.end_frame) - first) / (after.end_frame - first)
+        step = scheduled.step
+        state = scheduled.state_after
+        examples, is_own = step.read(self._rank, self._world_size, allocate)
+
+        count = len(examples.keys)
+        features = {name: plain(array) for name, array in examples.features.items()}
+        labels = {name: plain(array) for name, array in examples.labels.items()}
+        first_features = next(iter(features.values()))
+        lengths = plain(examples.lengths)
+        if lengths is None:
+            lengths = np.full(count, first_features.shape[1])
         batch = Batch(
-            features=features,
-            labels=next(iter(examples.labels.values()), None),
+            features=first_features,
+            labels=next(iter(labels.values()), None),
             keys=examples.keys,
-            streams=streams,
-            lengths=np.full(count, features.shape[1]) if lengths is None else lengths,
+            streams=features | labels,
+            lengths=lengths,
             mask=np.full(count, is_own),
-            sentence_ends=examples.sentence_ends,
-            phone_boundaries=examples.phone_boundaries,
+            sentence_ends=plain(examples.sentence_ends),
+            phone_boundaries=plain(examples.phone_boundaries),
             transcripts=examples.transcripts,
             lattices=examples.lattices,
             position=step.position,
             frames_advanced=step.frames,
-            data_pass=after.data_pass,
-            is_first=step.position == first and after.data_pass == 0,
-            progress=1.0 if is_last else (after.data_pass + done) / after.passes,
+            data_pass=state.data_pass,
+            is_first=scheduled.is_first,
+            progress=scheduled.progress,
             read_seconds=time.perf_counter() - started,
-            state=dict(vars(after)),
+            state=state.as_dict(),
         )
         if self._transform is None:
             return batch
-        random = SeededRandom(after.seed, Purpose.TRANSFORM, self._rank, step.position)
+        random = SeededRandom(state.seed, Purpose.TRANSFORM, self._rank, step.position)
         return transformed(batch, self._transform, random.generator())
 
 
-def every_nth_batch(
-    batches: Minibatches, first: int, stride: int, run: Callable[[Reading], T]
-) -> Iterator[T]:
-    """A DataLoader worker's batches. The others are counted off, not read.
-
-    `run` does each reading, in the reader's threads.
-    """
-    readings = (partial(run, read) for read in islice(batches._readings(), first, None, stride))
-    threads = batches._threads
-    return read_ahead(readings, batches._read_ahead + (threads if threads > 1 else 0), threads)
-
-
-def steps_of_whole_epoch(batches: Minibatches) -> int:
-    origin = _at_its_start(batches._origin)
-    return sum(1 for _ in batches._steps(Timeline(batches._source, origin.seed), origin))
+def _stretch(
+    total_frames: int,
+    epoch: int,
+    epoch_frames: int | None,
+    start_frame: int | None,
+    end_frame: int | None,
+) -> tuple[int, int]:
+    """Where the epoch starts and ends on the timeline."""
+    if start_frame is None and end_frame is None:
+        length = total_frames if epoch_frames is None else whole("epoch_frames", epoch_frames, 1)
+        return epoch * length, (epoch + 1) * length
+    if epoch_frames is not None:
+        raise EgsflowError("give epoch_frames, or start_frame and end_frame, not both")
+    start = whole("start_frame", start_frame or 0, 0)
+    return start, whole("end_frame", end_frame, start)

@@ -9,97 +9,125 @@ from itertools import accumulate
 import numpy as np
 
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.source import Block, DrawnBlock, Examples, Indexes, Source
+from egsflow.minibatch.block_arrays import Allocate, Share, as_lengths
+from egsflow.minibatch.source import Block, Examples, Indexes, Source
 
 
-class _Ruler:
-    """Between the examples of a block and its frames."""
+class Ruler:
+    """Converts between the entries of a block and its frames. An entry is an example or a group."""
 
     def __init__(self, block: Block) -> None:
-        self.block = block
-        lengths = np.asarray(block.lengths)
-        self.count = len(lengths)
-        distinct = lengths[:1] if lengths.strides == (0,) else lengths
-        if not self.count or lengths.dtype.kind not in "iu" or distinct.min() < 1:
+        self.read = block.read
+        self.rules = as_lengths(block.lengths)
+        self.lengths = np.asarray(block.lengths)
+        self.count = len(self.lengths)
+
+        # One length that is broadcast may stand for billions of entries.
+        is_broadcast = self.lengths.strides == (0,)
+        stored = self.lengths[:1] if is_broadcast else self.lengths
+        if not self.count or stored.dtype.kind not in "iu" or stored.min() < 1:
             raise EgsflowError("a block needs examples, each with a whole length of 1 or more")
-        self.common_length = int(lengths[0]) if distinct.min() == distinct.max() else 0
-        self._starts = (
-            None if self.common_length else np.cumsum(np.append(0, lengths), dtype=np.int64)
-        )
+        self._first_length = int(stored[0])
+        self._starts = None
+        if stored.min() != stored.max():
+            self._starts = np.cumsum(np.append(0, stored), dtype=np.int64)
+        self.frames = self.start_of(self.count)
 
     def start_of(self, index: int) -> int:
-        return index * self.common_length if self._starts is None else int(self._starts[index])
+        if self._starts is None:
+            return index * self._first_length
+        return int(self._starts[index])
 
     def first_from(self, frame: int) -> int:
-        """The first example that starts at or after a frame; `count` if there is none."""
-        frame = min(frame, self.start_of(self.count))
+        """The first entry that starts at or after a frame; `count` if there is none."""
+        frame = min(frame, self.frames)
         if self._starts is None:
-            return -(-frame // self.common_length)
+            return (frame + self._first_length - 1) // self._first_length
         return int(np.searchsorted(self._starts, frame))
 
-    def ending_by(self, frame: int) -> int:
-        """How many examples end at or before a frame."""
-        index = self.first_from(frame)
-        return index - (self.start_of(index) > frame)
-
-
-def _group_size(block: Block) -> int:
-    return block.group_size if isinstance(block, DrawnBlock) else 1
+    def entries_within(self, first: int, frames: int) -> int:
+        """How many entries, from `first` on, fit into that many frames."""
+        if self.rules.drawn_length is not None:
+            return frames // (self.rules.group_size * self.rules.drawn_length(first))
+        end = self.start_of(first) + frames
+        stop = self.first_from(end)
+        if self.start_of(stop) > end:
+            stop -= 1
+        return stop - first
 
 
 @dataclass(frozen=True)
 class Step:
     """The examples that all ranks together take at once."""
 
-    block: Block
+    ruler: Ruler
     indexes: range
     position: int
     frames: int
 
     @property
     def size(self) -> int:
-        return len(self.indexes) * _group_size(self.block)
+        """In examples."""
+        return len(self.indexes) * self.ruler.rules.group_size
 
-    def read(self, rank: int, world_size: int) -> tuple[Examples, int, bool]:
-        """A rank's examples, how many they should be, and whether they are its own."""
-        share = self._share(rank, world_size)
-        indexes = share if len(share) else np.array([self.indexes[rank % len(self.indexes)]])
-        if isinstance(self.block, DrawnBlock):
-            examples = self.block.read_share(self.indexes, indexes)
-        else:
-            examples = self.block.read(indexes)
-        return examples, len(indexes) * _group_size(self.block), len(share) > 0
+    def read(self, rank: int, world_size: int, allocate: Allocate) -> tuple[Examples, bool]:
+        """A rank's examples, and whether they are its own. A rank without any repeats another's."""
+        indexes = self._indexes_of(rank, world_size)
+        is_own = len(indexes) > 0
+        if not is_own:
+            indexes = np.array([self.indexes[rank % len(self.indexes)]])
+        examples = self.ruler.read(Share(indexes, self.indexes, allocate))
 
-    def _share(self, rank: int, world_size: int) -> Indexes:
+        count = len(indexes) * self.ruler.rules.group_size
+        streams = [examples.keys, *examples.features.values(), *examples.labels.values()]
+        if not examples.features or any(len(stream) != count for stream in streams):
+            raise EgsflowError(
+                f"the source must return features for the {count} examples asked for"
+            )
+        return examples, is_own
+
+    def _indexes_of(self, rank: int, world_size: int) -> Indexes:
         indexes = np.arange(self.indexes.start, self.indexes.stop)
-        if world_size == 1 or isinstance(self.block, DrawnBlock):
+        if world_size == 1:
+            return indexes
+        if self.ruler.rules.drawn_length is not None:
+            # The sampler keeps speakers apart among neighbours, so neighbours stay together.
             return np.array_split(indexes, world_size)[rank]
-        lengths = np.asarray(self.block.lengths)[indexes]
+        lengths = self.ruler.lengths[indexes].astype(np.int64)
         if lengths.min() == lengths.max():
             return indexes[rank::world_size]
-        # Longest first, each to the rank with the fewest frames.
-        loads, own = [(0, each) for each in range(world_size)], []
-        for index in np.argsort(-lengths.astype(np.int64), kind="stable").tolist():
-            load, taker = loads[0]
-            heapq.heapreplace(loads, (load + int(lengths[index]), taker))
-            own += [index] if taker == rank else []
-        return indexes[sorted(own)]
+        return indexes[_balanced(lengths, rank, world_size)]
+
+
+def _balanced(lengths: Indexes, rank: int, world_size: int) -> list[int]:
+    """A rank's places when the longest go first, each to the rank with the fewest frames."""
+    loads = [(0, each) for each in range(world_size)]
+    own = []
+    for place in np.argsort(-lengths, kind="stable").tolist():
+        load, taker = loads[0]
+        heapq.heapreplace(loads, (load + int(lengths[place]), taker))
+        if taker == rank:
+            own.append(place)
+    return sorted(own)
 
 
 class Timeline:
+    """It holds the blocks of one sweep at a time."""
+
     def __init__(self, source: Source, seed: int) -> None:
-        self._source, self._seed = source, seed
+        self._source = source
+        self._seed = seed
         self._sweep = -1
-        self._rulers: list[_Ruler] = []
+        self._rulers: list[Ruler] = []
         self._starts: list[int] = []
 
-    def _ruler_at(self, position: int) -> tuple[_Ruler, int]:
+    def _ruler_at(self, position: int) -> tuple[Ruler, int]:
         """The block that holds a frame, and the frame at which it starts."""
         total = int(self._source.total_frames)
         sweep, within = divmod(position, total)
         if sweep != self._sweep:
-            self._rulers = list(map(_Ruler, self._source.blocks(self._seed, sweep)))
-            self._starts = [0, *accumulate(ruler.start_of(ruler.count) for ruler in self._rulers)]
+            self._rulers = [Ruler(block) for block in self._source.blocks(self._seed, sweep)]
+            self._starts = [0, *accumulate(ruler.frames for ruler in self._rulers)]
             if self._starts[-1] != total:
                 raise EgsflowError(
                     f"the source's blocks hold {self._starts[-1]:,} frames, "
@@ -110,24 +138,21 @@ class Timeline:
         return self._rulers[index], sweep * total + self._starts[index]
 
     def boundary_from(self, position: int) -> int:
+        """The first frame, at or after this one, at which an entry starts."""
         ruler, base = self._ruler_at(position)
         return base + ruler.start_of(ruler.first_from(position - base))
 
-    def steps(
-        self, start: int, end: int, examples: int | None, frames: int | None
-    ) -> Iterator[Step]:
-        """All examples that start in [start, end), up to that many examples or frames at a time."""
+    def steps(self, start: int, end: int, size: int, is_in_frames: bool) -> Iterator[Step]:
+        """All examples that start in [start, end), up to `size` examples or frames at a time."""
         position = self.boundary_from(start)
         while position < end:
             ruler, base = self._ruler_at(position)
             first = ruler.first_from(position - base)
-            if examples:
-                stop = first + examples // _group_size(ruler.block)
-            elif isinstance(block := ruler.block, DrawnBlock):
-                stop = first + (frames or 0) // (block.group_size * block.length_at(first))
+            if is_in_frames:
+                entries = ruler.entries_within(first, size)
             else:
-                stop = ruler.ending_by(position - base + (frames or 0))
-            stop = min(max(stop, first + 1), ruler.first_from(end - base))
-            advance = base + ruler.start_of(stop) - position
-            yield Step(ruler.block, range(first, stop), position, advance)
-            position += advance
+                entries = size // ruler.rules.group_size
+            stop = min(first + max(entries, 1), ruler.first_from(end - base))
+            frames = base + ruler.start_of(stop) - position
+            yield Step(ruler, range(first, stop), position, frames)
+            position += frames

@@ -1,21 +1,23 @@
 """Batches of tensors, which share the memory that the source has decoded into."""
 
 from collections.abc import Callable
-from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 import torch
 
 from egsflow.minibatch.batch import Batch
+from egsflow.minibatch.block_arrays import ordinary_memory
 from egsflow.minibatch.iterator import Reading
-from egsflow.minibatch.source import allocator
 
 _ARRAY_FIELDS = ("features", "labels", "lengths", "mask", "sentence_ends", "phone_boundaries")
 
 
 class TensorBatch(Batch[torch.Tensor]):
+    """An `egsflow.Batch` whose arrays are tensors."""
+
     def to(self, device: Any, non_blocking: bool = False) -> "TensorBatch":
+        """A batch with every tensor on `device`. The arguments are those of `Tensor.to`."""
         return _converted(self, lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def pin_memory(self) -> "TensorBatch":
@@ -29,7 +31,9 @@ def _converted(batch: Batch[Any], convert: Callable[[Any], torch.Tensor]) -> Ten
     distinct = {id(array): array for array in arrays if array is not None}
     tensors = {identity: convert(array) for identity, array in distinct.items()}
     fields: dict[str, Any] = dict(vars(batch))
-    fields.update((name, tensors.get(id(fields[name]))) for name in _ARRAY_FIELDS)
+    for name in _ARRAY_FIELDS:
+        if fields[name] is not None:
+            fields[name] = tensors[id(fields[name])]
     fields["streams"] = {name: tensors[id(array)] for name, array in batch.streams.items()}
     return TensorBatch(**fields)
 
@@ -42,7 +46,7 @@ def _as_tensor(array: Any) -> torch.Tensor:
 
 
 def read_tensors(read: Reading) -> TensorBatch:
-    return _converted(read(), _as_tensor)
+    return _converted(read(ordinary_memory), _as_tensor)
 
 
 def read_pinned(device: int, read: Reading) -> TensorBatch:
@@ -56,8 +60,10 @@ def read_pinned(device: int, read: Reading) -> TensorBatch:
         return array
 
     def pinned(array: Any) -> torch.Tensor:
-        return owners[id(array)][1] if id(array) in owners else _as_tensor(array).pin_memory()
+        if id(array) not in owners:
+            return _as_tensor(array).pin_memory()
+        _, tensor = owners[id(array)]
+        return tensor
 
-    (context := copy_context()).run(allocator.set, allocate)
     with torch.cuda.device(device):  # A new thread would otherwise start on the first GPU.
-        return _converted(context.run(read), pinned)
+        return _converted(read(allocate), pinned)

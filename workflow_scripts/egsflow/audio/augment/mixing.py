@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-from numpy.typing import NDArray
 
 from egsflow.audio.decoding.decode import FULL_SCALE
+from egsflow.compute.array_types import Floats
 from egsflow.compute.spool import Joined, Sliceable, Spool
 
-Floats = NDArray[np.float32]
 _BLOCK = 1 << 19
 
 

@@ -6,13 +6,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Floats
 from egsflow.compute.lanes import LANES
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.compute.spool import Sliceable, Spool
 from egsflow.features.signal import spectra
 from egsflow.features.signal.conf_options import FeatureOptions
-
-Floats = NDArray[np.float32]
 
 _FLOOR = np.finfo(np.float32).eps
 _DITHER_VALUES = 1 << 20

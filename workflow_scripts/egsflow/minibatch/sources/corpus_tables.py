@@ -40,6 +40,7 @@ class OpenCorpus:
     stored_recordings: NDArray[np.int32] | None = None
 
     def all_originals(self) -> list[bytes] | None:
+        """The utterance that each one is a copy of; None if the corpus has no copies."""
         if self.originals:
             return self.originals
         by_name = originals_by_name(self.reader.utterances.ids.tolist())
@@ -64,11 +65,13 @@ def open_corpus(directory: Path, subset: str | None, feature_dir: Folder | None)
     else:
         corpus = _from_tables(directory, feature_dir)
     table = corpus.reader.utterances
-    if empty := table.ids[corpus.rows[table.frames[corpus.rows] == 0]].tolist():
+    is_empty = table.frames[corpus.rows] == 0
+    if is_empty.any():
+        empty = table.ids[corpus.rows[is_empty]].tolist()
         logger.warning(
             f"{counted(len(empty), 'utterance')} of 0 frames left out: {first_few(empty)}"
         )
-        corpus.rows = corpus.rows[table.frames[corpus.rows] > 0]
+        corpus.rows = corpus.rows[~is_empty]
     if not len(corpus.rows):
         raise EgsflowError(f"{directory} has no {subset} utterances")
     return corpus
@@ -76,11 +79,16 @@ def open_corpus(directory: Path, subset: str | None, feature_dir: Folder | None)
 
 def _from_plan(egs_dir: Path, subset: str, feature_dir: Folder | None) -> OpenCorpus:
     read_manifest(egs_dir)  # Only a finished directory has one.
-    features, corpus = PlannedFeatures(egs_dir, feature_dir), load_corpus(egs_dir)
-    reader, plan = features.reader(corpus.utterances, FeatureFiles(True)), features.plan
-    rows, data_dir = corpus.rows[named_set(subset).name], Path(plan.data_dir)
+    features = PlannedFeatures(egs_dir, feature_dir)
+    corpus = load_corpus(egs_dir)
     return OpenCorpus(
-        reader, rows, corpus.speakers, plan.feat_dim, data_dir, corpus.originals, corpus.recordings
+        reader=features.reader(corpus.utterances, FeatureFiles(is_compiled=True)),
+        rows=corpus.rows[named_set(subset).name],
+        speakers=corpus.speakers,
+        dim=features.plan.feat_dim,
+        data_dir=Path(features.plan.data_dir),
+        originals=corpus.originals,
+        stored_recordings=corpus.recordings,
     )
 
 
@@ -92,8 +100,7 @@ def _from_tables(data_dir: Path, feature_dir: Folder | None) -> OpenCorpus:
     else:
         require_sound_shards(data.utterances.sources, data_dir)
     dim = probe_features(data, None, os.getcwd(), 1)
-    reader = UtteranceReader(data.utterances, None, FeatureFiles(True))
+    reader = UtteranceReader(data.utterances, None, FeatureFiles(is_compiled=True))
     originals = None if data.originals is None else data.originals.tolist()
-    return OpenCorpus(
-        reader, np.arange(len(data.utterances)), data.speakers, dim, data_dir, originals
-    )
+    rows = np.arange(len(data.utterances))
+    return OpenCorpus(reader, rows, data.speakers, dim, data_dir, originals)

@@ -20,7 +20,8 @@ from egsflow.store.bundles import load_arrays
 
 class PlannedFeatures:
     def __init__(self, egs_dir: Path, feature_dir: str | os.PathLike[str] | None) -> None:
-        self.plan, self._egs_dir = load_plan(egs_dir), egs_dir
+        self.plan = load_plan(egs_dir)
+        self._egs_dir = egs_dir
         self._copy = None
         if feature_dir is None:
             stamped = stored_stamps(egs_dir)

@@ -7,14 +7,15 @@ So each speaker's groups are spaced evenly over the sweep, which serves the wide
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Numbers
 from egsflow.compute.randomness import SeededRandom
 
-Numbers = NDArray[np.int64]
 # Spacing beyond this many groups is given up for a random order, so that neighbours vary.
 _ENOUGH_SPACING = 1024
 
 
 def _firsts(counts: Numbers) -> Numbers:
+    """For runs of these lengths, where each run starts."""
     return np.cumsum(counts) - counts
 
 
@@ -30,26 +31,37 @@ class SpeakerGroups:
     """
 
     def __init__(self, labels: NDArray[np.int32], recordings: NDArray[np.int32], size: int) -> None:
-        self.size, self._labels = size, labels
+        self.size = size
+        self._num_utterances = len(labels)
+        # Recordings are numbered anew, speaker by speaker. One with two speakers counts as two.
         pairs = labels.astype(np.int64) << 32 | recordings
-        pairs, self._recordings, self._uses = np.unique(
+        pairs, self._recording_of_row, self._rows_per_recording = np.unique(
             pairs, return_inverse=True, return_counts=True
         )
-        self.speakers, self._owners, variety = np.unique(
+        self.speakers, self._speaker_of_recording, recordings_per_speaker = np.unique(
             pairs >> 32, return_inverse=True, return_counts=True
         )
-        self._starts, self._is_varied = _firsts(variety), variety >= size
+        self._first_recordings = _firsts(recordings_per_speaker)
+        self._has_enough_recordings = recordings_per_speaker >= size
+
         # A recording serves each group at most once or, if there are too few, at least once.
-        self.counts = np.maximum.reduceat(self._uses, self._starts) * self._is_varied
+        largest = np.maximum.reduceat(self._rows_per_recording, self._first_recordings)
+        self.counts = np.where(self._has_enough_recordings, largest, 0)
         """Of groups, for each of `speakers`."""
-        while (self.counts < (needed := -(-self._sums(self._least_uses()) // size))).any():
+        while True:
+            uses = self._per_speaker(self._least_uses())
+            needed = (uses + size - 1) // size
+            if (self.counts >= needed).all():
+                break
             self.counts = np.maximum(self.counts, needed)
 
-    def _sums(self, values: Numbers) -> Numbers:
-        return np.asarray(np.add.reduceat(values, self._starts))
+    def _per_speaker(self, per_recording: Numbers) -> Numbers:
+        return np.asarray(np.add.reduceat(per_recording, self._first_recordings))
 
     def _least_uses(self) -> Numbers:
-        return np.asarray(np.maximum(self._uses, (self.counts * ~self._is_varied)[self._owners]))
+        """How often each recording must serve in a sweep."""
+        forced = np.where(self._has_enough_recordings, 0, self.counts)
+        return np.asarray(np.maximum(self._rows_per_recording, forced[self._speaker_of_recording]))
 
     def draw(self, random: SeededRandom) -> tuple[Numbers, Numbers]:
         """The rows of each group, speaker by speaker; and the groups' order in the sweep."""
@@ -61,36 +73,48 @@ class SpeakerGroups:
         With utterances A A B B C and groups of two, there are three, so one more card is needed.
         A A A B B C then gives AB, AB and AC.
         """
-        owners, counts = self._owners, self.counts
-        order = np.lexsort((random.raw(len(owners)), owners))
-        least = self._least_uses()[order]
-        spare = (counts * self.size - self._sums(least))[owners]
-        room = np.where(self._is_varied[owners], counts[owners] - least, spare)
-        room_before = _firsts(room) - _firsts(room)[self._starts][owners]
-        uses = least + np.clip(spare - room_before, 0, room)
-
-        shuffled = np.lexsort((random.raw(len(self._labels)), self._recordings))
+        order = np.lexsort((random.raw(len(self._rows_per_recording)), self._speaker_of_recording))
+        uses = self._uses(order)
         dealt = np.repeat(order, uses)
-        takes = _ordinals(uses) * self._uses[dealt] // np.repeat(uses, uses)
-        cards = shuffled[_firsts(self._uses)[dealt] + takes]
-        firsts = np.repeat(_firsts(counts) * self.size, counts) + _ordinals(counts)
-        return np.asarray(
-            cards[firsts[:, None] + np.outer(np.repeat(counts, counts), range(self.size))]
-        )
+
+        # A recording's uses are spread evenly over its utterances, which are in random order.
+        shuffled = np.lexsort((random.raw(self._num_utterances), self._recording_of_row))
+        takes = _ordinals(uses) * self._rows_per_recording[dealt] // np.repeat(uses, uses)
+        cards = shuffled[_firsts(self._rows_per_recording)[dealt] + takes]
+
+        counts = self.counts
+        first_cards = np.repeat(_firsts(counts) * self.size, counts) + _ordinals(counts)
+        later_cards = np.outer(np.repeat(counts, counts), range(self.size))
+        return np.asarray(cards[first_cards[:, None] + later_cards])
+
+    def _uses(self, order: Numbers) -> Numbers:
+        """How often the recordings serve, in this order. The first with room fill spare places."""
+        speakers = self._speaker_of_recording
+        least = self._least_uses()[order]
+        spare = (self.counts * self.size - self._per_speaker(least))[speakers]
+        room = np.where(self._has_enough_recordings[speakers], self.counts[speakers] - least, spare)
+        room_before = _firsts(room)
+        own_room_before = room_before - room_before[self._first_recordings][speakers]
+        return np.asarray(least + np.clip(spare - own_room_before, 0, room))
 
     def _spaced_order(self, random: SeededRandom) -> Numbers:
+        """Each group gets a moment between 0 and 1, and a speaker's are evenly spaced."""
         counts = self.counts
-        spacing, phases = np.repeat(1 / counts, counts), random.fractions(len(counts))
+        spacing = np.repeat(1 / counts, counts)
+        phases = np.repeat(random.fractions(len(counts)), counts)
+        moments = (_ordinals(counts) + phases) * spacing
         slack = np.maximum(spacing - _ENOUGH_SPACING / len(spacing), 0)
-        moments = (_ordinals(counts) + np.repeat(phases, counts)) * spacing
-        return np.argsort((moments + slack * random.fractions(len(slack))) % 1, kind="stable")
+        delays = slack * random.fractions(len(slack))
+        return np.argsort((moments + delays) % 1, kind="stable")
 
     def stand_ins(self, groups: Numbers, random: SeededRandom) -> Numbers:
         """`groups`, with a group of an absent speaker for each whose speaker came before."""
-        firsts = _firsts(self.counts)
-        present, kept = np.unique(np.searchsorted(firsts, groups, "right") - 1, return_index=True)
-        repeats, groups = np.delete(np.arange(len(groups)), kept), groups.copy()
-        absent = np.delete(np.arange(len(firsts)), present)
-        absent = absent[random.permutation(len(absent))[: len(repeats)]]
-        groups[repeats] = firsts[absent] + random.below(self.counts[absent], len(absent))
+        first_groups = _firsts(self.counts)
+        speakers = np.searchsorted(first_groups, groups, "right") - 1
+        present, kept = np.unique(speakers, return_index=True)
+        repeats = np.delete(np.arange(len(groups)), kept)
+        absent = np.delete(np.arange(len(first_groups)), present)
+        chosen = absent[random.permutation(len(absent))[: len(repeats)]]
+        groups = groups.copy()
+        groups[repeats] = first_groups[chosen] + random.below(self.counts[chosen], len(chosen))
         return groups

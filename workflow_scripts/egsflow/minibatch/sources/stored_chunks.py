@@ -3,6 +3,7 @@
 from itertools import repeat
 
 import numpy as np
+from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.egs_dir.archive_set import ArchiveSetView
@@ -18,7 +19,8 @@ from egsflow.wording import as_text
 
 class StoredChunks:
     def __init__(self, view: ArchiveSetView, archive: int, files: OpenFiles) -> None:
-        self._script, self._files = view.index(archive), files
+        self._script = view.index(archive)
+        self._files = files
         self._path = str(view.path(archive, "ark"))
         self._shape = (view.lengths[archive], view.dim)
         first, _, self._num_labels = self._parse(0)
@@ -27,35 +29,55 @@ class StoredChunks:
 
     def read(self, indexes: Numbers, out: Floats) -> tuple[list[bytes], Numbers]:
         """Put the features into `out`, and return the keys and the labels."""
-        template, (length, dim) = self._template, self._shape
-        keys = list(map(self._script.keys.__getitem__, indexes.tolist()))
-        labels, key_sizes = self._script.labels[indexes], np.fromiter(map(len, keys), int)
-        sizes, offsets = key_sizes + template.size, self._script.offsets[indexes] - key_sizes - 1
-        data, starts, got = self._files.read_each(repeat(self._path), offsets, sizes)
-        heads, view = starts + key_sizes, data.data
-        matrices = heads + len(template.head)
-        is_framed = (got == sizes) & (labels < self._num_labels)
-        is_framed &= template.frames(data, heads, labels)
-        if b"".join(map(view.__getitem__, map(slice, starts.tolist(), heads.tolist()))) != b"".join(
-            keys
-        ):
-            is_framed[:] = False
-        if (is_cm := is_framed & (cm_rows(data, matrices, dim) == length)).any():
-            chunks = CompressedChunks(data, matrices[is_cm], 0 * matrices[is_cm], self._shape)
+        length, dim = self._shape
+        keys = [self._script.keys[index] for index in indexes.tolist()]
+        labels = self._script.labels[indexes]
+        data, matrices, is_framed = self._read_records(indexes, keys, labels)
+
+        is_cm = is_framed & (cm_rows(data, matrices, dim) == length)
+        if is_cm.any():
+            offsets = matrices[is_cm]
+            chunks = CompressedChunks(data, offsets, np.zeros_like(offsets), self._shape)
             chunks.decode(out, np.flatnonzero(is_cm))
         if is_cm.all():
             return keys, labels
-        if (is_float := is_framed & (fm_rows(data, matrices, dim) == length)).any():
-            values = runs_of(data, 4 * length * dim)[matrices[is_float] + FM_START.itemsize]
-            out[is_float] = values.view("<f4").reshape(-1, length, dim)
-            is_float[is_float] = np.isfinite(values.view("<f4")).all(1)
+
+        is_float = is_framed & (fm_rows(data, matrices, dim) == length)
+        if is_float.any():
+            offsets = matrices[is_float] + FM_START.itemsize
+            values = runs_of(data, 4 * length * dim)[offsets].view("<f4")
+            out[is_float] = values.reshape(-1, length, dim)
+            is_float[is_float] = np.isfinite(values).all(1)
+
         for row in np.flatnonzero(~is_cm & ~is_float).tolist():
-            copy_rows(self._parse(indexes[row])[0], 0, out[row])
+            matrix, _, _ = self._parse(indexes[row])
+            copy_rows(matrix, 0, out[row])
         return keys, labels
+
+    def _read_records(
+        self, indexes: Numbers, keys: list[bytes], labels: Numbers
+    ) -> tuple[NDArray[np.uint8], Numbers, NDArray[np.bool_]]:
+        """Their bytes, where each matrix starts, and whether all around it is as expected."""
+        key_sizes = np.fromiter(map(len, keys), int)
+        sizes = key_sizes + self._template.size
+        # The script points behind the key and its space.
+        offsets = self._script.offsets[indexes] - key_sizes - 1
+        data, starts, sizes_read = self._files.read_each(repeat(self._path), offsets, sizes)
+        heads = starts + key_sizes
+
+        is_framed = (sizes_read == sizes) & (labels < self._num_labels)
+        is_framed &= self._template.frames(data, heads, labels)
+        memory = data.data
+        key_bounds = zip(starts.tolist(), heads.tolist(), strict=True)
+        stored_keys = [memory[start:end] for start, end in key_bounds]
+        if b"".join(stored_keys) != b"".join(keys):
+            is_framed[:] = False
+        return data, heads + len(self._template.head), is_framed
 
     def _parse(self, index: int) -> tuple[Matrix, int, int]:
         """The general way, for a record of another form and for naming a damaged one."""
-        key, offset = self._script.keys[index], int(self._script.offsets[index])
+        key = self._script.keys[index]
+        offset = int(self._script.offsets[index])
         try:
             example = self._files.parse(Location(self._path, offset), nnet3.read_example)
             matrix, label, num_labels = chunk_parts(example)

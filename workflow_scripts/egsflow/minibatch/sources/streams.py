@@ -101,7 +101,8 @@ def add_counts(
 ) -> NDArray[np.int64]:
     """`counts`, grown if need be, with the labels added."""
     highest = int(labels.max(initial=-1))
-    counts = np.pad(counts, (0, highest + 1 - len(counts))) if highest >= len(counts) else counts
+    if highest >= len(counts):
+        counts = np.pad(counts, (0, highest + 1 - len(counts)))
     np.add.at(counts, labels, weight)
     return counts
 
@@ -116,16 +117,17 @@ def open_streams(
     features: Tables | None, labels: Tables | None
 ) -> tuple[dict[str, FeatureStream], dict[str, LabelStream]]:
     """A lone table gets the name that nnet3 examples give it."""
-    feature_tables, label_tables = _named(features, FIRST_FEATURES), _named(labels, FIRST_LABELS)
+    feature_tables = _named(features, FIRST_FEATURES)
+    label_tables = _named(labels, FIRST_LABELS)
     if shared := feature_tables.keys() & label_tables.keys():
         raise EgsflowError(f"{min(shared)!r} names both a feature stream and a label stream")
-    return (
-        {name: FeatureStream(table) for name, table in feature_tables.items()},
-        {name: LabelStream(table) for name, table in label_tables.items()},
-    )
+    feature_streams = {name: FeatureStream(table) for name, table in feature_tables.items()}
+    label_streams = {name: LabelStream(table) for name, table in label_tables.items()}
+    return feature_streams, label_streams
 
 
 def label_stream(streams: Mapping[str, T], name: str | None) -> T:
+    """The one of that name or, without a name, the first."""
     if not streams or name not in (None, *streams):
         raise EgsflowError(
             f"there is no label stream {name or ''!r}; the source has {list(streams)}"
@@ -147,28 +149,30 @@ class Streams:
             raise EgsflowError("a source needs a feature stream")
         first, *rest = self.features.values()
         ids = list(first.locations)
-        described = {each.name: each.locations for each in self.labels.values()} | dict(
-            others or {}
-        )
-        for name, keys in described.items():
+        for labels_table in self.labels.values():
+            ids = _covered(ids, labels_table.locations, labels_table.name)
+        for name, keys in (others or {}).items():
             ids = _covered(ids, keys, name)
+
         files = FeatureFiles()
         lengths = {utterance: first.frames_of(utterance, files) for utterance in ids}
-        self.ids = _covered(
-            ids, {key for key, frames in lengths.items() if frames}, f"frames in {first.name}"
-        )
+        with_frames = {utterance for utterance, frames in lengths.items() if frames}
+        self.ids = _covered(ids, with_frames, f"frames in {first.name}")
         self.lengths = np.array([lengths[utterance] for utterance in self.ids], np.int64)
         for utterance in self.ids:
             for stream in rest:
-                stream.require_frames(
-                    utterance, stream.frames_of(utterance, files), lengths[utterance]
-                )
+                frames = stream.frames_of(utterance, files)
+                stream.require_frames(utterance, frames, lengths[utterance])
         if not self.ids:
             raise EgsflowError(f"{first.name} holds no utterance")
         self.total_frames = int(self.lengths.sum())
+        self.dim = first.dim
 
-    def count_labels(self, stream: LabelStream, every_frame: bool) -> NDArray[np.int64]:
-        """With `every_frame`, an utterance's one label counts once for each of its frames."""
+    def count_labels(self, every_frame: bool) -> dict[str, NDArray[np.int64]]:
+        """By stream. With `every_frame`, an utterance's one label counts for each of its frames."""
+        return {name: self._count(stream, every_frame) for name, stream in self.labels.items()}
+
+    def _count(self, stream: LabelStream, every_frame: bool) -> NDArray[np.int64]:
         counts = np.zeros(0, np.int64)
         files = FeatureFiles()
         for utterance, frames in zip(self.ids, self.lengths.tolist(), strict=True):

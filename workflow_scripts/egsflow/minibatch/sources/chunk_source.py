@@ -17,13 +17,13 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import ChunkCoding, split_key
 from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.kaldi.matrix.formats import copy_rows
+from egsflow.minibatch.block_arrays import Lengths, as_share
 from egsflow.minibatch.source import (
     FIRST_FEATURES,
     FIRST_LABELS,
     Block,
     Examples,
     Indexes,
-    allocator,
     equal_lengths,
 )
 from egsflow.minibatch.sources.latest import Latest
@@ -49,12 +49,33 @@ ReadChunks = Callable[[Indexes, NDArray[np.float32]], tuple[list[bytes], NDArray
 
 
 class ChunkSource:
-    """An egs directory, ours or Kaldi's, dumped or virtual. A batch has one chunk length.
+    """The examples of an egs directory, ours or Kaldi's, dumped or virtual, for `Minibatches`.
 
-    `subset` is "train", "train_subset" or "valid". With `resample`, every sweep has fresh chunks,
-    read from the features. `features` and `labels` add streams, by name, from tables keyed by
-    utterance; the directory's own are "input" and "output". `feature_dir` has a copy of the
-    feature files, to read instead.
+    A sweep takes the archives in random order, and each one's examples in random order. So a batch
+    has one chunk length, and an archive's last batch may be short. The directory's own streams are
+    named "input" and "output".
+
+    Args:
+        egs_dir: The directory, wherever it has been moved.
+        subset: "train", "train_subset" or "valid".
+        resample: Draw fresh chunks for every sweep, by the plan's rules, and read them from the
+            features. It needs a directory that egsflow made.
+        features: More feature streams, as {name: rspecifier} of tables keyed by utterance. They
+            are cut at the same frames.
+        labels: More label streams, in the same form.
+        feature_dir: For virtual egs and `resample`, a copy of the folder that holds the feature
+            files, to read instead.
+
+    Attributes:
+        dim: The number of features in a frame.
+        total_frames: Those of a sweep.
+        fingerprint: Names the data in a saved state.
+
+    Example:
+        >>> source = egsflow.ChunkSource("example/egs")
+        >>> batch = next(iter(egsflow.Minibatches(source, 4)))
+        >>> batch.labels.shape, len(source.speakers)
+        ((4,), 20)
     """
 
     def __init__(
@@ -67,47 +88,57 @@ class ChunkSource:
         labels: Mapping[str, str] | None = None,
         feature_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._egs_dir, self._set = Path(egs_dir).absolute(), named_set(subset)
-        self._view = view = ArchiveSetView(self._egs_dir, self._set)
+        self._egs_dir = Path(egs_dir).absolute()
+        self._set = named_set(subset)
+        view = ArchiveSetView(self._egs_dir, self._set)
         if not view.counts:
             raise EgsflowError(f"{egs_dir} has no {subset} archives")
+        self._view = view
+
         self._features, self._labels = open_streams(features, labels)
-        if {FIRST_FEATURES, FIRST_LABELS} & {*self._features, *self._labels}:
+        added_names = {*self._features, *self._labels}
+        if added_names & {FIRST_FEATURES, FIRST_LABELS}:
             raise EgsflowError(
                 "give added streams as {name: rspecifier}, not named input or output"
             )
-        self._frames: dict[bytes, int] = {}
-        if self._features or self._labels:
-            table = read_text_table(self._egs_dir / "temp/utt2num_frames")
-            view.require_listed("temp/utt2num_frames")
-            self._frames = dict(zip(table.keys, whole_numbers(table).tolist(), strict=True))
-        self._planned_features = self._plan = self._resampling = None
+        self._frames = self._utterance_frames() if added_names else {}
+
         if resample and view.manifest is None:
             raise EgsflowError(f"resample needs a plan, and {egs_dir} was not made by egsflow")
+        self._planned_features = None
+        self._resampling = None
         if resample or view.is_virtual:
             self._planned_features = PlannedFeatures(self._egs_dir, feature_dir)
-            self._plan = self._planned_features.plan
             if resample:
                 corpus = load_corpus(self._egs_dir)
-                self._resampling = corpus.utterances, Pool(corpus, self._set, self._plan.settings)
+                pool = Pool(corpus, self._set, self._planned_features.plan.settings)
+                self._resampling = corpus.utterances, pool
         elif feature_dir is not None:
             raise EgsflowError("feature_dir is for virtual egs or resample; archives need none")
-        self._files, self._latest = FeatureFiles(is_compiled=True), Latest()
+        self._files = FeatureFiles(is_compiled=True)
+        self._latest_archive = Latest()
+
         self.dim = view.dim
-        self.total_frames = sum(map(int.__mul__, view.lengths, view.counts))
-        self.fingerprint = digest_of(
-            subset, view.lengths, view.counts, view.contents, bool(resample)
-        )[:16]
+        shapes = zip(view.lengths, view.counts, strict=True)
+        self.total_frames = sum(length * count for length, count in shapes)
+        digest = digest_of(subset, view.lengths, view.counts, view.contents, bool(resample))
+        self.fingerprint = digest[:16]
+
+    def _utterance_frames(self) -> dict[bytes, int]:
+        table = read_text_table(self._egs_dir / "temp/utt2num_frames")
+        self._view.require_listed("temp/utt2num_frames")
+        return dict(zip(table.keys, whole_numbers(table).tolist(), strict=True))
 
     @cached_property
     def speakers(self) -> list[str]:
-        """By label."""
+        """The speakers' names, by label."""
         table = read_text_table(self._egs_dir / "temp/spk2int")
         self._view.require_listed("temp/spk2int")
         return [as_text(table.keys[row]) for row in np.argsort(whole_numbers(table))]
 
-    def _check_batch_size(self, batch_size: int, world_size: int) -> None:
-        counts, step = self._view.counts, batch_size * world_size
+    def _warn_of_small_archives(self, batch_size: int, world_size: int) -> None:
+        counts = self._view.counts
+        step = batch_size * world_size
         if small := [count for count in counts if count < step]:
             logger.warning(
                 f"{len(small):,} of {counted(len(counts), 'archive')} in {self._egs_dir} have "
@@ -116,58 +147,93 @@ class ChunkSource:
             )
 
     def label_counts(self, stream: str | None = None) -> NDArray[np.int64]:
-        """Of the stored plan; a resampled sweep's differ where it deals only part of the deck."""
+        """How often each label occurs in a sweep.
+
+        The counts are the stored plan's. A resampled sweep's differ if it deals only part of the
+        plan's deck of speakers.
+
+        Args:
+            stream: The name of a label stream; by default "output", the speakers.
+
+        Example:
+            >>> len(egsflow.ChunkSource("example/egs").label_counts())
+            20
+        """
         added = label_stream({FIRST_LABELS: None, **self._labels}, stream)
         if added is None:
             return self._view.label_counts()
         self._view.require_same_run()
         counts = np.zeros(0, np.int64)
         for archive in range(len(self._view.counts)):
-            keys = self._planned(archive).keys() if self._plan else self._view.index(archive).keys
-            for key in keys:
+            for key in self._keys(archive):
                 counts = add_counts(counts, self._added_labels(added, key))
         return counts
 
-    def blocks(self, seed: int, sweep: int) -> list[Block]:
-        view = self._view
-        order = SeededRandom(seed, Purpose.SWEEP, sweep).permutation(len(view.counts)).tolist()
-        return [
-            Block(
-                equal_lengths(view.lengths[archive], view.counts[archive]),
-                partial(self._read, seed, sweep, archive),
-            )
-            for archive in order
-        ]
+    def _keys(self, archive: int) -> list[bytes]:
+        if self._planned_features is None:
+            return self._view.index(archive).keys
+        return self._planned_chunks(archive).keys()
 
-    def _planned(self, archive: int) -> Chunks:
-        assert self._plan is not None
-        return load_shuffled_chunks(self._plan.archives_of(self._set)[archive], self._egs_dir)
+    def blocks(self, seed: int, sweep: int) -> list[Block]:
+        """A sweep, with a block for each archive. `Minibatches` calls this; see `Block`.
+
+        Args:
+            seed: Decides the order, with `sweep`.
+            sweep: The number of the sweep, from 0.
+
+        Example:
+            >>> source = egsflow.ChunkSource("example/egs")
+            >>> source.blocks(seed=0, sweep=0)[0].read(np.arange(2)).labels["output"].shape
+            (2,)
+        """
+        view = self._view
+        order = SeededRandom(seed, Purpose.SWEEP, sweep).permutation(len(view.counts))
+        blocks = []
+        for archive in order.tolist():
+            frames = equal_lengths(view.lengths[archive], view.counts[archive])
+            lengths = Lengths(frames, check_batch_size=self._warn_of_small_archives)
+            blocks.append(Block(lengths, partial(self._read, seed, sweep, archive)))
+        return blocks
+
+    def _planned_chunks(self, archive: int) -> Chunks:
+        assert self._planned_features is not None
+        archives = self._planned_features.plan.archives_of(self._set)
+        return load_shuffled_chunks(archives[archive], self._egs_dir)
+
+    def _chunks_of_sweep(self, seed: int, sweep: int, archive: int) -> Chunks:
+        if self._resampling is None:
+            return self._planned_chunks(archive)
+        utterances, pool = self._resampling
+        length = self._view.lengths[archive]
+        random = SeededRandom(seed, Purpose.RESAMPLING, self._set.number, sweep, archive)
+        drawn = pool.draw(length, self._view.counts[archive], random)
+        return Chunks.from_draw(utterances, *drawn, length)
 
     def _open(self, seed: int, sweep: int, archive: int) -> tuple[ReadChunks, Indexes]:
-        view, files = self._view, self._files
+        """How to read an archive, and the order of its examples in this sweep."""
+        view = self._view
         view.require_same_run()
-        length, count = view.lengths[archive], view.counts[archive]
-        order = SeededRandom(seed, Purpose.SWEEP, sweep, archive).permutation(count)
+        order = SeededRandom(seed, Purpose.SWEEP, sweep, archive).permutation(view.counts[archive])
         if self._planned_features is None:
-            return StoredChunks(view, archive, files).read, order
-        if self._resampling is None:
-            chunks = self._planned(archive)
-        else:
-            utterances, pool = self._resampling
-            random = SeededRandom(seed, Purpose.RESAMPLING, self._set.number, sweep, archive)
-            chunks = Chunks.from_draw(utterances, *pool.draw(length, count, random), length)
-        reader = self._planned_features.reader(chunks.utterances, files)
-        chunks.utterances, settings = reader.utterances, self._planned_features.plan.settings
+            return StoredChunks(view, archive, self._files).read, order
+
+        chunks = self._chunks_of_sweep(seed, sweep, archive)
+        reader = self._planned_features.reader(chunks.utterances, self._files)
+        # With `feature_dir`, the reader's table names the copies of the files.
+        chunks.utterances = reader.utterances
+        settings = self._planned_features.plan.settings
         coding = ChunkCoding(settings.compress, settings.requantize)
         return partial(_read_planned, ChunkReader(reader, view.dim, coding), chunks), order
 
     def _read(self, seed: int, sweep: int, archive: int, indexes: Indexes) -> Examples:
-        read, order = self._latest.get(
-            (seed, sweep, archive), partial(self._open, seed, sweep, archive)
-        )
-        values = allocator.get()((len(indexes), self._view.lengths[archive], self.dim))
+        open_archive = partial(self._open, seed, sweep, archive)
+        read, order = self._latest_archive.get((seed, sweep, archive), open_archive)
+        shape = (len(indexes), self._view.lengths[archive], self.dim)
+        values = as_share(indexes).allocate(shape)
         keys, speakers = read(order[indexes], values)
-        features, labels = {FIRST_FEATURES: values}, {FIRST_LABELS: speakers}
+
+        features = {FIRST_FEATURES: values}
+        labels = {FIRST_LABELS: speakers}
         for name, stream in self._features.items():
             features[name] = np.stack([self._added_features(stream, key) for key in keys])
         for name, table in self._labels.items():

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+NO_EPOCH = -1
 _MOST_WORKERS = 1024
 _ORDER = ("epoch", "data_pass", "position")
 
@@ -22,9 +23,12 @@ class SharedState:
         self._restored = _numbers(_MOST_WORKERS, len(self._names))
         self.restored_workers = _numbers()
         """How many have had a state from torchdata since `publish`. Theirs replace the origin."""
-        self.chosen_epoch = _numbers().fill_(-1)
+        self.chosen_epoch = _numbers().fill_(NO_EPOCH)
         """That of the last set_epoch."""
-        self.has_workers, self.has_ended = _numbers(), _numbers()
+        self.has_workers = _numbers()
+        """Whether the latest run was in worker processes."""
+        self.has_ended = _numbers()
+        """Whether an epoch's last batch was delivered since `publish`."""
         self.publish(state)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
@@ -51,5 +55,7 @@ class SharedState:
     def furthest(self, workers: int) -> tuple[int, dict[str, int]]:
         """The worker that had delivered last, and the state after its batch."""
         states = list(map(self._state, self._restored[:workers]))
-        last = max(reversed(range(workers)), key=lambda n: [states[n][name] for name in _ORDER])
+        progress = [[state[name] for name in _ORDER] for state in states]
+        # Of workers that are equally far, the highest counts, so that worker 0 comes next.
+        last = max(reversed(range(workers)), key=lambda worker: progress[worker])
         return last, states[last]

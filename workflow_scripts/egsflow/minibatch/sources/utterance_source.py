@@ -29,14 +29,34 @@ from egsflow.wording import as_text
 
 NO_LABEL = -1
 Sized = list[tuple[bytes, int]]
+"""Utterances, each with its number of frames."""
 
 
 class UtteranceSource:
-    """Utterances in random order. Features are padded with 0, and per-frame labels with -1.
+    """Whole utterances in random order, for `Minibatches`.
 
-    `features` and `labels` are an rspecifier each, or several by name. `phones` is an rspecifier
-    of `ali-to-phones --write-lengths`, `lattices` one of either kind of lattice, and
-    `transcripts` the path of a Kaldi `text` file.
+    Features are padded with 0, and per-frame labels with -1; `batch.lengths` tells the real frames.
+    An utterance that a table lacks is left out with a warning, unless most are.
+
+    Args:
+        features: An rspecifier, whose stream is named "input", or several as {name: rspecifier}.
+        labels: The same for labels, whose lone stream is named "output". They are integer vectors
+            such as `ali-to-pdf` writes, posteriors with one label per frame, or one integer for
+            each utterance.
+        phones: An rspecifier of `ali-to-phones --write-lengths`, for `batch.phone_boundaries`.
+        transcripts: The path of a Kaldi `text` file, for `batch.transcripts`.
+        lattices: An rspecifier of either kind of lattice, for `batch.lattices`.
+
+    Attributes:
+        dim: The number of features in a frame of the first stream.
+        total_frames: Those of all utterances.
+        fingerprint: Names the data in a saved state.
+
+    Example:
+        >>> source = egsflow.UtteranceSource("scp:example/data/feats.scp")
+        >>> batch = next(iter(egsflow.Minibatches(source, batch_frames=2000)))
+        >>> batch.features.shape[1] == max(batch.lengths.tolist())
+        True
     """
 
     def __init__(
@@ -50,51 +70,70 @@ class UtteranceSource:
     ) -> None:
         self._phones = None if phones is None else UtteranceTable(phones, read_phone_lengths)
         self._lattices = None if lattices is None else UtteranceTable(lattices, skip_lattice_entry)
-        self._transcripts = (
-            None if transcripts is None else _read_transcripts(os.fspath(transcripts))
-        )
-        others: dict[str, Container[bytes]] = {
-            table.name: table.locations for table in (self._phones, self._lattices) if table
-        }
-        if self._transcripts is not None:
+        others: dict[str, Container[bytes]] = {}
+        for table in (self._phones, self._lattices):
+            if table:
+                others[table.name] = table.locations
+        self._transcripts = None
+        if transcripts is not None:
+            self._transcripts = _read_transcripts(os.fspath(transcripts))
             others[str(transcripts)] = self._transcripts
-        self._streams = streams = Streams(features, labels, others)
-        self._counts = {
-            name: streams.count_labels(each, False) for name, each in streams.labels.items()
-        }
+        self._streams = Streams(features, labels, others)
+        self._counts = self._streams.count_labels(every_frame=False)
         self._files = FeatureFiles()
-        self.dim = next(iter(self._streams.features.values())).dim
-        self.total_frames = streams.total_frames
-        self.fingerprint = streams.fingerprint("utterances")
+
+        self.dim = self._streams.dim
+        self.total_frames = self._streams.total_frames
+        self.fingerprint = self._streams.fingerprint("utterances")
 
     def label_counts(self, stream: str | None = None) -> NDArray[np.int64]:
+        """How many frames have each label, or how many utterances if each has just one.
+
+        Args:
+            stream: The name of a label stream; by default, the first.
+
+        Example:
+            >>> inputs = "ark:tests/samples/inputs/"
+            >>> source = egsflow.UtteranceSource(inputs + "feats.txt", inputs + "ali.txt")
+            >>> int(source.label_counts().sum()) == source.total_frames
+            True
+        """
         return label_stream(self._counts, stream).copy()
 
     def blocks(self, seed: int, sweep: int) -> list[Block]:
+        """A sweep, as one block. `Minibatches` calls this; see `Block`.
+
+        Args:
+            seed: Decides the order, with `sweep`.
+            sweep: The number of the sweep, from 0.
+
+        Example:
+            >>> source = egsflow.UtteranceSource("scp:example/data/feats.scp")
+            >>> len(source.blocks(seed=0, sweep=0)[0].lengths)
+            200
+        """
         order = SeededRandom(seed, Purpose.SWEEP, sweep).permutation(len(self._streams.ids))
         return [Block(self._streams.lengths[order], partial(self._read, order))]
 
     def _read(self, order: Indexes, indexes: Indexes) -> Examples:
-        streams, rows = self._streams, order[indexes]
-        ids, lengths = [streams.ids[row] for row in rows.tolist()], streams.lengths[rows]
-        sized, shape = list(zip(ids, lengths.tolist(), strict=True)), (len(ids), int(lengths.max()))
-        examples = Examples(
-            keys=list(map(as_text, ids)),
-            features={
-                name: self._features(each, sized, shape) for name, each in streams.features.items()
-            },
-            labels={
-                name: self._labels(each, sized, shape) for name, each in streams.labels.items()
-            },
-            lengths=lengths,
-            sentence_ends=np.arange(shape[1]) == lengths[:, None] - 1,
-        )
+        rows = order[indexes]
+        ids = [self._streams.ids[row] for row in rows.tolist()]
+        lengths = self._streams.lengths[rows]
+        sized = list(zip(ids, lengths.tolist(), strict=True))
+        longest = int(lengths.max())
+        shape = (len(ids), longest)
+
+        examples = Examples(list(map(as_text, ids)), features={}, lengths=lengths)
+        for name, stream in self._streams.features.items():
+            examples.features[name] = self._features(stream, sized, shape)
+        for name, table in self._streams.labels.items():
+            examples.labels[name] = self._labels(table, sized, shape)
+        examples.sentence_ends = np.arange(longest) == lengths[:, None] - 1
         if self._phones:
             examples.phone_boundaries = self._boundaries(self._phones, sized, shape)
         if self._transcripts is not None:
-            examples.transcripts = [
-                list(map(as_text, self._transcripts[key].split())) for key in ids
-            ]
+            texts = [self._transcripts[utterance] for utterance in ids]
+            examples.transcripts = [list(map(as_text, text.split())) for text in texts]
         if self._lattices:
             examples.lattices = [self._lattice(self._lattices, *each) for each in sized]
         return examples

@@ -1,0 +1,188 @@
+"""Which chunks each step of a sweep holds. It knows the utterances' lengths, but reads nothing."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.compute.randomness import Purpose, SeededRandom
+from egsflow.errors import EgsflowError
+from egsflow.minibatch.arguments import whole
+from egsflow.minibatch.block_arrays import Allocate, Lengths, as_share
+from egsflow.minibatch.source import Block, Examples, Indexes, equal_lengths
+from egsflow.minibatch.sources.latest import Latest
+from egsflow.minibatch.sources.speaker_groups import SpeakerGroups
+from egsflow.store.digests import digest_of
+from egsflow.wording import counted
+
+logger = logging.getLogger("egsflow")
+_LONGEST_CHUNK = 1_000_000
+
+
+@dataclass(frozen=True)
+class Spans:
+    """One rank's chunks of one step. A chunk may be longer than its utterance."""
+
+    utterances: Indexes
+    """Rows of the sampler's table."""
+    starts: Indexes
+    length: int
+
+
+ReadSpans = Callable[[Spans, Allocate], Examples]
+
+
+def length_range(frames: int | tuple[int, int]) -> range:
+    """The chunk lengths that a user's `frames` allows."""
+    bounds = list(frames) if isinstance(frames, tuple | list) else [frames, frames]
+    numbers = [whole("frames", each, 1) for each in bounds]
+    if len(numbers) != 2 or not numbers[0] <= numbers[1] <= _LONGEST_CHUNK:
+        raise EgsflowError(
+            f"frames is a length or (shortest, longest), up to {_LONGEST_CHUNK:,}, not {frames!r}"
+        )
+    return range(numbers[0], numbers[1] + 1)
+
+
+class ChunkSampler:
+    """A sweep is one chunk of every utterance, in groups of `group_size` of one speaker.
+
+    `frames`, `labels` and `recordings` are the columns of a table with a row for each utterance.
+    Only groups of more than one need the recordings. Threads may share a sampler.
+    """
+
+    def __init__(
+        self,
+        frames: NDArray[np.integer],
+        labels: NDArray[np.int32],
+        recordings: NDArray[np.int32] | None,
+        chunk_lengths: range,
+        group_size: int,
+    ) -> None:
+        self._frames = frames
+        self._labels = labels
+        self._recordings = recordings
+        self._chunk_lengths = chunk_lengths
+        self._group_size = group_size
+        self._groups = None
+        self._num_groups = len(frames)
+        if group_size > 1:
+            assert recordings is not None
+            self._groups = SpeakerGroups(labels, recordings, group_size)
+            self._num_groups = int(self._groups.counts.sum())
+
+        # A position must not depend on the batch size, so every chunk counts as the middle length.
+        middle_length = chunk_lengths[(len(chunk_lengths) - 1) // 2]
+        self._group_frames = group_size * middle_length
+        self.total_frames = self._num_groups * self._group_frames
+        self._latest_sweep = Latest()
+        self._warnings: set[str] = set()
+
+    def fingerprint(self, ids: bytes, dim: int) -> str:
+        """Of all that the draws depend on, and of the utterances' joined ids and dimension."""
+        columns = [self._frames, self._labels]
+        if self._recordings is not None:
+            columns.append(self._recordings)
+        shape = [self._chunk_lengths[0], self._chunk_lengths[-1], self._group_size, dim]
+        return digest_of(ids, *(column.tobytes() for column in columns), shape)[:16]
+
+    def label_counts(self, num_labels: int) -> NDArray[np.int64]:
+        counts = np.bincount(self._labels, minlength=num_labels)
+        if self._groups:
+            counts[self._groups.speakers] = self._groups.counts * self._group_size
+        return counts
+
+    def check_batch_size(self, batch_size: int, world_size: int = 1) -> None:
+        size = self._group_size
+        if batch_size % size:
+            raise EgsflowError(f"chunks_per_speaker ({size}) must divide batch_size ({batch_size})")
+        if self._groups and batch_size // size > len(self._groups.speakers):
+            raise EgsflowError(
+                f"a batch of {batch_size:,} needs {batch_size // size:,} distinct speakers, "
+                f"and there are {counted(len(self._groups.speakers), 'speaker')}"
+            )
+
+    def blocks(self, seed: int, sweep: int, read_spans: ReadSpans) -> list[Block]:
+        """A sweep as a source offers it, with `read_spans` to turn the draws into arrays."""
+        lengths = Lengths(
+            equal_lengths(self._group_frames, self._num_groups),
+            group_size=self._group_size,
+            drawn_length=partial(self._drawn_length, seed, sweep),
+            check_batch_size=self.check_batch_size,
+        )
+        return [Block(lengths, partial(self._read, seed, sweep, read_spans))]
+
+    def spans(self, seed: int, sweep: int, step: range, indexes: Indexes) -> Spans:
+        """The chunks of the groups at `indexes`, which are one rank's part of `step`."""
+        utterances = self._utterances_at(seed, sweep, indexes)
+        length, random = self._draw_step(seed, sweep, step.start)
+        places = indexes - step.start
+        if places.min() < 0 or places.max() >= len(step):
+            # A wrapper has moved the indexes out of their step, which still decides the length.
+            _, random = self._draw_step(seed, sweep, indexes.item(0))
+            places = np.arange(len(indexes))
+        # Starts are drawn for the whole step, so that they do not depend on the number of ranks.
+        fractions = random.fractions((int(places.max()) + 1) * self._group_size)
+        own_fractions = fractions.reshape(-1, self._group_size)[places].ravel()
+        possible_starts = np.maximum(self._frames[utterances] - length, 0) + 1
+        starts = (own_fractions * possible_starts).astype(np.int64)
+        return Spans(utterances, starts, length)
+
+    def _read(self, seed: int, sweep: int, read_spans: ReadSpans, indexes: Indexes) -> Examples:
+        share = as_share(indexes)
+        indexes = np.asarray(share)
+        if share.step is None and len(self._chunk_lengths) > 1:
+            self._warn_once(
+                "read was given plain indexes, which do not tell their step, so several ranks "
+                "would draw different chunk lengths; pass on the Share that your own read was "
+                "given, or Share(indexes, share.step, share.allocate)"
+            )
+        step = share.step
+        if step is None or len(step) == len(indexes):
+            # These indexes are the whole step, even if a wrapper has moved them.
+            step = range(indexes.item(0), indexes.item(-1) + 1)
+        return read_spans(self.spans(seed, sweep, step, indexes), share.allocate)
+
+    def _drawn_length(self, seed: int, sweep: int, first: int) -> int:
+        length, _ = self._draw_step(seed, sweep, first)
+        return length
+
+    def _draw_step(self, seed: int, sweep: int, first: int) -> tuple[int, SeededRandom]:
+        """The length of the step that starts at an index, and the generator of its starts."""
+        random = SeededRandom(seed, Purpose.STEP, sweep, first)
+        choice = random.below(len(self._chunk_lengths), 1).item()
+        return self._chunk_lengths[choice], random
+
+    def _draw_sweep(self, seed: int, sweep: int) -> tuple[Indexes, Indexes]:
+        """The utterances of each group, and the groups' order."""
+        random = SeededRandom(seed, Purpose.SWEEP, sweep)
+        if self._groups:
+            return self._groups.draw(random)
+        members = np.arange(self._num_groups)[:, None]
+        return members, random.permutation(self._num_groups)
+
+    def _utterances_at(self, seed: int, sweep: int, indexes: Indexes) -> Indexes:
+        draw = partial(self._draw_sweep, seed, sweep)
+        members, order = self._latest_sweep.get((seed, sweep), draw)
+        groups = order[indexes]
+        if self._groups and self._has_speaker_twice(members[groups, 0]):
+            self.check_batch_size(len(groups) * self._group_size)
+            random = SeededRandom(seed, Purpose.STAND_INS, sweep, indexes.item(0))
+            groups = self._groups.stand_ins(groups, random)
+            self._warn_once(
+                "a speaker has too many utterances to be just once in each batch of "
+                "%s speakers, so others stand in for some of them in each sweep; "
+                "a smaller batch or a larger chunks_per_speaker misses fewer",
+                f"{len(groups):,}",
+            )
+        return members[groups].ravel()
+
+    def _has_speaker_twice(self, utterances: Indexes) -> bool:
+        return len(set(self._labels[utterances].tolist())) < len(utterances)
+
+    def _warn_once(self, message: str, *values: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning(message, *values)

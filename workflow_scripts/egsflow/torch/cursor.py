@@ -1,0 +1,56 @@
+"""Where a dataset stands, kept in step between the main process and its workers."""
+
+from collections.abc import Mapping
+from copy import copy, deepcopy
+from typing import Any
+
+from egsflow.minibatch.arguments import whole
+from egsflow.minibatch.iterator import Minibatches
+from egsflow.torch.shared_state import SharedState
+
+
+class Cursor:
+    """Each process has its own `batches` and `latest`, and all have the same `shared`."""
+
+    def __init__(self, batches: Minibatches) -> None:
+        self.batches = batches
+        self.latest = batches.state_dict()
+        """The state after the last batch that this process delivered."""
+        self.shared = SharedState(self.latest)
+
+    def __copy__(self) -> "Cursor":
+        twin = Cursor(copy(self.batches))
+        twin.latest = self.latest
+        twin.shared = deepcopy(self.shared)
+        return twin
+
+    def set_epoch(self, epoch: int) -> None:
+        self.shared.chosen_epoch.fill_(whole("epoch", epoch, 0))
+        self.follow(int(self.shared.restored_workers))
+        self.batches.set_epoch(epoch)
+        self._publish()
+
+    def load(self, state: Mapping[str, Any]) -> None:
+        self.batches.load_state_dict(state)
+        self._publish()
+
+    def _publish(self) -> None:
+        self.latest = self.batches.state_dict()
+        self.shared.publish(self.latest)
+
+    def follow(self, restored_workers: int) -> None:
+        """Take over the origin that any process has set, or that torchdata has restored."""
+        if not restored_workers:
+            self._move_to(self.shared.origin())
+            return
+        _, origin = self.shared.furthest(restored_workers)
+        self._move_to(origin)
+
+        # A state from after an epoch's last batch goes on with the next epoch, unless the user has
+        # set that very epoch. Lightning cannot set any before the workers start.
+        chosen_epoch = int(self.shared.chosen_epoch)
+        if chosen_epoch != self.batches.epoch and not self.batches:
+            self.batches.set_epoch(max(chosen_epoch, self.batches.epoch + 1))
+
+    def _move_to(self, numbers: dict[str, int]) -> None:
+        self.batches.load_state_dict(self.batches.state_dict() | numbers)

@@ -1,0 +1,100 @@
+"""One run through a dataset, in the main process or in a DataLoader's worker."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from copy import copy
+from functools import partial
+
+import torch
+from torch.utils.data import get_worker_info
+
+from egsflow.errors import EgsflowError
+from egsflow.torch.cursor import Cursor
+from egsflow.torch.shared_state import NO_EPOCH
+from egsflow.torch.tensors import TensorBatch, read_pinned, read_tensors
+
+logger = logging.getLogger("egsflow")
+
+
+def process_group_ranks() -> dict[str, int]:
+    """`rank` and `world_size`, if there is a process group."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return {}
+    return {"rank": torch.distributed.get_rank(), "world_size": torch.distributed.get_world_size()}
+
+
+class Iteration(Iterator[TensorBatch]):
+    """Starts at its first batch, since Lightning sets the epoch after it has asked for this."""
+
+    def __init__(self, cursor: Cursor, has_rank: bool, pins: bool) -> None:
+        self._cursor = cursor
+        self._shared = cursor.shared
+        self._has_rank = has_rank
+        self._pins = pins
+        worker = get_worker_info()
+        self._is_worker = worker is not None
+        self._worker_id: int = worker.id if worker else 0
+        self._num_workers: int = worker.num_workers if worker else 1
+        self._started_without_epoch = self._is_worker and self._chosen_epoch() == NO_EPOCH
+        self._is_restored = False
+        self._batches: Iterator[TensorBatch] | None = None
+
+    def state_dict(self) -> dict[str, int]:
+        """torchdata stores this beside the dataset's state, for each worker."""
+        if self._batches is None and not self._is_restored:
+            self._cursor.follow(int(self._shared.restored_workers))
+            self._cursor.latest = self._cursor.batches.state_dict()
+        return {"version": 1}
+
+    def load_state_dict(self, _: Mapping[str, int]) -> None:
+        """The dataset has its state already. torchdata reads only when all workers have theirs."""
+        self._shared.restore(self._worker_id, self._num_workers, self._cursor.latest)
+        self._is_restored = True
+
+    def __next__(self) -> TensorBatch:
+        if self._batches is None:
+            self._batches = self._start()
+        batch = next(self._batches)
+        if self._started_without_epoch:
+            self._refuse_late_epoch(batch.state["epoch"])
+        if batch.progress == 1:
+            self._shared.has_ended.fill_(1)
+        self._cursor.latest = dict(batch.state)
+        return batch
+
+    def _chosen_epoch(self) -> int:
+        return int(self._shared.chosen_epoch)
+
+    def _start(self) -> Iterator[TensorBatch]:
+        if not self._has_rank and process_group_ranks().get("world_size", 1) > 1:
+            raise EgsflowError(
+                "make the dataset after init_process_group, or give it rank and world_size"
+            )
+        if self._is_restored:
+            self._cursor.follow(self._num_workers)
+            # torchdata goes on with the worker whose turn it was.
+            last_worker, _ = self._shared.furthest(self._num_workers)
+            first = (self._worker_id - last_worker - 1) % self._num_workers
+        else:
+            self._cursor.follow(int(self._shared.restored_workers))
+            first = self._worker_id
+
+        is_repeat = self._shared.has_ended and self._chosen_epoch() == NO_EPOCH
+        if is_repeat and self._worker_id == 0:
+            logger.warning(
+                "the dataset repeats the batches of its last run; call set_epoch before each "
+                "epoch, or set_epoch(0) once if that is intended"
+            )
+        self._shared.has_workers.fill_(self._is_worker)
+        run = read_tensors
+        if self._pins and not self._is_worker:
+            run = partial(read_pinned, torch.cuda.current_device())
+        return copy(self._cursor.batches).every_nth(first, self._num_workers, run)
+
+    def _refuse_late_epoch(self, running_epoch: int) -> None:
+        chosen_epoch = self._chosen_epoch()
+        if chosen_epoch not in (NO_EPOCH, running_epoch):
+            raise EgsflowError(
+                f"set_epoch({chosen_epoch}) came after the workers had started on epoch "
+                f"{running_epoch}; under Lightning, give it the dataset itself, with threads"
+            )
