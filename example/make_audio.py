@@ -15,6 +15,7 @@ VOWELS = np.array(
 
 
 def vowel(pitch: float, formants: np.ndarray, seconds: float) -> np.ndarray:
+    """A train of pulses that rises in pitch, through a resonance for each formant."""
     times = np.arange(int(seconds * RATE)) / RATE
     samples = np.diff(np.floor(pitch * times * (1 + 0.2 * times)), prepend=0)
     for pole in 0.97 * np.exp(2j * np.pi * formants / RATE):
@@ -25,20 +26,25 @@ def vowel(pitch: float, formants: np.ndarray, seconds: float) -> np.ndarray:
 def utterance(speaker: int, take: int, seconds: float = 5) -> np.ndarray:
     """Vowels and pauses over faint noise. A speaker has a pitch and a length of vocal tract."""
     pitch, scale = np.random.default_rng(speaker).uniform([85, 0.8], [250, 1.25])
-    random, parts = np.random.default_rng([speaker, take]), []
+    random = np.random.default_rng([speaker, take])
+    parts = []
     while sum(map(len, parts)) < seconds * RATE:
-        formants, length = random.choice(VOWELS) * scale, random.uniform(0.2, 0.5)
+        formants = random.choice(VOWELS) * scale
+        length = random.uniform(0.2, 0.5)
         parts.append(0.3 * vowel(pitch * random.uniform(0.95, 1.05), formants, length))
-        parts.append(np.zeros(int(random.choice([0, 0, 0.3]) * RATE)))
+        pause = random.choice([0, 0, 0.3])
+        parts.append(np.zeros(int(pause * RATE)))
     samples = np.concatenate(parts)
     return samples + random.normal(0, 1e-4, len(samples))
 
 
 def main(folder: str, speakers: str = "20", each: str = "10") -> None:
     for speaker in range(int(speakers)):
-        (own := Path(folder, f"spk{speaker:02}")).mkdir(parents=True, exist_ok=True)
+        own = Path(folder, f"spk{speaker:02}")
+        own.mkdir(parents=True, exist_ok=True)
         for take in range(int(each)):
-            if not (path := own / f"take{take}.wav").exists():
+            path = own / f"take{take}.wav"
+            if not path.exists():
                 soundfile.write(own / ".partial.wav", utterance(speaker, take), RATE)
                 (own / ".partial.wav").rename(path)
 

@@ -5,21 +5,27 @@ from pathlib import Path
 import kaldiio
 import numpy as np
 
-SPEAKERS, UTTERANCES_EACH, DIM = 20, 10, 5
+SPEAKERS = 20
+UTTERANCES_EACH = 10
+DIM = 5
 SPEECH_FEATURE_COMPRESSION = 2
 
 
 def main() -> None:
-    data, random = Path("example/data"), np.random.default_rng(0)
+    data = Path("example/data")
+    random = np.random.default_rng(0)
     data.mkdir(exist_ok=True)
-    features, spk2utt = {}, {}
-    for speaker in (f"spk{number:02}" for number in range(SPEAKERS)):
+    features = {}
+    spk2utt = {}
+    for number in range(SPEAKERS):
+        speaker = f"spk{number:02}"
         voice = random.normal(size=DIM)
         spk2utt[speaker] = [f"{speaker}-utt{take}" for take in range(UTTERANCES_EACH)]
         for utterance in spk2utt[speaker]:
             noise = random.normal(size=(random.integers(300, 400), DIM))
             features[utterance] = (voice + noise).astype(np.float32)
-    ark, scp = str(data / "feats.ark"), str(data / "feats.scp")
+    ark = str(data / "feats.ark")
+    scp = str(data / "feats.scp")
     kaldiio.save_ark(ark, features, scp=scp, compression_method=SPEECH_FEATURE_COMPRESSION)
     tables = {
         "spk2utt": [f"{speaker} {' '.join(ids)}" for speaker, ids in spk2utt.items()],

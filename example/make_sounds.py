@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-RATE, EACH = 16_000, 40
+RATE = 16_000
+EACH = 40
 
 
 def room(random: np.random.Generator) -> np.ndarray:
@@ -34,10 +35,12 @@ def noise(random: np.random.Generator) -> np.ndarray:
 def main(folder: str, seed: str = "0") -> None:
     random = np.random.default_rng(int(seed))
     for name, make in (("rirs", room), ("noises", noise)):
-        (own := Path(folder, name)).mkdir(parents=True, exist_ok=True)
+        own = Path(folder, name)
+        own.mkdir(parents=True, exist_ok=True)
         for number in range(EACH):
             samples = make(random)
-            if not (path := own / f"{number}.wav").exists():
+            path = own / f"{number}.wav"
+            if not path.exists():
                 soundfile.write(own / ".partial.wav", samples, RATE)
                 (own / ".partial.wav").rename(path)
 

@@ -20,8 +20,12 @@ import egsflow
 from egsflow.torch import MinibatchDataset
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-MARGIN, SCALE, LEARNING_RATE, STEPS_PER_CHECKPOINT = 0.2, 30, 3e-3, 20
-TARGET_PRIOR, MOST_PARTNERS = 0.01, 200
+MARGIN = 0.2
+SCALE = 30
+LEARNING_RATE = 3e-3
+STEPS_PER_CHECKPOINT = 20
+TARGET_PRIOR = 0.01
+MOST_PARTNERS = 200
 
 
 class Network(nn.Module):
@@ -38,9 +42,11 @@ class Network(nn.Module):
         self.speakers = nn.Parameter(torch.randn(speakers, width) / width**0.5)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        hidden = self.frames((features - features.mean(1, keepdim=True)).transpose(1, 2))
+        centred = features - features.mean(1, keepdim=True)
+        hidden = self.frames(centred.transpose(1, 2))
         variance, mean = torch.var_mean(hidden, 2, correction=0)
-        return normalize(self.embedding(torch.cat([mean, (variance + 1e-5).sqrt()], 1)))
+        statistics = torch.cat([mean, (variance + 1e-5).sqrt()], 1)
+        return normalize(self.embedding(statistics))
 
     def loss(self, features: torch.Tensor, labels: torch.Tensor, margin: float) -> torch.Tensor:
         """Additive angular margin."""
@@ -49,18 +55,25 @@ class Network(nn.Module):
         return cross_entropy(SCALE * angles.clamp(max=np.pi).cos(), labels)
 
 
+def random_stretch(size: int, rng: np.random.Generator) -> slice:
+    """Up to a tenth of an axis."""
+    start = rng.integers(size)
+    width = rng.integers(size // 10 + 1)
+    return slice(start, start + width)
+
+
 def spec_augment(batch: egsflow.Batch, rng: np.random.Generator) -> egsflow.Batch:
     """Hides a stretch of frames and a band of bins in each example."""
     for chunk in batch.features:
         mean = chunk.mean(0)
-        for view, fill in ((chunk, np.tile(mean, (len(chunk), 1))), (chunk.T, mean[:, None])):
-            start, width = rng.integers(len(view)), rng.integers(len(view) // 10 + 1)
-            view[start : start + width] = fill[start : start + width]
+        chunk[random_stretch(len(chunk), rng)] = mean
+        band = random_stretch(len(mean), rng)
+        chunk[:, band] = mean[band]
     return batch
 
 
 def train(network: Network, source: egsflow.CorpusSource, options: argparse.Namespace) -> None:
-    optimizer, step = torch.optim.AdamW(network.parameters(), weight_decay=0.05), 0
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     dataset = MinibatchDataset(
         source,
         options.batch_size,
@@ -70,11 +83,9 @@ def train(network: Network, source: egsflow.CorpusSource, options: argparse.Name
         pin_memory=DEVICE.type == "cuda",
     )
     checkpoint = options.work / f"seed-{options.seed}.pt"
-    settings = [
-        options.steps,
-        options.batch_size,
-        (options.work / "train/manifest.json").read_text(),
-    ]
+    manifest = (options.work / "train/manifest.json").read_text()
+    settings = [options.steps, options.batch_size, manifest]
+    step = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, DEVICE)
         if saved["settings"] != settings:
@@ -82,21 +93,28 @@ def train(network: Network, source: egsflow.CorpusSource, options: argparse.Name
         network.load_state_dict(saved["network"])
         optimizer.load_state_dict(saved["optimizer"])
         dataset.load_state_dict(saved["reader"])
-        print(f"resuming after step {(step := saved['step'])}", flush=True)
+        step = saved["step"]
+        print(f"resuming after step {step}", flush=True)
 
     network.train()
     while step < options.steps:
         for batch in dataset:
             step += 1
-            done, batch = step / options.steps, batch.to(DEVICE, non_blocking=True)
+            done = step / options.steps
+            batch = batch.to(DEVICE, non_blocking=True)
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(10 * done, 1.01 - done)
             loss = network.loss(batch.features, batch.labels, MARGIN * min(3 * done, 1))
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             if step % STEPS_PER_CHECKPOINT == 0 or step == options.steps:
-                saved = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
-                saved |= {"reader": batch.state, "step": step, "settings": settings}
+                saved = {
+                    "network": network.state_dict(),
+                    "optimizer": optimizer.state_dict(),
+                    "reader": batch.state,
+                    "step": step,
+                    "settings": settings,
+                }
                 torch.save(saved, checkpoint.with_suffix(".new"))
                 checkpoint.with_suffix(".new").replace(checkpoint)
                 print(f"step {step} of {options.steps}: loss {loss.item():.2f}", flush=True)
@@ -109,12 +127,17 @@ def train(network: Network, source: egsflow.CorpusSource, options: argparse.Name
 def embed(network: Network, data: Path) -> dict[str, np.ndarray]:
     network.eval()
     utterances = MinibatchDataset(egsflow.UtteranceSource(f"scp:{data}/feats.scp"), 1)
-    return {each.keys[0]: network(each.features.to(DEVICE))[0].cpu().numpy() for each in utterances}
+    embeddings = {}
+    for batch in utterances:
+        vectors = network(batch.features.to(DEVICE))
+        embeddings[batch.keys[0]] = vectors[0].cpu().numpy()
+    return embeddings
 
 
 def error_rates(targets: np.ndarray, others: np.ndarray) -> tuple[float, float]:
     """The EER, as Kaldi's compute-eer rounds it, and the least normalized detection cost."""
-    targets, others = np.sort(targets), np.sort(others)
+    targets = np.sort(targets)
+    others = np.sort(others)
     misses = np.arange(len(targets))  # With each target's score as the threshold.
     false_alarms = len(others) - np.searchsorted(others, targets)
     is_past = false_alarms <= misses * len(others) // len(targets)
@@ -129,33 +152,27 @@ def evaluate(network: Network, data: Path, suffix: str, scores_file: Path) -> di
     embeddings = embed(network, data)
     speakers = dict(map(str.split, (data / "utt2spk").read_text().splitlines()))
     ids = sorted(key + suffix for key in speakers if key + suffix in speakers)
-    vectors, owners = (
-        np.array([embeddings[key] for key in ids]),
-        np.array([speakers[k] for k in ids]),
-    )
+    vectors = np.array([embeddings[key] for key in ids])
+    owners = np.array([speakers[key] for key in ids])
     scores: dict[str, list[float]] = {"target": [], "nontarget": []}
     random = np.random.default_rng(0)
     for row, vector in enumerate(vectors):
-        for kind, is_wanted in zip(
-            scores, (owners == owners[row], owners != owners[row]), strict=True
-        ):
-            partners = random.permutation(np.flatnonzero(is_wanted[:row]))[:MOST_PARTNERS]
+        is_same_speaker = owners[:row] == owners[row]
+        for kind, is_wanted in (("target", is_same_speaker), ("nontarget", ~is_same_speaker)):
+            partners = random.permutation(np.flatnonzero(is_wanted))[:MOST_PARTNERS]
             scores[kind] += (vectors[partners] @ vector).tolist()
     if not all(scores.values()):
         raise egsflow.EgsflowError("the test audio needs two speakers, and two utterances of one")
-    scores_file.write_text("".join(f"{s} {kind}\n" for kind in scores for s in scores[kind]))
-    return dict(zip(("eer", "min_dcf"), error_rates(*map(np.array, scores.values())), strict=True))
+    with scores_file.open("w") as lines:
+        for kind, values in scores.items():
+            lines.writelines(f"{value} {kind}\n" for value in values)
+    eer, min_dcf = error_rates(np.array(scores["target"]), np.array(scores["nontarget"]))
+    return {"eer": eer, "min_dcf": min_dcf}
 
 
 def make_feats(*arguments: object) -> None:
-    command = [
-        sys.executable,
-        "-m",
-        "egsflow",
-        "make-feats",
-        "--cmn-window=0",
-        *map(str, arguments),
-    ]
+    command = [sys.executable, "-m", "egsflow", "make-feats", "--cmn-window=0"]
+    command += map(str, arguments)
     if status := subprocess.call(command):
         sys.exit(status)
 
@@ -163,7 +180,8 @@ def make_feats(*arguments: object) -> None:
 def main(options: argparse.Namespace, augmentation: list[str]) -> None:
     if options.batch_size < 2:
         raise egsflow.EgsflowError("batch normalization needs a --batch-size of 2 or more")
-    work, noises = options.work, options.test_noises
+    work = options.work
+    noises = options.test_noises
     make_feats(*augmentation, options.train_audio, work / "train")
     make_feats(options.test_audio, work / "test")
     tests = {"clean": (work / "test", "")}
@@ -173,7 +191,8 @@ def main(options: argparse.Namespace, augmentation: list[str]) -> None:
 
     source = egsflow.CorpusSource(work / "train", frames=tuple(options.frames))
     torch.manual_seed(options.seed)
-    network, results = Network(source.dim, len(source.speakers)).to(DEVICE), {}
+    network = Network(source.dim, len(source.speakers)).to(DEVICE)
+    results = {}
     for stage in ("untrained", "trained"):
         if stage == "trained":
             train(network, source, options)

@@ -15,7 +15,9 @@ from torch import nn
 import egsflow
 from egsflow.torch import MinibatchDataset
 
-PROCESSES, BATCH_SIZE, TEST_CHUNKS = 2, 16, 500
+PROCESSES = 2
+BATCH_SIZE = 16
+TEST_CHUNKS = 500
 
 
 class XVector(nn.Module):
@@ -30,7 +32,9 @@ class XVector(nn.Module):
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         hidden = self.frames(features.transpose(1, 2))
-        return self.segments(torch.cat([hidden.mean(2), (hidden.var(2) + 1e-5).sqrt()], 1))
+        mean = hidden.mean(2)
+        deviation = (hidden.var(2) + 1e-5).sqrt()
+        return self.segments(torch.cat([mean, deviation], 1))
 
 
 def train(rank: int, options: argparse.Namespace) -> None:
@@ -58,11 +62,11 @@ def train(rank: int, options: argparse.Namespace) -> None:
     parallel = nn.parallel.DistributedDataParallel(network)
     for batch in dataset:
         optimizer.param_groups[0]["lr"] = 2e-3 * (1 - batch.progress)
-        losses = nn.functional.cross_entropy(
-            parallel(batch.features), batch.labels, reduction="none"
-        )
+        outputs = parallel(batch.features)
+        losses = nn.functional.cross_entropy(outputs, batch.labels, reduction="none")
+        loss = (losses * batch.mask).sum() / BATCH_SIZE
         optimizer.zero_grad()
-        ((losses * batch.mask).sum() / BATCH_SIZE).backward()
+        loss.backward()
         optimizer.step()
         if rank == 0:
             states = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
