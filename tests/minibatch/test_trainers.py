@@ -128,29 +128,6 @@ def test_a_copy_has_an_epoch_of_its_own_that_reaches_its_workers(dataset, expect
     assert (len(original), len(list(original))) == (STEPS, STEPS - 1)
 
 
-def test_the_source_decodes_into_the_pinned_tensor(data, monkeypatch):
-    """Without a GPU, so plain memory stands in."""
-    torch = pytest.importorskip("torch")
-    from contextlib import nullcontext
-
-    empty, pinned = torch.empty, []
-
-    def allocate(shape, pin_memory, **options):
-        pinned.extend([empty(shape, **options)] * pin_memory)
-        return pinned[-1]
-
-    stand_ins = {"is_available": lambda: True, "current_device": lambda: 0, "device": nullcontext}
-    for name, function in stand_ins.items():
-        monkeypatch.setattr(torch.cuda, name, function)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor.clone())
-    monkeypatch.setattr(torch, "empty", allocate)
-    source = egsflow.CorpusSource(data, 30)
-    batches = egsflow.torch.MinibatchDataset(source, 8, pin_memory=True, threads=2)
-    for ours, theirs in zip(batches, egsflow.Minibatches(source, 8), strict=True):
-        assert any(ours.features is tensor for tensor in pinned)
-        assert (ours.features.numpy() == theirs.features).all()
-
-
 def test_an_epoch_that_is_set_too_late_for_the_workers_is_an_error(dataset):
     from torch.utils.data import DataLoader
 

@@ -79,8 +79,9 @@ class Step:
         examples = self.ruler.read(Share(indexes, self.indexes, allocate))
 
         count = len(indexes) * self.ruler.rules.group_size
-        streams = [examples.keys, *examples.features.values(), *examples.labels.values()]
-        if not examples.features or any(len(stream) != count for stream in streams):
+        streams = [*examples.features.values(), *examples.labels.values()]
+        sizes = {len(examples.keys), *map(len, streams)}
+        if not examples.features or sizes != {count}:
             raise EgsflowError(
                 f"the source must return features for the {count} examples asked for"
             )

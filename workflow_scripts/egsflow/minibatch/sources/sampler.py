@@ -133,16 +133,15 @@ class ChunkSampler:
     def _read(self, seed: int, sweep: int, read_spans: ReadSpans, indexes: Indexes) -> Examples:
         share = as_share(indexes)
         indexes = np.asarray(share)
-        if share.step is None and len(self._chunk_lengths) > 1:
-            self._warn_once(
-                "read was given plain indexes, which do not tell their step, so several ranks "
-                "would draw different chunk lengths; pass on the Share that your own read was "
-                "given, or Share(indexes, share.step, share.allocate)"
-            )
         step = share.step
-        if step is None or len(step) == len(indexes):
-            # These indexes are the whole step, even if a wrapper has moved them.
+        if step is None:
             step = range(indexes.item(0), indexes.item(-1) + 1)
+            if len(self._chunk_lengths) > 1:
+                self._warn_once(
+                    "read was given plain indexes, which do not tell their step, so several ranks "
+                    "would draw different chunk lengths; pass on the Share that your own read was "
+                    "given, or Share(indexes, share.step, share.allocate)"
+                )
         return read_spans(self.spans(seed, sweep, step, indexes), share.allocate)
 
     def _drawn_length(self, seed: int, sweep: int, first: int) -> int:
