@@ -79,7 +79,7 @@ class Step:
         examples = self.ruler.read(Share(indexes, self.indexes, allocate))
 
         count = len(indexes) * self.ruler.rules.group_size
-        streams = [*examples.features.values(), *examples.labels.values()]
+        streams: list[np.ndarray] = [*examples.features.values(), *examples.labels.values()]
         sizes = {len(examples.keys), *map(len, streams)}
         if not examples.features or sizes != {count}:
             raise EgsflowError(

@@ -72,7 +72,8 @@ class MinibatchDataset(IterableDataset):
     def __copy__(self) -> "MinibatchDataset":
         """The copy has the same source, and an epoch of its own."""
         twin: MinibatchDataset = object.__new__(type(self))
-        vars(twin).update(vars(self), _cursor=copy(self._cursor))
+        twin.__dict__.update(vars(self))
+        twin._cursor = copy(self._cursor)
         return twin
 
     def set_epoch(self, epoch: int) -> None:
