@@ -10,7 +10,9 @@ cluster-generic-status-cmd: >-
   sh -c 'queue=$(qstat) || exec echo running;
   case $(echo "$queue" | awk -v id="$1" "\$1 == id {print \$5}") in
   "") echo success;; E*) qdel "$1" >&2; echo failed;; *) echo running;; esac' status
-# Only an upper bound: the setting nj caps the dumps.
+# The most dumps or shards at once. The egsflow commands replace it with their --nj.
+resources: [dumps=6]
+# Only an upper bound.
 jobs: 500
 local-cores: 2
 # More threads need a parallel environment, whose name differs from site to site.

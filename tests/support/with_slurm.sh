@@ -34,6 +34,7 @@ SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 NodeName=$host NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000
 PartitionName=main Nodes=$host Default=YES State=UP
+PartitionName=unlisted Nodes=$host Hidden=YES State=UP
 CONF
 mungekey --create --keyfile=/run/munge/key
 munged --force --key-file=/run/munge/key --log-file=/run/munge/log --seed-file=/run/munge/seed

@@ -1,8 +1,9 @@
-"""The Slurm profile against a real Slurm."""
+"""The Slurm profile and `--cmd` against a real Slurm."""
 
 import re
 import shlex
 import shutil
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,37 @@ CANCEL_FIRST_JOB = """
 (until job=$(squeue --noheader --states=RUNNING --format=%i | head -n 1) && [ "$job" ]; do
   sleep 0.2; done; scancel "$job") &
 """
-LIST_JOBS = "squeue --noheader --states=all --sort=i --format='%T %k %m %l' >submitted"
+LIST_JOBS = """
+unset SQUEUE_PARTITION
+squeue --all --noheader --states=all --sort=i --format='%T %j %m %l %a %P' >submitted
+"""
+Submitted = namedtuple("Submitted", "state name memory minutes account partition")
+
+# It has the calling convention of Kaldi's slurm.pl.
+SLURM_PL = """#!/bin/bash
+options=()
+while [[ $1 = --* ]]; do
+  case $1 in
+    --mem) options+=("--mem=$2") ;;
+    --num-threads) options+=("--cpus-per-task=$2") ;;
+    *) exit 9 ;;
+  esac
+  shift 2
+done
+log=$1
+shift
+exec sbatch --wait "${options[@]}" --output="$log" --wrap="$*"
+"""
+# The profile of the release 4fa4e29, as a user has copied it.
+RELEASED_PROFILE = """
+executor: slurm
+jobs: 500
+local-cores: 2
+retries: 2
+latency-wait: 60
+slurm-status-command: squeue
+slurm-init-seconds-before-status-checks: 5
+"""
 
 
 def on_slurm(command, *beside):
@@ -41,6 +72,14 @@ def on_slurm(command, *beside):
     )
 
 
+def submitted_jobs():
+    return [Submitted(*line.split()) for line in read_lines("submitted")]
+
+
+def number_in(text):
+    return int(re.match(r"\d+", text)[0])
+
+
 def test_a_cancelled_job_is_retried_with_more_and_the_bytes_are_local_ones(features):
     data = write_data_dir('it\'s "my" $data', features)
     command = get_egs_command(data, "exp/my egs", nj=2, profile="slurm")
@@ -49,36 +88,76 @@ def test_a_cancelled_job_is_retried_with_more_and_the_bytes_are_local_ones(featu
     egsflow("verify", "exp/my egs")
     assert max(map(int, read_lines("queued"))) == 2
 
-    jobs = [line.split() for line in read_lines("submitted")]
-    assert sorted(state for state, *_ in jobs) == ["CANCELLED"] + ["COMPLETED"] * 4
-    assert all("dump_" in name for _, name, *_ in jobs)
-    cancelled = next(job for job in jobs if job[0] == "CANCELLED")
-    first, second = (
-        [int(re.match(r"\d+", x)[0]) for x in job[2:]] for job in jobs if job[1] == cancelled[1]
-    )
-    assert second == [2 * first[0], 2 * first[1]]
+    jobs = submitted_jobs()
+    assert all("dump_" in job.name for job in jobs)
+    (cancelled,) = (job for job in jobs if job.state != "COMPLETED")
+    assert cancelled.state == "CANCELLED"
+    _, retried = (job for job in jobs if job.name == cancelled.name)
+    assert len({job.name for job in jobs}) == len(jobs) - 1
+    assert number_in(retried.memory) == 2 * number_in(cancelled.memory)
+    assert number_in(retried.minutes) == 2 * number_in(cancelled.minutes)
 
 
 def test_groups_pack_archives_into_one_submission(data):
     shutil.copytree(ROOT / "profiles/slurm", "profiles/slurm")
     packing = ["--groups", "dump_archive=pack", "--group-components", "pack=3"]
     on_slurm([*snakemake_command(nj=2), "--profile", "profiles/slurm", *packing])
-    assert len(read_lines("submitted")) == 2
+    names = [job.name for job in submitted_jobs()]
+    (packed,) = (name for name in names if "dump_archive" in name)
+    assert packed.startswith("pack")
     assert ark_digests("egs") == ark_digests(build(egs="local"))
+
+
+def test_a_sites_account_and_hidden_partition_are_used_once_for_each_job(data, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "main")
+    shutil.copytree(ROOT / "profiles/slurm", "my site")
+    with open("my site/config.yaml", "a") as profile:
+        profile.write("default-resources:\n  slurm_account: speech\n  slurm_partition: unlisted\n")
+    on_slurm(get_egs_command(num_archives=1, profile="my site"))
+    jobs = submitted_jobs()
+    assert {job.state for job in jobs} == {"COMPLETED"}
+    assert {(job.account, job.partition) for job in jobs} == {("speech", "unlisted")}
+    assert len({job.name for job in jobs}) == len(jobs)
+    assert ark_digests("egs") == ark_digests(build(egs="local", num_archives=1))
+
+
+def test_a_copy_of_the_released_profile_still_works(data):
+    Path("site").mkdir()
+    Path("site/config.yaml").write_text(RELEASED_PROFILE)
+    on_slurm(get_egs_command(num_archives=1, profile="site"))
+    assert {job.state for job in submitted_jobs()} == {"COMPLETED"}
+    assert ark_digests("egs") == ark_digests(build(egs="local", num_archives=1))
+
+
+def test_cmd_submits_through_a_wrapper_and_retries_a_cancelled_job(data):
+    Path("slurm.pl").write_text(SLURM_PL)
+    Path("slurm.pl").chmod(0o755)
+    on_slurm(get_egs_command(num_archives=1, cmd="./slurm.pl --mem 700M"), CANCEL_FIRST_JOB)
+    jobs = submitted_jobs()
+    assert [job.state for job in jobs if job.state != "COMPLETED"] == ["CANCELLED"]
+    assert {job.memory for job in jobs} == {"700M"}
+    assert ark_digests("egs") == ark_digests(build(egs="local", num_archives=1))
+    egsflow("verify", "egs")
 
 
 def test_a_job_that_has_left_the_queue_unseen_is_not_waited_for(data, monkeypatch):
     monkeypatch.setenv("MIN_JOB_AGE", "15")
-    # The command stands still until Slurm has forgotten its jobs.
-    pause = """(until [ "$(squeue -h | wc -l)" = 2 ]; do sleep 0.2; done; kill -STOP $(cat pid)
-    until [ -z "$(squeue -h --states=all)" ]; do sleep 1; done; kill -CONT $(cat pid)) &"""
+    # The command's process group stands still until Slurm has forgotten its jobs, and so again
+    # whenever it has submitted more.
+    pause = """(while sleep 0.2; do
+      [ "$(squeue -h)" ] || continue
+      sleep 2
+      kill -STOP -- -$(cat pid)
+      until [ -z "$(squeue -h --states=all)" ]; do sleep 1; done
+      kill -CONT -- -$(cat pid)
+    done) &"""
     command = shlex.join(get_egs_command(num_archives=1, profile="slurm"))
-    on_slurm(["bash", "-c", f"echo $$ >pid; exec {command}"], pause)
+    on_slurm(["setsid", "--wait", "bash", "-c", f"echo $$ >pid; exec {command}"], pause)
     assert read_lines("submitted") == []
     assert ark_digests("egs") == ark_digests(build(egs="local", num_archives=1))
 
 
 def test_shards_are_submitted_and_their_bytes_are_local_ones():
     on_slurm([*EGSFLOW, "make-feats", "--profile", "slurm", write_folder(), "my data"])
-    assert [line.split()[0] for line in read_lines("submitted")] == ["COMPLETED"]
+    assert [job.state for job in submitted_jobs()] == ["COMPLETED"]
     assert shard_bytes("my data") == shard_bytes(make_feats())
