@@ -14,7 +14,8 @@ EXAMPLE = Path(__file__).parents[1] / "example"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="With the folders train/ and test/, as AN4.")
-    corpus, home = parser.parse_args().corpus.absolute(), remove(WORK / "accuracy")
+    corpus = parser.parse_args().corpus.absolute()
+    home = remove(WORK / "accuracy")
     measure.prepare()
     for seed in "01":  # The test's noises are not those of training.
         measure.run([sys.executable, EXAMPLE / "make_sounds.py", home / f"sounds{seed}", seed])

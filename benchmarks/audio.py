@@ -17,7 +17,8 @@ from measure import EGSFLOW, WORK, remove
 sys.path.append(str(Path(__file__).parents[1] / "example"))
 from make_audio import RATE, utterance
 
-JOBS, FILES_PER_SPEAKER = 2, 100
+JOBS = 2
+FILES_PER_SPEAKER = 100
 MFCC = "--low-freq=20 --high-freq=7600 --num-mel-bins=30 --num-ceps=30 --snip-edges=false"
 VAD = "--vad-energy-threshold=5.5 --vad-frames-context=2 --vad-proportion-threshold=0.12"
 
@@ -29,7 +30,8 @@ def conf(name: str, options: str) -> Path:
 
 def audio_dir(hours: float) -> Path:
     """A Kaldi directory of wav files of about 8 s. Made once, and kept."""
-    folder, count = WORK / f"audio-{hours:g}h", round(hours * 3600 / 8)
+    folder = WORK / f"audio-{hours:g}h"
+    count = round(hours * 3600 / 8)
     if (folder / "wav.scp").exists():
         return folder
     folder.mkdir(parents=True, exist_ok=True)
@@ -39,9 +41,8 @@ def audio_dir(hours: float) -> Path:
     ids = [f"{speaker}-{number:06}" for number, speaker in enumerate(speakers)]
     for number, key in enumerate(ids):
         samples = np.roll(voices[number % len(voices)], random.integers(RATE * 12))
-        soundfile.write(
-            folder / f"{key}.wav", samples[: random.integers(4 * RATE, 12 * RATE)], RATE
-        )
+        length = random.integers(4 * RATE, 12 * RATE)
+        soundfile.write(folder / f"{key}.wav", samples[:length], RATE)
     corpus.write_speakers(folder, ids, speakers)
     corpus.write_table(folder / "wav.scp", (f"{key} {folder}/{key}.wav" for key in ids))
     return folder
@@ -58,8 +59,11 @@ def time_recipe(wav_scp: list[str], copies: Sequence[str] = ()) -> float:
 
     `copies` has four lines for each of `wav_scp`. They take the VAD of their source.
     """
-    remove(out := WORK / "kaldi").mkdir()
-    mfcc, scripts = conf("mfcc.conf", MFCC), []
+    out = remove(WORK / "kaldi")
+    out.mkdir()
+    mfcc = conf("mfcc.conf", MFCC)
+    suffixes = "-babble -music -noise -reverb" if copies else ""
+    scripts = []
     for job in range(JOBS):
         own = wav_scp[job::JOBS]
         clean = {line.split()[0] for line in own}
@@ -69,7 +73,7 @@ def time_recipe(wav_scp: list[str], copies: Sequence[str] = ()) -> float:
         compute-mfcc-feats --config={mfcc} scp:wav.{job} ark:- |
           copy-feats --compress ark:- ark,scp:raw.{job}.ark,raw.{job}
         compute-vad {VAD} "scp:grep -v -e '-[a-z]* ' raw.{job} |" ark,scp:vad.{job}.ark,clean.{job}
-        for kind in "" {"-babble -music -noise -reverb" * bool(copies)}; do
+        for kind in "" {suffixes}; do
           sed "s/ /$kind /" clean.{job}
         done | sort >vad.{job}
         apply-cmvn-sliding --center --cmn-window=300 scp:raw.{job} ark:- |

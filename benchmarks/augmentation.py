@@ -20,7 +20,8 @@ SOUNDS = {"rirs": (200, 0.75), "noises": (100, 24), "music": (50, 60), "babble":
 
 def sound_folder(name: str, count: int, seconds: float) -> Path:
     """Made once, and kept."""
-    folder, random = WORK / f"sounds/{name}-{count}", np.random.default_rng(count)
+    folder = WORK / f"sounds/{name}-{count}"
+    random = np.random.default_rng(count)
     if not (folder / f"{count - 1}.wav").exists():
         folder.mkdir(parents=True, exist_ok=True)
         hiss = random.normal(0, 2000, int(2 * seconds * RATE))
@@ -38,7 +39,8 @@ def recipe_pipes(folder: Path, data: Path) -> list[str]:
     lines = []
     for line in (data / "utt2augmentation").read_text().splitlines():
         key, text = line.split(" ", 1)
-        wav, (kind, sounds) = clean[key.rpartition("-")[0]], json.loads(text).values()
+        wav = clean[key.rpartition("-")[0]]
+        kind, sounds = json.loads(text).values()
         files = [sound["file"] for sound in sounds]
         if kind == "reverb":
             lines.append(f"{key} cat {wav} | wav-reverberate --impulse-response={files[0]} - - |")
@@ -46,7 +48,8 @@ def recipe_pipes(folder: Path, data: Path) -> list[str]:
         if kind != "noise":
             seconds = soundfile.info(wav).duration
             files = [f'wav-reverberate --duration={seconds} "{file}" - |' for file in files]
-        starts, snrs = (",".join(str(s.get(name, 0)) for s in sounds) for name in ("start", "snr"))
+        starts = ",".join(str(sound.get("start", 0)) for sound in sounds)
+        snrs = ",".join(str(sound.get("snr", 0)) for sound in sounds)
         options = f"--additive-signals='{','.join(files)}' --start-times={starts} --snrs={snrs}"
         lines.append(f"{key} wav-reverberate {options} {wav} - |")
     return lines
@@ -63,7 +66,8 @@ def main() -> None:
     for name, size in SOUNDS.items():
         flags += [f"--{name}", sound_folder(name, *size)]
     audio.time_egsflow(audio.audio_dir(0.1), *flags)  # Fills the cache of compiled kernels.
-    kaldi, ours = [], []
+    kaldi = []
+    ours = []
     for _ in range(options.rounds):
         measure.set_cache(folder, warm=True)
         measure.set_cache(WORK / "sounds", warm=True)
@@ -74,8 +78,10 @@ def main() -> None:
         report("Kaldi", measure.spread(kaldi))
         report("egsflow", f"{measure.spread(ours)}, {median(kaldi) / median(ours):.1f} x")
     much = sound_folder("long", 600, 600)
-    flags += [word for name in ("noises", "music", "babble") for word in (f"--{name}", much)]
-    report("with 100 hours of noise", "{:.1f} s, {} MB".format(*audio.time_egsflow(folder, *flags)))
+    for name in ("noises", "music", "babble"):
+        flags += [f"--{name}", much]
+    seconds, peak_mb = audio.time_egsflow(folder, *flags)
+    report("with 100 hours of noise", f"{seconds:.1f} s, {peak_mb} MB")
     remove(much)
 
 

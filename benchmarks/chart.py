@@ -22,12 +22,8 @@ def main() -> None:
     for column, colour in enumerate(COLOURS, 1):
         seconds = [float(row[column].split()[0]) for row in rows]
         places = np.arange(len(rows)) + 0.2 * (column - 2.5)
-        axes.bar_label(
-            axes.barh(places, seconds, 0.2, color=colour, label=header[column]),
-            fmt="%.0f",
-            padding=2,
-            size=8,
-        )
+        bars = axes.barh(places, seconds, 0.2, color=colour, label=header[column])
+        axes.bar_label(bars, fmt="%.0f", padding=2, size=8)
     axes.set_yticks(range(len(rows)), [row[0].replace(", ", ",\n") for row in rows])
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

@@ -9,7 +9,11 @@ import numpy as np
 
 from measure import EGSFLOW, WORK, run
 
-UTTERANCES, DIM, SHORTEST, MEAN_TAIL = 20_000, 30, 401, 400
+UTTERANCES = 20_000
+DIM = 30
+# An utterance has SHORTEST frames, and on average MEAN_TAIL more.
+SHORTEST = 401
+MEAN_TAIL = 400
 SETTINGS = [
     *("--nj", "2", "--num-repeats", "50", "--frames-per-iter", "70000000"),
     *("--min-frames-per-chunk", "200", "--max-frames-per-chunk", "400"),

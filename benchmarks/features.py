@@ -22,7 +22,8 @@ cuts.compute_and_store_features(fbank, sys.argv[2], num_jobs=2, progress_bar=Fal
 
 
 def lhotse_cuts(folder: Path) -> Path:
-    if not (path := folder / "cuts.jsonl").exists():
+    path = folder / "cuts.jsonl"
+    if not path.exists():
         import lhotse
 
         recordings = map(lhotse.Recording.from_file, sorted(folder.glob("*.wav")))
@@ -38,8 +39,10 @@ def show(kind: str, baseline: str, theirs: list[float], ours: list[tuple[float, 
 
 
 def against_kaldi(folder: Path, rounds: int) -> None:
-    lines, mfcc = (folder / "wav.scp").read_text().splitlines(), audio.conf("mfcc.conf", audio.MFCC)
-    kaldi, ours = [], []
+    lines = (folder / "wav.scp").read_text().splitlines()
+    mfcc = audio.conf("mfcc.conf", audio.MFCC)
+    kaldi = []
+    ours = []
     for _ in range(rounds):
         measure.set_cache(folder, warm=True)
         kaldi.append(audio.time_recipe(lines))
@@ -58,23 +61,26 @@ def against_lhotse(folder: Path) -> None:
 
 
 def one_long_recording() -> None:
-    remove(folder := WORK / "long").joinpath("speaker").mkdir(parents=True)
+    folder = remove(WORK / "long")
+    (folder / "speaker").mkdir(parents=True)
     minute = audio.utterance(0, 0, 60)[: 60 * audio.RATE]
     with soundfile.SoundFile(folder / "speaker/5h.wav", "w", audio.RATE, 1) as file:
         for _ in range(300):
             file.write(minute)
-    report("one recording of 5 hours", "{:.1f} s, {} MB".format(*audio.time_egsflow(folder)))
+    seconds, peak_mb = audio.time_egsflow(folder)
+    report("one recording of 5 hours", f"{seconds:.1f} s, {peak_mb} MB")
     remove(folder)
 
 
 def planning(folder: Path, count: int = 1_300_000) -> None:
     """Each recording has a path of its own: a hard link."""
-    files, listed = sorted(folder.glob("*.wav")), WORK / "many"
+    files = sorted(folder.glob("*.wav"))
+    listed = WORK / "many"
     if not (listed / "wav.scp").exists():
         remove(listed)
-        ids, paths = [f"spk{n // 180:04}-{n:07}" for n in range(count)], []
-        for number, key in enumerate(ids):
-            paths.append(path := listed / key[:7] / f"{key}.wav")
+        ids = [f"spk{n // 180:04}-{n:07}" for n in range(count)]
+        paths = [listed / key[:7] / f"{key}.wav" for key in ids]
+        for number, path in enumerate(paths):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.hardlink_to(files[number % len(files)])
         corpus.write_speakers(listed, ids, [key[:7] for key in ids])
@@ -90,7 +96,8 @@ def main() -> None:
     options = parser.parse_args()
     measure.prepare("compute-mfcc-feats")
     audio.time_egsflow(audio.audio_dir(0.1))  # Fills the cache of compiled kernels.
-    against_kaldi(folder := audio.audio_dir(options.hours), options.rounds)
+    folder = audio.audio_dir(options.hours)
+    against_kaldi(folder, options.rounds)
     against_lhotse(folder)
     one_long_recording()
     planning(folder)

@@ -33,7 +33,8 @@ def kaldi_commands(data: Path, temp: Path, out: Path) -> list[list[Command]]:
                 for line in (temp / f"{prefix}ranges.{number}").read_text().splitlines()
             )
             used = {line.split()[0] for line in lines}
-            ranges, script = out / f"{prefix}ranges.{job}", out / f"{prefix}feats.{job}.scp"
+            ranges = out / f"{prefix}ranges.{job}"
+            script = out / f"{prefix}feats.{job}.scp"
             corpus.write_table(ranges, lines)
             corpus.write_table(script, (entry for entry in entries if entry.split()[0] in used))
             unshuffled = [f"ark:{out}/{stem}_temp.{number}.ark" for number in numbers]
@@ -76,16 +77,19 @@ def main() -> None:
     options = parser.parse_args()
     measure.prepare("copy-feats", "nnet3-xvector-get-egs", "nnet3-shuffle-egs")
     data = corpus.data_dir(options.speakers, not options.uncompressed, options.dim)
-    warm, requantize = not options.cold, ["--requantize", "true"]
-    # Float features are compressed in any case.
-    modes = {"egsflow": []} | ({} if options.uncompressed else {"egsflow, requantize": requantize})
+    warm = not options.cold
+    requantize = ["--requantize", "true"]
+    modes: dict[str, list[str]] = {"egsflow": []}
+    if not options.uncompressed:  # Float features are compressed afresh in any case.
+        modes["egsflow, requantize"] = requantize
 
     # Untimed: it gives Kaldi its ranges, and fills the cache of compiled kernels.
     time_egsflow(data, requantize, warm=True)
     size = measure.directory_size(WORK / "egs")
     temp = Path(shutil.move(WORK / "egs/temp", remove(WORK / "temp")))
     remove(WORK / "egs")
-    kaldi, floor = [], []
+    kaldi = []
+    floor = []
     results: dict[str, list[tuple[float, int, float]]] = {name: [] for name in modes}
     for _ in range(options.rounds):
         kaldi.append(time_kaldi(data, temp, warm))

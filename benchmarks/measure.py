@@ -107,7 +107,8 @@ def watching_size(directory: Path) -> Iterator[list[int]]:
 
 def write_and_sync(num_bytes: int) -> float:
     """Seconds to put that many bytes on the disk: the floor for any program that syncs."""
-    path, block = remove(WORK / "floor.bin"), os.urandom(8 << 20)
+    path = remove(WORK / "floor.bin")
+    block = os.urandom(8 << 20)
 
     def write() -> None:
         with open(path, "wb", buffering=0) as stream:

@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -15,7 +16,8 @@ import corpus
 import measure
 from measure import report
 
-BATCH_SIZE, BASELINE_EXAMPLES = 64, 10_000
+BATCH_SIZE = 64
+BASELINE_EXAMPLES = 10_000
 
 
 def read(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
@@ -27,9 +29,8 @@ def read(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
 
         source = egsflow.ChunkSource(egs)
         frames = int(sweeps * source.total_frames)
-        sizes = (
-            len(each.keys) for each in egsflow.Minibatches(source, BATCH_SIZE, epoch_frames=frames)
-        )
+        batches = egsflow.Minibatches(source, BATCH_SIZE, epoch_frames=frames)
+        sizes = (len(batch.keys) for batch in batches)
     else:
         from kaldi_python_io import Nnet3EgsReader
 
@@ -47,16 +48,22 @@ def measured(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
     return json.loads(subprocess.check_output(command))
 
 
+def medians(rounds: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {name: median(each[name] for each in rounds) for name in rounds[0]}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="The median of these is reported.")
     parser.add_argument("--read", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.read:
-        print(json.dumps(read(options.read[0], Path(options.read[1]), float(options.read[2]))))
+        reader, egs, sweeps = options.read
+        print(json.dumps(read(reader, Path(egs), float(sweeps))))
         return
     measure.prepare("copy-feats")
-    dumped, virtual = corpus.egs_dir(), corpus.egs_dir("virtual-egs", "--virtual", "true")
+    dumped = corpus.egs_dir()
+    virtual = corpus.egs_dir("virtual-egs", "--virtual", "true")
     measured("egsflow", dumped, 0.01)  # Fills the cache of compiled kernels.
     # The readers take turns, so that a slow minute of the machine falls on all of them.
     readers = [("baseline", dumped), ("egsflow", dumped), ("egsflow", virtual)]
@@ -65,10 +72,7 @@ def main() -> None:
         for directory in (dumped, corpus.data_dir()):
             measure.set_cache(directory, warm=True)
         rounds.append([measured(reader, egs, 1) for reader, egs in readers])
-    theirs, *ours = (
-        {name: median(each[name] for each in own) for name in own[0]}
-        for own in zip(*rounds, strict=True)
-    )
+    theirs, *ours = map(medians, zip(*rounds, strict=True))
     baseline = theirs["rate"]
     report("Nnet3EgsReader", f"{baseline:,.0f} examples/s")
     for label, egs, whole in zip(("archives", "virtual egs"), (dumped, virtual), ours, strict=True):

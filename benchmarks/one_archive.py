@@ -14,12 +14,14 @@ ONE_ARCHIVE = ["--num-archives=1", "--num-repeats=500", "--frames-per-iter=10000
 
 def time_on(cores: int, is_compressed: bool) -> tuple[float, float]:
     """Seconds of the whole command, and of its dump."""
-    data, egs = corpus.data_dir(compress=is_compressed), remove(WORK / "egs")
+    data = corpus.data_dir(compress=is_compressed)
+    egs = remove(WORK / "egs")
     allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     options = [*corpus.SETTINGS, *ONE_ARCHIVE, f"--nj={cores}", "--requantize=true"]
     measure.set_cache(data, warm=True)
     usage = measure.run(["taskset", "-c", allowed, *EGSFLOW, "get-egs", *options, data, egs], WORK)
-    return usage.seconds, json.loads((egs / ".egsflow/receipts/egs.1.json").read_text())["seconds"]
+    receipt = json.loads((egs / ".egsflow/receipts/egs.1.json").read_text())
+    return usage.seconds, receipt["seconds"]
 
 
 def main() -> None:

@@ -12,7 +12,10 @@ import measure
 from egsflow.workflow.wrapper import LAUNCHER
 from measure import EGSFLOW, WORK, remove, report
 
-UTTERANCES, SPEAKERS, ARK_FILES, DISTINCT = 2_200_000, 7323, 2000, 220_000
+UTTERANCES = 2_200_000
+SPEAKERS = 7323
+ARK_FILES = 2000
+DISTINCT_MATRICES = 220_000
 # Leaving out longer matrices makes the mean 760 frames and so, as with VoxCeleb, 84 archives.
 LONGEST = 1860
 SETTINGS = [
@@ -27,18 +30,19 @@ def store_matrices() -> list[tuple[str, int]]:
     listing = HOME / "features/list.json"
     if not listing.exists():
         listing.parent.mkdir(parents=True, exist_ok=True)
-        data, random = corpus.data_dir(), np.random.default_rng(0)
-        offsets = [
-            int(line.rpartition(":")[2]) for line in (data / "feats.scp").read_text().splitlines()
-        ]
-        lengths = [
-            int(line.split()[1]) for line in (data / "utt2num_frames").read_text().splitlines()
-        ]
-        usable = [each for each in zip(offsets, lengths, strict=True) if each[1] <= LONGEST]
-        source, entries = (data / "feats.ark").read_bytes(), []
+        data = corpus.data_dir()
+        random = np.random.default_rng(0)
+        script = (data / "feats.scp").read_text().splitlines()
+        offsets = [int(line.rpartition(":")[2]) for line in script]
+        utt2num_frames = (data / "utt2num_frames").read_text().splitlines()
+        lengths = [int(line.split()[1]) for line in utt2num_frames]
+        pairs = zip(offsets, lengths, strict=True)
+        usable = [(offset, length) for offset, length in pairs if length <= LONGEST]
+        source = (data / "feats.ark").read_bytes()
+        entries = []
         for number in range(ARK_FILES):
             with open(HOME / f"features/feats.{number}.ark", "wb") as ark:
-                for choice in random.integers(len(usable), size=DISTINCT // ARK_FILES):
+                for choice in random.integers(len(usable), size=DISTINCT_MATRICES // ARK_FILES):
                     offset, length = usable[choice]
                     entries.append((f"{ark.name}:{ark.tell() + 2}", length))
                     header = source[offset : offset + len(b"\0BCM ") + 16 + 8 * corpus.DIM]
@@ -49,16 +53,16 @@ def store_matrices() -> list[tuple[str, int]]:
 
 def make_tables(share: int) -> Path:
     """One `share`th of the utterances, of the same speakers. Ids share the stored matrices."""
-    data, matrices = HOME / f"data-{share}", store_matrices()
+    data = HOME / f"data-{share}"
+    matrices = store_matrices()
     if not (data / "spk2utt").exists():
         data.mkdir(exist_ok=True)
         numbers = range(UTTERANCES // share)
         speakers = [f"id{number * SPEAKERS // len(numbers):05}" for number in numbers]
         ids = [f"{name}-{n // 50:011}-{n % 50:05}-noise" for n, name in enumerate(speakers)]
         for column, name in enumerate(("feats.scp", "utt2num_frames")):
-            corpus.write_table(
-                data / name, (f"{ids[n]} {matrices[n % DISTINCT][column]}" for n in numbers)
-            )
+            lines = (f"{ids[n]} {matrices[n % DISTINCT_MATRICES][column]}" for n in numbers)
+            corpus.write_table(data / name, lines)
         corpus.write_speakers(data, ids, speakers)
     return data
 
@@ -76,11 +80,8 @@ def time_planning(label: str, data: Path) -> None:
     measure.set_cache(data, warm=True)
     show(f"{label}: dry run", measure.run(get_egs(data, "--dry-run"), HOME))
     usage = measure.run(get_egs(data, "--virtual", "true"), HOME)
-    archives = [
-        each
-        for each in json.loads((egs / "manifest.json").read_text())["archives"]
-        if each["set"] == "train"
-    ]
+    manifest = json.loads((egs / "manifest.json").read_text())
+    archives = [each for each in manifest["archives"] if each["set"] == "train"]
     examples = sum(each["count"] for each in archives)
     size = f"{measure.directory_size(egs) / 1e9:.1f} GB"
     show(
@@ -97,18 +98,20 @@ def time_one_archive(data: Path) -> None:
     remove(egs / "egs.1.ark")
     measure.set_cache(HOME, warm=False)
     usage = measure.run(["bash", "-c", f"ulimit -n 256 && {job}"], egs)
-    sizes = [measure.directory_size(HOME / "features"), (egs / "egs.1.ark").stat().st_size]
+    features_gb = measure.directory_size(HOME / "features") / 1e9
+    archive_gb = (egs / "egs.1.ark").stat().st_size / 1e9
     show(
         "one archive, cold, ulimit -n 256",
         usage,
-        f"; wrote {sizes[1] / 1e9:.2f} GB, read {usage.read_mb / 1e3:.2f} GB "
-        f"of {sizes[0] / 1e9:.2f} GB of features",
+        f"; wrote {archive_gb:.2f} GB, read {usage.read_mb / 1e3:.2f} GB "
+        f"of {features_gb:.2f} GB of features",
     )
 
 
 def main() -> None:
     measure.prepare("copy-feats")
-    tenth, whole = make_tables(10), make_tables(1)
+    tenth = make_tables(10)
+    whole = make_tables(1)
     time_planning("a tenth", tenth)
     time_planning("2.2 M utterances", whole)
     remove(HOME / "egs")

@@ -11,7 +11,9 @@ import corpus
 import measure
 from measure import EGSFLOW, WORK, remove, report
 
-FRAMES, LABELS, CONTEXT = 1_000_000, 2000, "--left-context=4 --right-context=4"
+FRAMES = 1_000_000
+LABELS = 2000
+CONTEXT = "--left-context=4 --right-context=4"
 OURS = shlex.join(EGSFLOW)
 
 
@@ -23,29 +25,26 @@ def joined_archive(egs: Path, name: str, size: float) -> None:
     """The first examples of the benchmark's egs, up to that many bytes, in one archive."""
     with open(WORK / "tools" / name, "wb") as out:
         for number in range(1, 13):
-            entries = [
-                line.rsplit(":", 1) for line in (egs / f"egs.{number}.scp").read_text().splitlines()
-            ]
+            lines = (egs / f"egs.{number}.scp").read_text().splitlines()
+            entries = [line.rsplit(":", 1) for line in lines]
             starts = [int(offset) - entry.index(" ") - 1 for entry, offset in entries]
             content = (egs / f"egs.{number}.ark").read_bytes()
             room = size - out.tell()
-            out.write(content[: max(end for end in [*starts, len(content)] if end <= room)])
+            last_end = max(end for end in [*starts, len(content)] if end <= room)
+            out.write(content[:last_end])
 
 
 def make_frame_inputs(data: Path) -> None:
     lengths = [line.split() for line in (data / "utt2num_frames").read_text().splitlines()]
     count = int(np.searchsorted(np.cumsum([int(size) for _, size in lengths]), FRAMES)) + 1
     random = np.random.default_rng(0)
-    corpus.write_table(
-        WORK / "tools/post.txt",
-        (
-            key + "".join(f" [ {label} 1 ]" for label in random.integers(LABELS, size=int(size)))
-            for key, size in lengths[:count]
-        ),
-    )
-    corpus.write_table(
-        WORK / "tools/feats.scp", (data / "feats.scp").read_text().splitlines()[:count]
-    )
+    posteriors = []
+    for key, size in lengths[:count]:
+        labels = random.integers(LABELS, size=int(size))
+        posteriors.append(key + "".join(f" [ {label} 1 ]" for label in labels))
+    corpus.write_table(WORK / "tools/post.txt", posteriors)
+    entries = (data / "feats.scp").read_text().splitlines()
+    corpus.write_table(WORK / "tools/feats.scp", entries[:count])
     shell("copy-post ark:post.txt ark:post")
     shell(f"nnet-get-egs {CONTEXT} scp:feats.scp ark:post ark:frames")
 
@@ -87,7 +86,8 @@ def main() -> None:
 
 
 def copy_and_shuffle(rounds: int) -> None:
-    joined_archive(egs := corpus.egs_dir(), "large", 2.4e9)
+    egs = corpus.egs_dir()
+    joined_archive(egs, "large", 2.4e9)
     joined_archive(egs, "small", 240e6)
     for label, name, program in (
         ("2.4 GB", "large", "nnet3"),
@@ -95,7 +95,8 @@ def copy_and_shuffle(rounds: int) -> None:
         ("a million nnet2 frames", "frames", "nnet"),
     ):
         for verb in ("copy", "shuffle"):
-            kaldi, ours = f"{program}-{verb}-egs ark:{name}", f"{OURS} {verb}-egs ark:{name}"
+            kaldi = f"{program}-{verb}-egs ark:{name}"
+            ours = f"{OURS} {verb}-egs ark:{name}"
             compare(f"{verb}, {label}", kaldi, ours, rounds)
 
 

@@ -15,7 +15,10 @@ import measure
 import scale
 from measure import EGSFLOW, WORK, report
 
-BATCH_SIZE, FRAMES, DIM, BATCHES = 256, 300, 80, 150
+BATCH_SIZE = 256
+FRAMES = 300
+DIM = 80
+BATCHES = 150
 FIRST_BATCH = (
     "import egsflow, sys; next(iter(egsflow.Minibatches(egsflow.CorpusSource(sys.argv[1]), 256)))"
 )
@@ -51,17 +54,21 @@ def main() -> None:
     parser.add_argument("--read", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.read:
-        return print(rate(**json.loads(options.read)))
+        print(rate(**json.loads(options.read)))
+        return
     measure.prepare("copy-feats")
-    cm, floats = (corpus.data_dir(compress=each, dim=DIM) for each in (True, False))
+    cm = corpus.data_dir(compress=True, dim=DIM)
+    floats = corpus.data_dir(compress=False, dim=DIM)
     lengths = [f"--{end}-frames-per-chunk={FRAMES}" for end in ("min", "max")]
     egs = WORK / "egs-80"
     measure.run([*EGSFLOW, "get-egs", *corpus.SETTINGS, *lengths, "--num-archives=2", cm, egs])
-    cases: dict[str, Any] = {"archives, other checkout": (egs, {"release": options.release})}
-    cases = cases if options.release else {}
+    cases: dict[str, Any] = {}
+    if options.release:
+        cases["archives, other checkout"] = egs, {"release": options.release}
     for name, folder in {"archives": egs, "CM features": cm, "float features": floats}.items():
         cases[f"{name}, one core"] = folder, {}
-        cases |= {f"{name}, threads={count}": (folder, {"threads": count}) for count in (1, 2)}
+        for count in (1, 2):
+            cases[f"{name}, threads={count}"] = folder, {"threads": count}
     cases["CM features, threads=2, tensors"] = cm, {"threads": 2, "tensors": True}
     rounds = [
         {name: measured(folder, **more) for name, (folder, more) in cases.items()}
@@ -69,11 +76,10 @@ def main() -> None:
     ]
     for name in cases:
         report(name, f"{median(each[name] for each in rounds):,.0f} examples/s")
-    measure.set_cache(large := scale.make_tables(1), warm=True)
+    large = scale.make_tables(1)
+    measure.set_cache(large, warm=True)
     usage = measure.run([sys.executable, "-c", FIRST_BATCH, large])
-    return report(
-        "first batch of 2.2 M utterances", f"{usage.seconds:.1f} s, {usage.peak_mb:.0f} MB"
-    )
+    report("first batch of 2.2 M utterances", f"{usage.seconds:.1f} s, {usage.peak_mb:.0f} MB")
 
 
 if __name__ == "__main__":
