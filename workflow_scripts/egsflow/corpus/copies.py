@@ -19,18 +19,24 @@ _MARKS = re.compile(rb"sp(?!1\.0+-)\d+\.\d+|rev|rvb|" + b"|".join(_SUFFIX_KINDS)
 
 def originals_by_name(ids: list[bytes]) -> Strings | None:
     """By the names that Kaldi's scripts give copies. None if no two ids share a stem."""
-    stems, is_marked = [], False
+    stems = []
+    is_marked = False
     for first in range(0, len(ids), _AT_ONCE):
-        lines = b"\n%b\n" % b"\n".join(own := ids[first : first + _AT_ONCE])
+        some_ids = ids[first : first + _AT_ONCE]
+        lines = b"\n%b\n" % b"\n".join(some_ids)
         stripped = _without_marks(lines)
-        is_marked |= len(stripped) < len(lines)
-        stems += stripped.split(b"\n")[1:-1] if len(stripped) < len(lines) else own
+        if len(stripped) < len(lines):
+            is_marked = True
+            stems += stripped.split(b"\n")[1:-1]
+        else:
+            stems += some_ids
     if not is_marked:
         return None
     # Stems with equal hashes but other names stay apart all the same.
     hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), np.uint64, len(stems))
     ordered = np.sort(hashes)
-    if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(shared):
         return None
     is_shared = np.isin(hashes, shared) & (hashes != xxhash.xxh3_64_intdigest(b""))
     originals = np.where(is_shared, string_array(stems), string_array(ids))
@@ -39,7 +45,8 @@ def originals_by_name(ids: list[bytes]) -> Strings | None:
 
 def _without_marks(lines: bytes) -> bytes:
     """Plain replacing is several times faster than `_SUFFIXES`."""
-    lines, has_shrunk = _PREFIXES.sub(b"\n", lines), True
+    lines = _PREFIXES.sub(b"\n", lines)
+    has_shrunk = True
     while has_shrunk:
         length = len(lines)
         for kind in _SUFFIX_KINDS:
@@ -60,7 +67,9 @@ def originals_by_table(ids: list[bytes], uniqs: list[bytes]) -> Strings:
         while name in parents and name not in trail:
             trail.append(name)
             name = parents[name]
-        return min(trail[trail.index(name) :]) if name in trail else name
+        if name in trail:  # The copies name each other in a circle.
+            return min(trail[trail.index(name) :])
+        return name
 
     return string_array(list(map(original, uniqs)) if parents else uniqs)
 
@@ -80,7 +89,9 @@ def kinds_of_copy(
     def kind(name: bytes, original: bytes) -> bytes:
         if name == original:
             return CLEAN
+        if marks := marks_of(name.replace(original, b"X")):
+            return marks
         # utt2uniq may also group utterances that are no copies, under a name that is no id.
-        return marks_of(name.replace(original, b"X")) or (b"other" if original in known else CLEAN)
+        return b"other" if original in known else CLEAN
 
     return factorize(list(map(kind, ids, originals)))

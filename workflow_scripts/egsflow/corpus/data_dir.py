@@ -32,7 +32,7 @@ class DataDir:
     speakers: list[bytes]
     """In byte order; a label is an index in this list."""
     originals: Strings | None
-    """Each utterance's value in utt2uniq, which its augmented copies share."""
+    """Each utterance's value in utt2uniq, which its augmented copies share. None without it."""
     has_lengths: bool
     """Whether `utterances.frames` is filled in yet."""
 
@@ -76,11 +76,9 @@ def read_data_dir(data_dir: Path, launch_dir: str, refreshes: int = 0) -> DataDi
         utterances.frames = whole_numbers(matching_table("utt2num_frames"))
     if "spk2utt" in paths:
         _check_spk2utt(paths["spk2utt"], utterances, speakers)
-    originals = (
-        originals_by_table(ids, single_words(matching_table("utt2uniq")))
-        if "utt2uniq" in paths
-        else None
-    )
+    originals = None
+    if "utt2uniq" in paths:
+        originals = originals_by_table(ids, single_words(matching_table("utt2uniq")))
     return DataDir(data_dir, utterances, speakers, originals, has_lengths="utt2num_frames" in paths)
 
 
@@ -88,25 +86,30 @@ def _check_spk2utt(path: Path, utterances: Utterances, speakers: list[bytes]) ->
     table = read_text_table(path)
     listed = dict(zip(table.keys, table.values, strict=True))
     disputed: list[tuple[bytes, bytes]] = []
-    for speaker, rows in zip(
-        speakers, rows_by_label(utterances.labels, len(speakers)), strict=True
-    ):
-        expected, found = utterances.ids[rows].tolist(), listed.pop(speaker, b"")
+    speakers_rows = rows_by_label(utterances.labels, len(speakers))
+    for speaker, rows in zip(speakers, speakers_rows, strict=True):
+        expected = utterances.ids[rows].tolist()
+        found = listed.pop(speaker, b"")
         if b" ".join(expected) != found:
-            disputed += [(speaker, each) for each in sorted(set(expected) ^ set(found.split()))]
-    disputed += [
-        (speaker, utterance) for speaker in listed for utterance in listed[speaker].split()
-    ]
+            in_only_one = set(expected) ^ set(found.split())
+            disputed += [(speaker, each) for each in sorted(in_only_one)]
+    for speaker, found in listed.items():  # utt2spk lacks these speakers.
+        disputed += [(speaker, each) for each in found.split()]
     if disputed:
         speaker, utterance = disputed[0]
         utt2spk = path.with_name("utt2spk")
-        here, other, key = (
-            (path, utt2spk, speaker) if speaker in table.keys else (utt2spk, path, utterance)
-        )
+        if speaker in table.keys:
+            here = path
+            other = utt2spk
+            line = line_of(path, speaker)
+        else:
+            here = utt2spk
+            other = path
+            line = line_of(utt2spk, utterance)
         raise fault(
             here,
             list(dict.fromkeys(utterance for _, utterance in disputed)),
             f"{other} disagrees on the utterances of {as_text(speaker)}",
             "delete spk2utt, or remake it with utils/utt2spk_to_spk2utt.pl",
-            line_of(here, key),
+            line,
         )

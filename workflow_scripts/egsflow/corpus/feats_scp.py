@@ -26,7 +26,8 @@ class _Columns:
     def __init__(self, path: Path, blocks: Iterable[tuple[list[bytes], list[bytes]]]) -> None:
         self.ids: list[bytes] = []
         self.spellings: dict[bytes, int] = defaultdict(count().__next__)
-        self.numbers, self.offsets = array("i"), array("q")
+        self.numbers = array("i")
+        self.offsets = array("q")
         self.ranged: dict[int, Bounds] = {}
         for keys, entries in blocks:
             self.ids += keys
@@ -41,8 +42,10 @@ class _Columns:
         """If all are `file:offset`, as nearly always."""
         text = b"\n".join([*entries, b""])
         words = text.replace(b"\n", b":").split(b":")
-        sources, offsets = words[:-1:2], words[1::2]
-        if text.translate(None, _NOT_SEPARATORS) != b":\n" * len(entries) or not all(words[:-1]):
+        sources = words[:-1:2]
+        offsets = words[1::2]
+        has_one_colon_each = text.translate(None, _NOT_SEPARATORS) == b":\n" * len(entries)
+        if not has_one_colon_each or not all(words[:-1]):
             return False
         if not b"".join(offsets).isdigit() or max(map(len, offsets)) > MAX_OFFSET_DIGITS:
             return False
@@ -65,8 +68,9 @@ def read_feats_scp(path: Path, launch_dir: str, refreshes: int) -> Utterances:
         table = read_text_table(path)
         columns = _Columns(path, [(table.keys, table.values)])
     check_ids(path, columns.ids)
-    bounds = np.full((len(columns.ids) if columns.ranged else 0, 4), WHOLE, np.int32)
+    bounds = np.empty((0, 4), np.int32)
     if columns.ranged:
+        bounds = np.full((len(columns.ids), 4), WHOLE, np.int32)
         bounds[list(columns.ranged)] = list(columns.ranged.values())
     sources = [
         source if is_pipe(source) else os.path.join(launch_dir, source)

@@ -11,29 +11,30 @@ from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.store.stamps import MISSING, file_stamp
 
-_FILES_COMPARED, _BYTES_COMPARED = 500, 1 << 14
+_FILES_COMPARED = 500
+_BYTES_COMPARED = 1 << 14
 
 
 class FeatureCopy:
     """`folder` stands for the folder that holds all the files, or for one above that."""
 
     def __init__(self, folder: str | os.PathLike[str], sources: list[str], stamps: np.ndarray):
-        originals = {
+        planned = {
             source: tuple(stamp)
             for source, stamp in zip(sources, stamps.tolist(), strict=True)
             if not is_pipe(source)
         }
-        self._copies = _locate(Path(folder).absolute(), list(originals))
+        self._copies = _locate(Path(folder).absolute(), list(planned))
         self._stamps = {source: file_stamp(copy) for source, copy in self._copies.items()}
+        stride = len(planned) // _FILES_COMPARED + 1
         for number, (source, copy) in enumerate(self._copies.items()):
             if self._stamps[source] == MISSING:
                 raise EgsflowError(f"feature_dir lacks {copy}, the copy of {source}")
-            if originals[source] == MISSING:
+            if planned[source] == MISSING:
                 continue
-            is_sampled = not number % (len(originals) // _FILES_COMPARED + 1)
-            is_comparable = is_sampled and file_stamp(source) == originals[source]
-            is_same = self._stamps[source][0] == originals[source][0]
-            if not is_same or (is_comparable and _ends(source) != _ends(copy)):
+            is_comparable = number % stride == 0 and file_stamp(source) == planned[source]
+            is_same_size = self._stamps[source][0] == planned[source][0]
+            if not is_same_size or (is_comparable and _ends(source) != _ends(copy)):
                 raise EgsflowError(f"{copy} differs from {source}; copy it again")
 
     def applied_to(self, utterances: Utterances) -> Utterances:
@@ -46,7 +47,8 @@ class FeatureCopy:
 def _locate(folder: Path, sources: list[str]) -> dict[str, str]:
     if not sources:
         return {}
-    shared = Path(os.path.commonpath([os.path.dirname(os.path.normpath(each)) for each in sources]))
+    folders = [os.path.dirname(os.path.normpath(source)) for source in sources]
+    shared = Path(os.path.commonpath(folders))
     roots = (shared, *shared.parents)
     found = (root for root in roots if (folder / os.path.relpath(sources[0], root)).exists())
     root = next(found, shared)

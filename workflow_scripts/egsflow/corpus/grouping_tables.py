@@ -8,6 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from egsflow.corpus.own_shards import data_manifest
@@ -37,7 +38,9 @@ def listed_recordings(data_dir: Path) -> Table:
         theirs = listed_recordings(maker)
         originals = optional_table(maker / "utt2uniq")
         for ours, their_id in ids.items():
-            if inherited := theirs.get(their_id) or theirs.get(originals.get(their_id, b"")):
+            original = originals.get(their_id, b"")
+            inherited = theirs.get(their_id) or theirs.get(original)
+            if inherited:
                 listed[ours] = inherited
     return listed
 
@@ -85,8 +88,8 @@ def _makers(data_dir: Path) -> Iterator[tuple[Path, Table]]:
     for folder, places in _shard_places(data_dir).items():
         maker = Path(os.fsdecode(folder))
         if data_manifest(maker):
-            own = [each for own in _shard_places(maker).values() for each in own]
-            their_ids = {place: utterance for utterance, place in own}
+            their_places = chain.from_iterable(_shard_places(maker).values())
+            their_ids = {place: utterance for utterance, place in their_places}
             yield maker, {ours: their_ids[place] for ours, place in places if place in their_ids}
 
 

@@ -44,7 +44,8 @@ def require_sound_shards(paths: list[str], data_dir: Path) -> None:
     for path in paths:
         folder, _, name = path.rpartition("/")
         if name.endswith(".ark") and (folder in makers or folder.endswith(f"/{SHARDS}")):
-            names[makers.get(folder) or Path(folder).parent].append(f"{SHARDS}/{name}")
+            maker = makers.get(folder) or Path(folder).parent
+            names[maker].append(f"{SHARDS}/{name}")
     for maker, own in names.items():
         if manifest := data_manifest(maker):
             _require_listed(maker, manifest, own, data_dir)
@@ -79,9 +80,11 @@ def _require_listed(maker: Path, manifest: Manifest, names: list[str], data_dir:
     vouched_at = (maker / MANIFEST).stat().st_mtime_ns
 
     def require_sound(name: str) -> None:
-        path, size = maker / name, listed[name]["size"]
+        path = maker / name
+        size = listed[name]["size"]
         is_sound = size_of(path) == size
-        if is_sound and suspicion.must_read(name, size, path.stat().st_mtime_ns > vouched_at):
+        is_newer = is_sound and path.stat().st_mtime_ns > vouched_at
+        if is_sound and suspicion.must_read(name, size, is_newer):
             is_sound = file_checksum(path) == listed[name]["checksum"]
         if not is_sound:
             raise EgsflowError(

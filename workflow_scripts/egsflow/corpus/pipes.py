@@ -40,7 +40,9 @@ class PipeCache:
 
     def path(self, command: str, stamp: Iterable[int]) -> Path:
         path = self.stored / f"{digest_of(command, list(map(int, stamp)))}.mat"
-        return self.scratch / path.name if self.scratch and not self.holds(path) else path
+        if self.scratch and not self.holds(path):
+            return self.scratch / path.name
+        return path
 
     def holds(self, path: Path) -> bool:
         return path.parent == self.stored and path not in self.damaged and path.exists()
@@ -52,12 +54,15 @@ class PipeCache:
 def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, workers: int) -> None:
     """Run each (utterance, command, cache file) whose cache file is not there yet."""
 
-    def run(pipe: tuple[bytes, str, Path]) -> None:
-        utterance, command, path = pipe
+    def run(utterance: bytes, command: str, path: Path) -> None:
         with naming_utterance(utterance, "feats.scp"):
             write_bytes(path, pipe_output(command[:-1], launch_dir))
 
-    missing = (partial(run, pipe) for pipe in pipes if not pipe[2].exists())
+    missing = (
+        partial(run, utterance, command, path)
+        for utterance, command, path in pipes
+        if not path.exists()
+    )
     list(read_ahead(missing, 16 * workers, workers))
 
 
@@ -70,8 +75,7 @@ def has_changed_output(
     """
     doubts: list[str] = []
 
-    def differs(pipe: tuple[str, Path]) -> bool:
-        command, path = pipe
+    def differs(command: str, path: Path) -> bool:
         output = pipe_output(command[:-1], launch_dir)
         if output == path.read_bytes():
             return False
@@ -82,7 +86,8 @@ def has_changed_output(
 
     count = len(pipes) if checks_all else min(len(pipes), _RUN_AGAIN)
     spread = [pipes[round(index)] for index in np.linspace(0, len(pipes) - 1, count)]
-    is_changed = any(read_ahead((partial(differs, pipe) for pipe in spread), workers, workers))
+    checks = (partial(differs, command, path) for command, path in spread)
+    is_changed = any(read_ahead(checks, workers, workers))
     if doubts and not is_changed:
         logger.warning(
             "%s could not be checked: %s", counted(len(doubts), "cached pipe"), doubts[0]

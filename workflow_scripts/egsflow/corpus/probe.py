@@ -7,7 +7,6 @@ from egsflow.corpus.data_dir import DataDir
 from egsflow.corpus.pipes import PipeCache, cache_pipes
 from egsflow.corpus.utterances import UtteranceReader, Utterances
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.locations import is_pipe
 from egsflow.kaldi.matrix.features import FeatureFiles
 
 # A fault that runs through the corpus shows in a sample, before hours are spent on dumps.
@@ -19,11 +18,7 @@ def probe_features(
 ) -> int:
     """Fill in any missing lengths, and return the feature dimension."""
     utterances = data.utterances
-    is_piped = np.array([is_pipe(source) for source in utterances.sources])[
-        utterances.source_numbers
-    ]
-    files = FeatureFiles()
-    reader = UtteranceReader(utterances, pipe_cache, files)
+    reader = UtteranceReader(utterances, pipe_cache, FeatureFiles())
 
     def cache(table: Utterances) -> None:
         if pipe_cache:
@@ -37,7 +32,8 @@ def probe_features(
         raise EgsflowError("every utterance has 0 frames")
     cache(utterances.take(first))
     dim = reader.shape(int(first[0]))[1]
-    for row in _rows_to_check(utterances, np.flatnonzero(~is_piped)).tolist():
+    in_files = np.flatnonzero(~utterances.are_piped())
+    for row in _rows_to_check(utterances, in_files).tolist():
         try:
             reader.open(row, dim)
         except EgsflowError as error:
@@ -58,14 +54,20 @@ def _rows_to_check(utterances: Utterances, rows: NDArray[np.int64]) -> NDArray[n
 
     An utterance whose length is understated may never be drawn, so no dump would notice it.
     """
-    numbers, offsets = utterances.source_numbers[rows], utterances.offsets[rows]
+    if not len(rows):
+        return rows
+    numbers = utterances.source_numbers[rows]
+    offsets = utterances.offsets[rows]
     last_offsets = np.zeros(len(utterances.sources), np.int64)
     np.maximum.at(last_offsets, numbers, offsets)
     is_last = (offsets == last_offsets[numbers]) & (offsets > 0)
-    last = rows[is_last][np.unique(numbers[is_last], return_index=True)[1]]
-    past_the_end = rows[offsets >= utterances.stamps[numbers, 0]][:1]
+    _, one_per_file = np.unique(numbers[is_last], return_index=True)
+    last = rows[is_last][one_per_file]
+    file_sizes = utterances.stamps[numbers, 0]
+    past_the_end = rows[offsets >= file_sizes][:1]
     frames = utterances.frames[rows]
     count = min(SPOT_CHECKS, len(rows))
-    shortest = np.sort(rows[np.argpartition(frames, count - 1)[:count]]) if count else rows
+    shortest = rows[np.argpartition(frames, count - 1)[:count]]
     sample = rows[:: len(rows) // SPOT_CHECKS + 1]
-    return np.concatenate([past_the_end, np.unique(np.concatenate([sample, shortest, last]))])
+    others = np.unique(np.concatenate([sample, shortest, last]))
+    return np.concatenate([past_the_end, others])

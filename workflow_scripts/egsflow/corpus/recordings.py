@@ -49,9 +49,11 @@ def recording_numbers(
         names = [listed.get(original) or listed.get(own, original) for own, original in pairs]
         distinct, indexes = factorize(names)
         numbers = _within_speakers(indexes, labels)
-        if (videos := _video_numbers(distinct)) is not None:
+        videos = _video_numbers(distinct)
+        if videos is not None:
             links.append(_within_speakers(videos[indexes], labels))
-    if (videos := _video_numbers(ids)) is not None:
+    videos = _video_numbers(ids)
+    if videos is not None:
         links.append(_within_speakers(videos, labels))
     return renumbered(joined_by(numbers, links))
 

@@ -22,12 +22,13 @@ def side_table_names(data_dir: Path) -> list[str]:
 
 def _read(path: Path, keys: Lines) -> Lines:
     """A value may be empty, as in `text`."""
-    wanted, table = set(keys.values()), {}
+    wanted = set(keys.values())
+    table = {}
     with open_stored(path) as file:
         for _, line in numbered_lines(file, str(path)):
-            key, *value = line.strip().split(None, 1) or [b""]
-            if key in wanted:
-                table[key] = b"".join(value)
+            words = line.strip().split(None, 1)
+            if words and words[0] in wanted:
+                table[words[0]] = b"".join(words[1:])
     return {new: table[old] for new, old in keys.items() if old in table}
 
 
@@ -36,9 +37,10 @@ def carried_table(data_dir: Path, name: str, utterances: Lines, speakers: Lines)
     keys = speakers if name.startswith("spk") else utterances
     if name.startswith(("reco", "wav")) and (data_dir / "segments").is_file():
         segments = _read(data_dir / "segments", utterances).values()
-        keys = {recording: recording for line in segments for recording in line.split()[:1]}
+        recordings = [line.split()[0] for line in segments if line]
+        keys = {recording: recording for recording in recordings}
     return _read(data_dir / name, keys)
 
 
 def table_text(table: Lines) -> bytes:
-    return b"".join(map(b"%b %b\n".__mod__, sorted(table.items())))
+    return b"".join(b"%b %b\n" % line for line in sorted(table.items()))

@@ -73,7 +73,8 @@ def optional_table(path: Path) -> dict[bytes, bytes]:
 
 def _sorted_without_repeats(path: Path, keys: list[bytes], values: list[bytes]) -> TextTable:
     order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
-    sorted_keys, sorted_values = string_array(keys)[order], string_array(values)[order]
+    sorted_keys = string_array(keys)[order]
+    sorted_values = string_array(values)[order]
     repeats = np.flatnonzero(sorted_keys[1:] == sorted_keys[:-1]) + 1
     clashes = [
         row for row in repeats if sorted_values[row].split() != sorted_values[row - 1].split()
@@ -93,10 +94,16 @@ def require_same_keys(table: TextTable, path: Path, keys: list[bytes]) -> None:
         return
     import pandas as pd
 
-    ours, theirs = pd.Index(table.keys, dtype=object), pd.Index(keys, dtype=object)
-    extra, missing = ours[~ours.isin(theirs)].tolist(), theirs[~theirs.isin(ours)].tolist()
-    having, lacking, ids = (path, table.path, missing) if missing else (table.path, path, extra)
-    raise fault(
+    ours = pd.Index(table.keys, dtype=object)
+    theirs = pd.Index(keys, dtype=object)
+    if missing := theirs[~theirs.isin(ours)].tolist():
+        raise _missing_utterances(missing, having=path, lacking=table.path)
+    extra = ours[~ours.isin(theirs)].tolist()
+    raise _missing_utterances(extra, having=table.path, lacking=path)
+
+
+def _missing_utterances(ids: list[bytes], having: Path, lacking: Path) -> EgsflowError:
+    return fault(
         having,
         ids,
         f"utterances here are missing from {lacking}",
@@ -132,14 +139,16 @@ def read_matching_table(path: Path, other: Path, keys: list[bytes]) -> TextTable
     values: list[bytes] = []
     distinct: dict[bytes, bytes] = {}
     with open_stored(path) as file:
-        for some_keys, some in column_blocks(file, str(path)):
-            if some_keys != keys[len(values) : len(values) + len(some)]:
+        for some_keys, some_values in column_blocks(file, str(path)):
+            first = len(values)
+            if some_keys != keys[first : first + len(some_keys)]:
                 break
-            values += map(distinct.setdefault, some, some)
+            values += map(distinct.setdefault, some_values, some_values)
         else:
             if len(values) == len(keys):
                 return TextTable(path, keys, values)
-    require_same_keys(table := read_text_table(path), other, keys)
+    table = read_text_table(path)
+    require_same_keys(table, other, keys)
     return table
 
 

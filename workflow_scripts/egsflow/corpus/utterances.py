@@ -48,16 +48,22 @@ class Utterances:
         is_used = np.bincount(numbers, minlength=len(self.sources)) > 0
         used = np.flatnonzero(is_used)
         has_bounds = len(self.bounds) and (self.bounds[rows] != WHOLE).any()
+        new_numbers = (np.cumsum(is_used) - 1).astype(np.int32)
         return Utterances(
-            self.ids[rows],
-            self.frames[rows],
-            self.labels[rows],
-            (np.cumsum(is_used) - 1).astype(np.int32)[numbers],
-            self.offsets[rows],
-            self.bounds[rows] if has_bounds else self.bounds[:0],
-            [self.sources[number] for number in used.tolist()],
-            self.stamps[used],
+            ids=self.ids[rows],
+            frames=self.frames[rows],
+            labels=self.labels[rows],
+            source_numbers=new_numbers[numbers],
+            offsets=self.offsets[rows],
+            bounds=self.bounds[rows] if has_bounds else self.bounds[:0],
+            sources=[self.sources[number] for number in used.tolist()],
+            stamps=self.stamps[used],
         )
+
+    def are_piped(self) -> NDArray[np.bool_]:
+        """For each utterance, whether a command gives its features."""
+        is_command = np.array([is_pipe(source) for source in self.sources])
+        return np.asarray(is_command[self.source_numbers])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -113,7 +119,8 @@ class UtteranceReader:
     def location(self, row: int) -> Location:
         table = self.utterances
         bounds = tuple(table.bounds[row].tolist()) if len(table.bounds) else WHOLE
-        return Location(self.paths[table.source_numbers.item(row)], table.offsets.item(row), bounds)
+        path = self.paths[table.source_numbers.item(row)]
+        return Location(path, table.offsets.item(row), bounds)
 
     def blame(self, row: int, error: EgsflowError) -> EgsflowError:
         """The error, with the utterance and where it was read."""

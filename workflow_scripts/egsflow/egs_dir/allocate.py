@@ -22,7 +22,8 @@ from egsflow.store.files import atomic_write, write_bytes
 
 class _Allocator:
     def __init__(self, plan: Plan, egs_dir: Path) -> None:
-        self.plan, self.egs_dir = plan, egs_dir
+        self.plan = plan
+        self.egs_dir = egs_dir
         self.corpus = load_corpus(egs_dir)
         self.pools = {
             name: Pool(self.corpus, archive_set, plan.settings)
@@ -31,7 +32,8 @@ class _Allocator:
 
     def allocate(self, archive: Archive) -> NDArray[np.int64]:
         """Write an archive's files, and return its count of each label."""
-        archive_set, plan = archive.archive_set, self.plan
+        archive_set = archive.archive_set
+        plan = self.plan
         random = SeededRandom(
             plan.settings.seed, Purpose.ALLOCATION, archive_set.number, archive.number
         )
@@ -60,17 +62,18 @@ def _label_counts(allocator: _Allocator, workers: int) -> Iterator[NDArray[np.in
         yield from map(allocator.allocate, allocator.plan.archives)
         return
     _inherited[:] = [allocator]
-    with ProcessPoolExecutor(
-        workers, multiprocessing.get_context("fork"), end_with, (os.getpid(),)
-    ) as pool:
+    fork = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(workers, fork, initializer=end_with, initargs=(os.getpid(),)) as pool:
         yield from pool.map(_allocate_in_worker, allocator.plan.archives)
 
 
 def allocation_files(plan: Plan) -> list[str]:
-    return [
-        *(name for each in SETS.values() for name in (each.pdf2num, each.chunk_lengths)),
-        *(name for each in plan.archives for name in (each.ranges, each.outputs, each.chunks)),
-    ]
+    names = []
+    for archive_set in SETS.values():
+        names += [archive_set.pdf2num, archive_set.chunk_lengths]
+    for archive in plan.archives:
+        names += [archive.ranges, archive.outputs, archive.chunks]
+    return names
 
 
 def allocate_ranges(plan: Plan, egs_dir: Path, workers: int) -> None:

@@ -33,7 +33,8 @@ class ArchiveSetView:
     """Archives are found by name, because scp paths may be relative or from before a move."""
 
     def __init__(self, egs_dir: Path, archive_set: ArchiveSet) -> None:
-        self.egs_dir, self.archive_set = egs_dir, archive_set
+        self.egs_dir = egs_dir
+        self.archive_set = archive_set
         self._manifest_stamp = file_stamp(str(egs_dir / MANIFEST))
         self._stamps: list[tuple[str, Stamp]] = []
         self.manifest = read_manifest(egs_dir) if (egs_dir / MANIFEST).exists() else None
@@ -76,11 +77,13 @@ class ArchiveSetView:
 
     def _survey_archives(self) -> None:
         read_archive_count(self.egs_dir, TRAIN)
-        self.lengths, self.counts, self.contents, self.num_labels = [], [], [], 0
-        is_absent = self.archive_set is not TRAIN and not self.path(0, "ark").exists()
-        for archive in range(
-            0 if is_absent else read_archive_count(self.egs_dir, self.archive_set)
-        ):
+        self.lengths = []
+        self.counts = []
+        self.contents = []
+        self.num_labels = 0
+        if self.archive_set is not TRAIN and not self.path(0, "ark").exists():
+            return
+        for archive in range(read_archive_count(self.egs_dir, self.archive_set)):
             ark = self.path(archive, "ark")
             if archive == 0:  # Kaldi's script writes them all.
                 self._stamps.append((str(ark), file_stamp(str(ark))))
@@ -88,9 +91,10 @@ class ArchiveSetView:
                 record = ArchiveScanner(file, str(ark)).next(nnet3.read_example)
             if record is None:
                 raise EgsflowError(f"{ark} is empty")
-            with naming_utterance(record[0], ark):
-                features, _, self.num_labels = chunk_parts(record[1])
-            self.contents.append(as_text(record[0]))
+            key, example = record
+            with naming_utterance(key, ark):
+                features, _, self.num_labels = chunk_parts(example)
+            self.contents.append(as_text(key))
             self.lengths.append(features.shape[0])
             self.counts.append(_count_lines(self.path(archive, "scp")))
 
@@ -130,4 +134,5 @@ class ArchiveSetView:
 
 def _count_lines(path: Path) -> int:
     with open_for_reading(path) as file:
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+        blocks = iter(lambda: file.read(1 << 20), b"")
+        return sum(block.count(b"\n") for block in blocks)

@@ -39,11 +39,13 @@ def dump_archive(
         chunks.utterances, PipeCache(egs_dir / layout.PIPE_CACHE), FeatureFiles(threads > 1)
     )
     coding = ChunkCoding(settings.compress, settings.requantize)
-    reader, moved = ChunkReader(utterances, plan.feat_dim, coding), []
+    reader = ChunkReader(utterances, plan.feat_dim, coding)
+    moved = []
 
     def filled(section: slice, buffer: Bytes) -> memoryview:
         own = chunks[section]
-        starts, view = offsets[section] - offsets[section.start], buffer.data
+        starts = offsets[section] - offsets[section.start]
+        view = buffer.data
         for key, start in zip(keys[section], starts.tolist(), strict=True):
             view[start : start + len(key)] = key
         heads = np.append(starts[1:], len(buffer)) - template.size
@@ -68,10 +70,13 @@ def dump_archive(
 def _sections(offsets: Numbers, buffer_mb: float) -> Iterator[tuple[slice, Bytes]]:
     """Runs of records, in two alternating buffers: one is filled while the other is written."""
     total = int(offsets[-1])
+    half_the_memory = int(buffer_mb * 1e6 / 2)
     # A small archive gets several sections all the same, or the disk would idle until its end.
-    size = min(int(buffer_mb * 1e6 / 2), max(total // _FEWEST_SECTIONS, WriteBehind.STEP), total)
-    size = max(size, int(np.diff(offsets).max()))
-    buffers, first = cycle([np.empty(size, np.uint8) for _ in range(2)]), 0
+    share = max(total // _FEWEST_SECTIONS, WriteBehind.STEP)
+    largest_record = int(np.diff(offsets).max())
+    size = max(min(half_the_memory, share, total), largest_record)
+    buffers = cycle([np.empty(size, np.uint8) for _ in range(2)])
+    first = 0
     while offsets[first] < total:
         end = int(np.searchsorted(offsets, offsets[first] + size, side="right")) - 1
         yield slice(first, end), next(buffers)[: offsets[end] - offsets[first]]
@@ -79,7 +84,8 @@ def _sections(offsets: Numbers, buffer_mb: float) -> Iterator[tuple[slice, Bytes
 
 
 def _append_all(file: BinaryIO, sections: Iterator[memoryview]) -> str:
-    checksum, write_behind = new_checksum(), WriteBehind(stays_cached=False)
+    checksum = new_checksum()
+    write_behind = WriteBehind(stays_cached=False)
 
     def append(section: memoryview) -> None:
         checksum.update(section)

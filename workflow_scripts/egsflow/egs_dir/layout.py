@@ -19,4 +19,5 @@ LEFT_OUT = "temp/speakers_left_out"
 
 # In the order of writing. A trainer takes the last two to mean that the directory is ready.
 READY_FILES = [TRAIN_SUBSET.merged_scp, COMBINE_SCP, MANIFEST, VALID.merged_scp, NUM_ARCHIVES]
-ARCHIVE_NAME = re.compile(rf"({'|'.join(s.stem for s in SETS.values())})\.([1-9]\d*)\.(ark|scp)")
+_STEMS = "|".join(archive_set.stem for archive_set in SETS.values())
+ARCHIVE_NAME = re.compile(rf"({_STEMS})\.([1-9]\d*)\.(ark|scp)")

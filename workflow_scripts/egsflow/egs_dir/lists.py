@@ -15,6 +15,7 @@ from egsflow.plan.split_corpus import SplitCorpus, load_corpus
 from egsflow.plan.store import Plan
 from egsflow.store.files import atomic_write, write_bytes
 
+_LINES_AT_ONCE = 2048
 _SUFFIXES = ["", *(f".{name}" for name in SETS)]
 
 
@@ -41,40 +42,38 @@ def carried_tables(plan: Plan) -> dict[str, str]:
 
 
 def list_files(plan: Plan) -> list[str]:
-    return [
-        *info_values(plan),
-        *(
-            f"temp/{table}{suffix}"
-            for table in ("utt2num_frames", "utt2int")
-            for suffix in _SUFFIXES
-        ),
-        *("temp/spk2int", "temp/valid_uttlist", "temp/train_subset_uttlist", layout.LEFT_OUT),
-        *[layout.REMOVED] * bool(plan.num_removed),
-        *plan.heldout_files,
-    ]
+    names = list(info_values(plan))
+    for table in ("utt2num_frames", "utt2int"):
+        names += [f"temp/{table}{suffix}" for suffix in _SUFFIXES]
+    names += [layout.LABELS, "temp/valid_uttlist", "temp/train_subset_uttlist", layout.LEFT_OUT]
+    if plan.num_removed:
+        names.append(layout.REMOVED)
+    return names + plan.heldout_files
 
 
 def write_lines(path: Path, template: bytes, *columns: Iterable[object]) -> None:
     path.parent.mkdir(exist_ok=True)
     with atomic_write(path) as file:
         lines = map(template.__mod__, zip(*columns, strict=True))
-        file.writelines(iter(lambda: b"".join(islice(lines, 2048)), b""))
+        while block := b"".join(islice(lines, _LINES_AT_ONCE)):
+            file.write(block)
 
 
 def write_lists(plan: Plan, egs_dir: Path) -> None:
     corpus = load_corpus(egs_dir)
-    utterances, temp = corpus.utterances, egs_dir / "temp"
+    utterances = corpus.utterances
+    temp = egs_dir / "temp"
     for name, value in info_values(plan).items():
         write_bytes(egs_dir / name, b"%d\n" % value)
-    write_lines(temp / "spk2int", b"%b %d\n", corpus.speakers, range(len(corpus.speakers)))
-    for suffix, rows in zip(
-        _SUFFIXES, [np.arange(len(utterances)), *corpus.rows.values()], strict=True
-    ):
+    write_lines(egs_dir / layout.LABELS, b"%b %d\n", corpus.speakers, range(len(corpus.speakers)))
+    all_rows = np.arange(len(utterances))
+    for suffix, rows in zip(_SUFFIXES, [all_rows, *corpus.rows.values()], strict=True):
         ids = utterances.ids[rows].tolist()
-        write_lines(
-            temp / f"utt2num_frames{suffix}", b"%b %d\n", ids, utterances.frames[rows].tolist()
-        )
-        write_lines(temp / f"utt2int{suffix}", b"%b %d\n", ids, utterances.labels[rows].tolist())
+        for table, column in (
+            ("utt2num_frames", utterances.frames),
+            ("utt2int", utterances.labels),
+        ):
+            write_lines(temp / f"{table}{suffix}", b"%b %d\n", ids, column[rows].tolist())
     for name in (VALID.name, TRAIN_SUBSET.name):
         write_lines(temp / f"{name}_uttlist", b"%b\n", utterances.ids[corpus.rows[name]])
     write_bytes(egs_dir / layout.LEFT_OUT, b"".join(_left_out_lines(plan, corpus)))

@@ -8,7 +8,7 @@ from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES, DataDir, r
 from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.utterances import Utterances
 from egsflow.kaldi.io.locations import is_pipe
-from egsflow.plan.planner import recordings_of
+from egsflow.plan.grouping import group_utterances
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus, stored_stamps
 from egsflow.plan.store import load_plan
@@ -33,10 +33,11 @@ def change_in_data(egs_dir: Path) -> str | None:
     # A table may only have been sorted or saved again.
     corpus = load_corpus(egs_dir)
     data = read_data_dir(data_dir, plan.launch_dir)
-    change = _difference(corpus, data)
-    if not change and not _has_same_recordings(corpus, data, plan.settings):
-        change = "groups its utterances into other recordings"
-    return change and f"{data_dir} {change}"
+    if change := _difference(corpus, data):
+        return f"{data_dir} {change}"
+    if not _has_same_recordings(corpus, data, plan.settings):
+        return f"{data_dir} groups its utterances into other recordings"
+    return None
 
 
 def _has_same_recordings(corpus: SplitCorpus, data: DataDir, settings: Settings) -> bool:
@@ -44,7 +45,7 @@ def _has_same_recordings(corpus: SplitCorpus, data: DataDir, settings: Settings)
     if corpus.recordings is None:
         return True
     rows = np.searchsorted(data.utterances.ids, corpus.utterances.ids)
-    numbers = recordings_of(data, settings, notes=[])[rows]
+    numbers = group_utterances(data, settings).recordings[rows]
     pairs = np.unique(np.column_stack([corpus.recordings, numbers]), axis=0)
     return len(pairs) == len(np.unique(numbers)) == len(np.unique(corpus.recordings))
 
@@ -61,13 +62,10 @@ def _difference(corpus: SplitCorpus, data: DataDir) -> str | None:
     for utterance, speaker, _ in map(bytes.split, corpus.removed.splitlines()):
         before[utterance] = speaker
     now = _speakers_of(data.utterances, data.speakers)
-    for noun, old, new in (
-        ("speaker", set(before.values()), set(now.values())),
-        ("utterance", set(before), set(now)),
-    ):
-        for verb, names in (("lost", old - new), ("gained", new - old)):
-            if names:
-                return f"has {verb} {counted(len(names), noun)}: {first_few(sorted(names))}"
+    if change := _lost_or_gained("speaker", set(before.values()), set(now.values())):
+        return change
+    if change := _lost_or_gained("utterance", set(before), set(now)):
+        return change
     if moved := [name for name in now if now[name] != before[name]]:
         return f"gives other speakers to {first_few(moved)}"
     ids = data.utterances.ids
@@ -75,11 +73,18 @@ def _difference(corpus: SplitCorpus, data: DataDir) -> str | None:
     return None if _has_same_features(corpus.utterances, present) else "lists other features"
 
 
+def _lost_or_gained(noun: str, old: set[bytes], new: set[bytes]) -> str | None:
+    for verb, names in (("lost", old - new), ("gained", new - old)):
+        if names:
+            return f"has {verb} {counted(len(names), noun)}: {first_few(sorted(names))}"
+    return None
+
+
 def _has_same_features(old: Utterances, new: Utterances) -> bool:
-    old_files, new_files = (np.array(t.sources, object)[t.source_numbers] for t in (old, new))
-    is_same_place = np.array_equal(old_files, new_files) and np.array_equal(
-        old.offsets, new.offsets
-    )
+    old_files = np.array(old.sources, object)[old.source_numbers]
+    new_files = np.array(new.sources, object)[new.source_numbers]
+    is_same_file = np.array_equal(old_files, new_files)
+    is_same_place = is_same_file and np.array_equal(old.offsets, new.offsets)
     # Without utt2num_frames, the new lengths are not read yet.
     is_same_length = not new.frames.any() or np.array_equal(old.frames, new.frames)
     return is_same_place and is_same_length and np.array_equal(old.bounds, new.bounds)

@@ -11,7 +11,6 @@ from egsflow.corpus.pipes import PipeCache, cache_pipes
 from egsflow.corpus.utterances import UtteranceReader, Utterances
 from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.locations import is_pipe
 from egsflow.kaldi.matrix.features import FeatureFiles
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Plan
@@ -33,13 +32,20 @@ def keep_only_outputs_of(utterances: Utterances, cache: PipeCache) -> None:
 
 
 def _checksums(egs_dir: Path) -> dict[str, str]:
-    return dict(record_or_nothing(egs_dir / layout.PIPE_INDEX, schemas.PIPE_INDEX).get("files", {}))
+    """Of each output that the index lists, by its path."""
+    index = record_or_nothing(egs_dir / layout.PIPE_INDEX, schemas.PIPE_INDEX)
+    folder = egs_dir / layout.PIPE_CACHE
+    return {str(folder / name): checksum for name, checksum in index.get("files", {}).items()}
+
+
+def _is_sound(path: Path, checksum: str) -> bool:
+    return path.exists() and file_checksum(path) == checksum
 
 
 def damaged_outputs(egs_dir: Path) -> list[Path]:
     """Those that the index lists, and that are missing or altered."""
-    paths = {egs_dir / layout.PIPE_CACHE / name: each for name, each in _checksums(egs_dir).items()}
-    return [path for path in paths if not path.exists() or file_checksum(path) != paths[path]]
+    listed = _checksums(egs_dir).items()
+    return [Path(path) for path, checksum in listed if not _is_sound(Path(path), checksum)]
 
 
 def checked_cache(egs_dir: Path, scratch: Path) -> PipeCache:
@@ -52,13 +58,14 @@ class OutputChecker:
     """For a reader: checks each cached output the first time that it is used."""
 
     def __init__(self, egs_dir: Path) -> None:
-        folder = egs_dir / layout.PIPE_CACHE
-        self._unchecked = {str(folder / name): each for name, each in _checksums(egs_dir).items()}
+        self._unchecked = _checksums(egs_dir)
 
     def require_sound(self, paths: Iterable[str]) -> None:
-        for path in paths if self._unchecked else ():
+        if not self._unchecked:
+            return
+        for path in paths:
             if expected := self._unchecked.get(path):
-                if not os.path.exists(path) or file_checksum(Path(path)) != expected:
+                if not _is_sound(Path(path), expected):
                     raise damaged(Path(path))
                 self._unchecked.pop(path, None)
 
@@ -81,9 +88,8 @@ def fill_pipe_cache(plan: Plan, egs_dir: Path, threads: int) -> None:
 def _require_fitting(utterances: Utterances, cache: PipeCache, dim: int) -> None:
     """An output that disagrees with the tables goes, so that a mended pipe gets another chance."""
     reader = UtteranceReader(utterances, cache, FeatureFiles())
-    is_piped = np.array([is_pipe(source) for source in utterances.sources])
     faults = {}
-    for row in np.flatnonzero(is_piped[utterances.source_numbers]).tolist():
+    for row in np.flatnonzero(utterances.are_piped()).tolist():
         try:
             reader.open(row, dim)
         except EgsflowError as error:

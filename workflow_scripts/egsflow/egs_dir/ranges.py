@@ -29,7 +29,8 @@ def ranges_text(chunks: Chunks, archive_number: int) -> Iterator[bytes]:
     labels = _formatted(b" %d %%d\n" % chunks.length, chunks.labels)
     for first in range(0, len(chunks), _LINES_AT_ONCE):
         own = slice(first, first + _LINES_AT_ONCE)
-        columns = [chunks.utterances.ids[chunks.rows[own]].astype("S"), starts[own], labels[own]]
+        ids = chunks.utterances.ids[chunks.rows[own]].astype("S")
+        columns = [ids, starts[own], labels[own]]
         lines = np.hstack([each[:, None].view(np.uint8) for each in columns])
         yield lines.tobytes().translate(None, b"\0")
 

@@ -58,7 +58,8 @@ def _verify_manifest(directory: Path, is_quick: bool) -> Verdict:
     findings = _check_files(directory, manifest, is_quick)
     problems = list(findings.values())
     problems += [f"{path} is missing or {_ALTERED}" for path in damaged_outputs(directory)]
-    if (report := directory / layout.REPORT).exists() and not is_unaltered(report):
+    report = directory / layout.REPORT
+    if report.exists() and not is_unaltered(report):
         problems.append(f"{report} {_ALTERED}")
     problems += [f"{path} {_ALTERED}" for path in _damaged_records(directory)]
     if manifest.kind == EGS_DIRECTORY and not problems:
@@ -92,7 +93,8 @@ def _check_files(directory: Path, manifest: Manifest, is_quick: bool) -> dict[st
             return f"{path} is missing"
         if size != listed["size"]:
             return f"{path} has {size:,} bytes, not {listed['size']:,}"
-        if is_quick and not suspicion.must_read(name, size, path.stat().st_mtime_ns > vouched_at):
+        is_newer = path.stat().st_mtime_ns > vouched_at
+        if is_quick and not suspicion.must_read(name, size, is_newer):
             return None
         try:
             return None if file_checksum(path) == listed["checksum"] else f"{path} {_ALTERED}"

@@ -28,8 +28,10 @@ def _entries(path: Path) -> list[tuple[bytes, bytes]]:
 
 
 def _target(entry: tuple[bytes, bytes]) -> tuple[bytes, str, int]:
-    location = parse_location(entry[1])
-    return entry[0], Path(location.source).name, location.offset
+    """The key, the archive's name and the offset in it."""
+    key, value = entry
+    location = parse_location(value)
+    return key, Path(location.source).name, location.offset
 
 
 class KaldiDirectory:
@@ -55,9 +57,11 @@ class KaldiDirectory:
             self._problems.append(str(error))
 
     def _check_set(self, archive_set: ArchiveSet) -> None:
-        egs_dir, problems_before = self.egs_dir, len(self._problems)
+        egs_dir = self.egs_dir
+        problems_before = len(self._problems)
         count = read_archive_count(egs_dir, archive_set)
-        if (surplus := egs_dir / f"{archive_set.stem}.{count + 1}.ark").exists():
+        surplus = egs_dir / f"{archive_set.stem}.{count + 1}.ark"
+        if surplus.exists():
             self._problems.append(f"{surplus} is beyond info/{archive_set.count_file} ({count})")
         names = [f"{archive_set.stem}.{number}" for number in range(1, count + 1)]
         planned = self._planned_counts(archive_set)
@@ -69,10 +73,12 @@ class KaldiDirectory:
         pdf2num = egs_dir / archive_set.pdf2num
         with open_for_reading(pdf2num) as file:
             words = file.read().split()
-        if max(labels) >= len(words) or words != [b"%d" % labels[n] for n in range(len(words))]:
+        expected = [b"%d" % labels[label] for label in range(len(words))]
+        if max(labels) >= len(words) or words != expected:
             self._problems.append(f"{pdf2num} disagrees with the labels in the archives")
         merged = [archive_set.merged_scp] if archive_set.merged_scp else []
-        merged += [layout.COMBINE_SCP] if archive_set is TRAIN_SUBSET else []
+        if archive_set is TRAIN_SUBSET:
+            merged.append(layout.COMBINE_SCP)
         for name in merged:
             parts = [entry for each in names for entry in _entries(egs_dir / f"{each}.scp")]
             if _entries(egs_dir / name) != parts:
@@ -85,24 +91,24 @@ class KaldiDirectory:
         for path in self.egs_dir.glob(f"temp/{archive_set.prefix}ranges.*"):
             with open_for_reading(path) as file:
                 for _, fields in table_entries(file, str(path)):
-                    counts[b"".join(fields.split()[1:2])] += 1
+                    archive_number = b"".join(fields.split()[1:2])
+                    counts[archive_number] += 1
         return dict(counts)
 
     def _check_archive(self, name: str, planned: int | None, labels: Counter[int]) -> None:
-        ark, scp = self.egs_dir / f"{name}.ark", self.egs_dir / f"{name}.scp"
+        ark = self.egs_dir / f"{name}.ark"
+        scp = self.egs_dir / f"{name}.scp"
         entries = _entries(scp)
         with open_for_reading(ark) as file:
             scanner = ArchiveScanner(file, str(ark))
-            for record, entry in zip_longest(
-                iter(lambda: scanner.next(nnet3.read_example), None), entries
-            ):
+            records = iter(lambda: scanner.next(nnet3.read_example), None)
+            for record, entry in zip_longest(records, entries):
                 if record is None:
                     raise EgsflowError(f"{ark} ends before {as_text(entry[0])}, which {scp} lists")
                 key, example = record
-                if entry is None or _target(entry) != (key, ark.name, scanner.last_offsets.body):
-                    raise EgsflowError(
-                        f"{scp} lacks {as_text(key)} at byte {scanner.last_offsets.body} of {ark}"
-                    )
+                offset = scanner.last_offsets.body
+                if entry is None or _target(entry) != (key, ark.name, offset):
+                    raise EgsflowError(f"{scp} lacks {as_text(key)} at byte {offset} of {ark}")
                 with naming_utterance(key, ark):
                     labels[self._checked_label(key, example)] += 1
         self.num_examples += len(entries)

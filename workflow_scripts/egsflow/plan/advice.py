@@ -27,8 +27,9 @@ def little_use(
     drawn = np.cumsum(training_lengths(replace(settings, num_archives=enough), frames))
     count = min(np.searchsorted(drawn * speakers * repeats, frames) + 1, enough)
     advice = f"num_repeats {repeats} and num_archives {count}"
-    if (full := speakers * repeats * settings.max_frames_per_chunk) > settings.frames_per_iter:
-        advice = f"frames_per_iter {full}, {advice}"
+    full_archive = speakers * repeats * settings.max_frames_per_chunk
+    if full_archive > settings.frames_per_iter:
+        advice = f"frames_per_iter {full_archive}, {advice}"
     return [f"the examples use only {share:.1%} of the training frames; {advice} would cover them"]
 
 
@@ -39,7 +40,8 @@ def sampling_notes(settings: Settings) -> list[str]:
         "utterance_weighting": "picks a speaker's utterances in proportion to their frames",
         "speaker_balance": f"draws speakers by their speech to the power {power:g}",
     }
-    values, usual = asdict(settings), asdict(Settings())
+    values = asdict(settings)
+    usual = asdict(Settings())
     return [
         f"{name} {values[name]} {effect}"
         for name, effect in effects.items()

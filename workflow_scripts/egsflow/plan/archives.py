@@ -1,5 +1,6 @@
 """The archives of a plan: their chunk lengths, counts and sizes."""
 
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -20,10 +21,15 @@ MAX_DECK_SIZE = 50_000_000
 _DRAW_VERSION = 1
 
 
+@dataclass(frozen=True)
+class PlannedSet:
+    archives: list[tuple[Archive, estimate.RecordSize]]
+    warnings: list[str]
+
+
 def training_lengths(settings: Settings, train_frames: int) -> list[int]:
-    count = (
-        settings.num_archives or train_frames * settings.num_repeats // settings.frames_per_iter + 1
-    )
+    by_formula = train_frames * settings.num_repeats // settings.frames_per_iter + 1
+    count = settings.num_archives or by_formula
     if count > MAX_ARCHIVES:
         raise EgsflowError(
             f"these settings make {count:,} archives, and the limit is {MAX_ARCHIVES:,}; "
@@ -42,8 +48,8 @@ def plan_set(
     archive_set: ArchiveSet,
     lengths: list[int],
     feat_dim: int,
-    warnings: list[str],
-) -> list[tuple[Archive, estimate.RecordSize]]:
+) -> PlannedSet:
+    """An archive for each of the chunk lengths."""
     pool = Pool(corpus, archive_set, settings)
     if len(pool.labels) * pool.repeats > MAX_DECK_SIZE:
         raise EgsflowError(
@@ -51,6 +57,7 @@ def plan_set(
             f"the limit of {MAX_DECK_SIZE:,}; lower num_repeats"
         )
     left_out = [corpus.speakers[label] for label in pool.labels[pool.longest < max(lengths)]]
+    warnings = []
     if left_out:
         warnings.append(
             f"{counted(len(left_out), 'speaker')} left out of {archive_set.stem}.* archives whose "
@@ -59,11 +66,13 @@ def plan_set(
         )
     is_train = archive_set is TRAIN
     target_frames = settings.frames_per_iter if is_train else settings.frames_per_iter_diagnostic
-    pool_digest = arrays_digest(corpus.utterances.take(corpus.rows[archive_set.name]).to_arrays())
+    rows = corpus.rows[archive_set.name]
+    pool_digest = arrays_digest(corpus.utterances.take(rows).to_arrays())
 
     @cache
     def count_and_size(length: int) -> tuple[int, estimate.RecordSize]:
-        count = min(target_frames // length + 1, len(pool.speakers_for(length)) * pool.repeats)
+        deck_size = len(pool.speakers_for(length)) * pool.repeats
+        count = min(target_frames // length + 1, deck_size)
         return count, estimate.record_size(corpus, pool, length, count, feat_dim, settings.compress)
 
     archives = []
@@ -71,7 +80,9 @@ def plan_set(
         count, record = count_and_size(length)
         ark_path = f"{egs_dir}/{archive_set.stem}.{number}.ark"
         drawn_from = [pool_digest, settings.seed, archive_set.number, number, pool.rules()]
-        size = record.ark_bytes(count), record.scp_bytes(count, ark_path)
+        ark_bytes = record.ark_bytes(count)
+        scp_bytes = record.scp_bytes(count, ark_path)
         digest = digest_of(_DRAW_VERSION, drawn_from, length, count)
-        archives.append((Archive(archive_set.name, number, length, count, *size, digest), record))
-    return archives
+        archive = Archive(archive_set.name, number, length, count, ark_bytes, scp_bytes, digest)
+        archives.append((archive, record))
+    return PlannedSet(archives, warnings)

@@ -42,7 +42,8 @@ class Chunks:
         return self.utterances.labels[self.rows]
 
     def keys(self) -> list[bytes]:
-        ids, lengths = self.utterances.ids[self.rows].tolist(), [self.length] * len(self)
+        ids = self.utterances.ids[self.rows].tolist()
+        lengths = [self.length] * len(self)
         return list(map(chunk_key, ids, self.starts.tolist(), lengths, self.labels.tolist()))
 
 
@@ -69,8 +70,10 @@ def save_orders(plan: Plan, egs_dir: Path, threads: int) -> None:
     """Record sizes are known before any feature is read, so the order can be fixed first."""
 
     def save(archive: Archive) -> None:
-        key = archive.archive_set.number, archive.number
-        order = SeededRandom(plan.settings.seed, Purpose.ORDER, *key).permutation(archive.count)
+        random = SeededRandom(
+            plan.settings.seed, Purpose.ORDER, archive.archive_set.number, archive.number
+        )
+        order = random.permutation(archive.count)
         save_arrays(egs_dir / archive.order, schemas.ORDER, {"order": order.astype(np.int32)})
 
     with ThreadPoolExecutor(threads) as pool:
@@ -82,4 +85,5 @@ def load_shuffled_chunks(archive: Archive, egs_dir: Path) -> Chunks:
     chunks = Chunks(
         Utterances.from_arrays(arrays), arrays["rows"], arrays["starts"], archive.length
     )
-    return chunks[load_arrays(egs_dir / archive.order, schemas.ORDER)["order"]]
+    order = load_arrays(egs_dir / archive.order, schemas.ORDER)["order"]
+    return chunks[order]

@@ -1,5 +1,6 @@
 """The speakers that training never sees, as a data directory with verification trials."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,44 +56,43 @@ def carried_names(data_dir: Path) -> list[str]:
 
 def heldout_files(held_out: HeldOut, data_dir: Path) -> list[str]:
     names = ["feats.scp", "utt2spk", "spk2utt", "utt2num_frames", "trials"]
-    names += ["utt2uniq"] * bool(held_out.originals) + carried_names(data_dir)
+    if held_out.originals:
+        names.append("utt2uniq")
+    names += carried_names(data_dir)
     return [f"{HELD_OUT}/{name}" for name in names]
 
 
 def carried_text(held_out: HeldOut, data_dir: Path, name: str) -> bytes:
-    ids, speakers = (
-        {each: each for each in own} for own in (held_out.utterances.ids, held_out.speakers)
-    )
+    ids = {each: each for each in held_out.utterances.ids}
+    speakers = {each: each for each in held_out.speakers}
     return table_text(carried_table(data_dir, name, ids, speakers))
 
 
 def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, bytes]]]:
     """The (key, value) lines of each file."""
-    table, ids = held_out.utterances, held_out.utterances.ids.tolist()
+    table = held_out.utterances
+    ids = table.ids.tolist()
     bounds = table.bounds.tolist() or [WHOLE] * len(ids)
     sources = [table.sources[number] for number in table.source_numbers]
-    own_rows = rows_by_label(table.labels, len(held_out.speakers))
+    locations = map(Location, sources, table.offsets.tolist(), map(tuple, bounds))
     columns = {
-        "feats.scp": map(
-            format_entry, map(Location, sources, table.offsets.tolist(), map(tuple, bounds))
-        ),
+        "feats.scp": [format_entry(location) for location in locations],
         "utt2spk": [held_out.speakers[label] for label in table.labels],
         "utt2num_frames": [b"%d" % frames for frames in table.frames],
-        **({"utt2uniq": held_out.originals} if held_out.originals else {}),
     }
+    if held_out.originals:
+        columns["utt2uniq"] = held_out.originals
     tables = {name: list(zip(ids, values, strict=True)) for name, values in columns.items()}
+
+    own_rows = rows_by_label(table.labels, len(held_out.speakers))
     lists = [b" ".join(table.ids[rows]) for rows in own_rows]
     tables["spk2utt"] = list(zip(held_out.speakers, lists, strict=True))
-    tables["trials"] = [
-        (
-            ids[one],
-            ids[other]
-            + (b" target" if table.labels[one] == table.labels[other] else b" nontarget"),
-        )
-        for one, other in _trials(
-            held_out, own_rows, SeededRandom(seed, Purpose.TRIALS, 0)
-        ).tolist()
-    ]
+
+    tables["trials"] = []
+    random = SeededRandom(seed, Purpose.TRIALS, 0)
+    for one, other in _trials(held_out, own_rows, random).tolist():
+        kind = b"target" if table.labels[one] == table.labels[other] else b"nontarget"
+        tables["trials"].append((ids[one], b"%b %b" % (ids[other], kind)))
     return tables
 
 
@@ -107,18 +107,20 @@ def _trials(held_out: HeldOut, own_rows: list[NDArray[np.int64]], random: Seeded
         else:
             drawn = [each[random.below(len(each), 4 * most + 1000)] for each in (rows, partners)]
             pairs = np.column_stack(drawn)
-        pairs = np.sort(pairs[recordings[pairs[:, 0]] != recordings[pairs[:, 1]]])
-        return some(pairs, most)
+        is_across = recordings[pairs[:, 0]] != recordings[pairs[:, 1]]
+        return some(np.sort(pairs[is_across]), most)
 
     def some(pairs: Pairs, most: int) -> Pairs:
         codes = np.unique(pairs[:, 0] * len(labels) + pairs[:, 1])
-        return np.column_stack(np.divmod(codes[random.permutation(len(codes))[:most]], len(labels)))
+        chosen = codes[random.permutation(len(codes))[:most]]
+        return np.column_stack(np.divmod(chosen, len(labels)))
 
-    quota = -(-TRIALS_OF_EACH_KIND // len(own_rows))
+    quota = math.ceil(TRIALS_OF_EACH_KIND / len(own_rows))
     targets = np.concatenate([pairs_of(rows, rows, quota) for rows in own_rows])
-    across = [
-        pairs_of(rows, np.flatnonzero(labels != labels[rows[0]]), 2 * quota) for rows in own_rows
-    ]
+    across = []
+    for rows in own_rows:
+        of_others = np.flatnonzero(labels != labels[rows[0]])
+        across.append(pairs_of(rows, of_others, 2 * quota))
     nontargets = some(np.concatenate(across), min(len(targets), TRIALS_OF_EACH_KIND))
     targets = some(targets, len(nontargets))
     return np.asarray(np.unique(np.concatenate([targets, nontargets]), axis=0))

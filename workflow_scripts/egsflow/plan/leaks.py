@@ -29,15 +29,20 @@ def earlier_leak(egs_dir: Path, data: DataDir, recordings: NDArray[np.int32]) ->
     train = _rows_of(stored.utterances.ids[stored.rows[TRAIN.name]], ids)
     valid = _rows_of(stored.utterances.ids[stored.rows[VALID.name]], ids)
     leaks = []
-    if shared := int(np.isin(recordings[valid], recordings[train]).sum()):
+    shared = int(np.isin(recordings[valid], recordings[train]).sum())
+    if shared:
         leaks.append(f"{counted(shared, 'validation utterance')} shared a recording with training")
     if stored.held_out:
-        if heard := int(copies_with_voices(data, set(stored.held_out.speakers))[train].sum()):
+        has_voice = copies_with_voices(data, set(stored.held_out.speakers))
+        heard = int(has_voice[train].sum())
+        if heard:
             leaks.append(f"the babble of {heard:,} training copies held a held-out speaker's voice")
         own = recordings[_rows_of(stored.held_out.utterances.ids, ids)]
         if len(np.unique(own)) < len(own):
             leaks.append(f"{HELD_OUT}/trials could pair utterances of one recording")
-    return "the earlier plan had a leak: " + ", and ".join(leaks) if leaks else None
+    if not leaks:
+        return None
+    return "the earlier plan had a leak: " + ", and ".join(leaks)
 
 
 def _rows_of(wanted: Strings, ids: Strings) -> Rows:

@@ -7,28 +7,26 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import unpack_paths
-from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
-from egsflow.corpus.grouping_tables import RECORDING_TABLES, listed_recordings
+from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.own_shards import require_sound_shards
 from egsflow.corpus.pipes import PipeCache, has_changed_output
 from egsflow.corpus.probe import probe_features
-from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan import estimate
 from egsflow.plan.advice import little_use, sampling_notes
 from egsflow.plan.archives import plan_set, training_lengths
+from egsflow.plan.grouping import Grouping, group_utterances
 from egsflow.plan.heldout import carried_names, heldout_files
 from egsflow.plan.leaks import earlier_leak
-from egsflow.plan.select import Selector
+from egsflow.plan.select import Selection, Selector
 from egsflow.plan.sets import SETS, TRAIN, VALID
 from egsflow.plan.settings import Settings
-from egsflow.plan.split import diagnostic_lengths, split_utterances
+from egsflow.plan.split import diagnostic_lengths, split_utterances, split_warnings
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus
 from egsflow.plan.store import Plan, load_plan
 from egsflow.store import schemas
@@ -78,12 +76,14 @@ def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpu
         arrays = load_arrays(request.egs_dir / CORPUS, schemas.CORPUS)
     sources = unpack_paths(arrays["sources"]) if arrays else []
     stamps = arrays.get("stamps", np.empty((0, 2), np.int64))
-    refreshes = next((int(stamps[n, 1]) for n, source in enumerate(sources) if is_pipe(source)), 0)
-    plan, corpus = _stored_plan(request, arrays, refreshes), None
+    refreshes = _refreshes_so_far(sources, stamps)
+    plan = _stored_plan(request, arrays, refreshes)
+    corpus = None
     del arrays
     if plan is None:
         plan, corpus = plan_afresh(request, pipe_cache, refreshes)
-        sources, stamps = corpus.utterances.sources, corpus.utterances.stamps
+        sources = corpus.utterances.sources
+        stamps = corpus.utterances.stamps
     else:
         require_sound_shards(sources, request.data_dir)
     # No reading of a command can tell all that its output depends on.
@@ -92,42 +92,55 @@ def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpu
         for n, source in enumerate(sources)
         if is_pipe(source)
     ]
-    cached = [pipe for pipe in pipes if pipe_cache.holds(pipe[1])]
+    cached = [(command, path) for command, path in pipes if pipe_cache.holds(path)]
     if has_changed_output(cached, plan.launch_dir, request.settings.nj, pipe_cache.is_unchecked):
         logger.warning("the output of a pipe has changed, so all pipes run again")
         return plan_afresh(request, pipe_cache, refreshes + 1)
     return plan, corpus
 
 
+def _refreshes_so_far(sources: list[str], stamps: np.ndarray) -> int:
+    """How often all pipes have had to run again. The stamp of each pipe holds the number."""
+    for number, source in enumerate(sources):
+        if is_pipe(source):
+            return int(stamps[number, 1])
+    return 0
+
+
 def plan_afresh(
     request: Request, pipe_cache: PipeCache, refreshes: int
 ) -> tuple[Plan, SplitCorpus]:
-    settings, launch_dir = request.settings, str(request.launch_dir)
+    settings = request.settings
+    launch_dir = str(request.launch_dir)
     data = read_data_dir(request.data_dir, launch_dir, refreshes)
     require_sound_shards(data.utterances.sources, request.data_dir)
     feat_dim = probe_features(data, pipe_cache, launch_dir, settings.nj)
-    notes: list[str] = sampling_notes(settings)
-    warnings: list[str] = []
-    recordings = recordings_of(data, settings, notes)
-    if leak := earlier_leak(request.egs_dir, data, recordings):
+    grouping = group_utterances(data, settings)
+    if leak := earlier_leak(request.egs_dir, data, grouping.recordings):
         logger.warning("the egs are planned anew, because %s", leak)
-    corpus = _make_corpus(data, recordings, settings, notes, warnings)
+    selection = Selector(data, grouping, settings).select()
+    corpus = _split_corpus(data, selection, settings)
     utterances = corpus.utterances
     train_frames = int(utterances.frames[corpus.rows[TRAIN.name]].sum(dtype=np.int64))
 
+    notes = sampling_notes(settings) + grouping.notes + selection.notes
+    notes += _split_notes(grouping, selection, corpus)
+    warnings = selection.warnings + split_warnings(len(corpus.rows[VALID.name]), settings)
+
     archives = []
     for archive_set in SETS.values():
-        is_train = archive_set is TRAIN
-        lengths = (
-            training_lengths(settings, train_frames) if is_train else diagnostic_lengths(settings)
-        )
+        if archive_set is TRAIN:
+            lengths = training_lengths(settings, train_frames)
+        else:
+            lengths = diagnostic_lengths(settings)
         if len(corpus.rows[archive_set.name]):
-            archives += plan_set(
-                settings, request.egs_dir, corpus, archive_set, lengths, feat_dim, warnings
-            )
+            planned = plan_set(settings, request.egs_dir, corpus, archive_set, lengths, feat_dim)
+            archives += planned.archives
+            warnings += planned.warnings
     training = [archive for archive, _ in archives if archive.archive_set is TRAIN]
     warnings += little_use(settings, training, train_frames, utterances.labels)
-    if too_short := int((utterances.frames < settings.min_frames_per_chunk).sum()):
+    too_short = int((utterances.frames < settings.min_frames_per_chunk).sum())
+    if too_short:
         warnings.append(
             f"{counted(too_short, 'utterance')} below min_frames_per_chunk will never be used"
         )
@@ -158,47 +171,30 @@ def plan_afresh(
     return plan, corpus
 
 
-def recordings_of(data: DataDir, settings: Settings, notes: list[str]) -> NDArray[np.int32]:
-    """Also fills in `data.originals`, if only the names tell them."""
-    ids = data.utterances.ids.tolist()
-    if data.originals is not None:
-        notes.append("utt2uniq keeps copies together")
-    elif settings.group_copies:
-        data.originals = originals_by_name(ids)
-        if data.originals is not None:
-            notes.append("group_copies keeps copies together, by their names")
-    originals = None if data.originals is None else data.originals.tolist()
-    listed = listed_recordings(data.path)
-    return recording_numbers(ids, data.utterances.labels, originals, listed)
-
-
-def _make_corpus(
-    data: DataDir,
-    recordings: NDArray[np.int32],
-    settings: Settings,
-    notes: list[str],
-    warnings: list[str],
-) -> SplitCorpus:
-    chosen = Selector(data, recordings, settings, notes, warnings).select()
-    rows = split_utterances(
-        chosen.utterances, chosen.originals, chosen.recordings, settings, warnings
-    )
-    if np.bincount(recordings).max() > 1:
-        valid = chosen.recordings[rows[VALID.name]]
-        notes.append(
-            f"a recording stays on one side of the split: {len(valid):,} held-out utterances "
-            f"of {counted(len(np.unique(valid)), 'recording')}"
-        )
+def _split_corpus(data: DataDir, selection: Selection, settings: Settings) -> SplitCorpus:
+    utterances = selection.utterances
+    rows = split_utterances(utterances, selection.originals, selection.recordings, settings)
     return SplitCorpus(
-        chosen.utterances,
-        chosen.speakers,
+        utterances,
+        selection.speakers,
         rows,
-        chosen.held_out,
-        chosen.removed,
-        unused_sources=sorted(set(data.utterances.sources) - set(chosen.utterances.sources)),
-        originals=chosen.originals,
-        recordings=chosen.recordings,
+        selection.held_out,
+        selection.removed,
+        unused_sources=sorted(set(data.utterances.sources) - set(utterances.sources)),
+        originals=selection.originals,
+        recordings=selection.recordings,
     )
+
+
+def _split_notes(grouping: Grouping, selection: Selection, corpus: SplitCorpus) -> list[str]:
+    """Nothing if each utterance is a recording of its own."""
+    if np.bincount(grouping.recordings).max() == 1:
+        return []
+    valid = selection.recordings[corpus.rows[VALID.name]]
+    return [
+        f"a recording stays on one side of the split: {len(valid):,} held-out utterances "
+        f"of {counted(len(np.unique(valid)), 'recording')}"
+    ]
 
 
 def _stored_plan(request: Request, corpus: dict[str, np.ndarray], refreshes: int) -> Plan | None:
@@ -211,7 +207,8 @@ def _stored_plan(request: Request, corpus: dict[str, np.ndarray], refreshes: int
         return None
     if plan.key != key or arrays_digest(corpus) != plan.corpus_digest:
         return None
-    sources, unused = unpack_paths(corpus["sources"]), unpack_paths(corpus["unused_sources"])
+    sources = unpack_paths(corpus["sources"])
+    unused = unpack_paths(corpus["unused_sources"])
     stamps = stamp_sources(sources, plan.launch_dir, refreshes)
     is_same = _features_digest(sources, stamps, unused, plan.launch_dir) == plan.features_digest
     return plan if is_same else None

@@ -9,7 +9,9 @@ from egsflow.plan.sets import TRAIN, ArchiveSet
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus
 
+# Two numbers sort fastest as one, with the frames in these low bits.
 _FRAME_BITS = 31
+_FRAME_MASK = (1 << _FRAME_BITS) - 1
 
 
 class Pool:
@@ -22,16 +24,15 @@ class Pool:
         # Diagnostics are always drawn by the defaults, so that their figures can be compared.
         rules = settings if archive_set is TRAIN else Settings()
         self.repeats = rules.num_repeats
-        self._by_length, self._balance = (
-            rules.utterance_weighting == "length",
-            rules.speaker_balance,
-        )
+        self._by_length = rules.utterance_weighting == "length"
+        self._balance = rules.speaker_balance
         self._frames = corpus.utterances.frames
         rows = corpus.rows[archive_set.name]
         labels = corpus.utterances.labels[rows].astype(np.int64)
         keys = self._key(labels, self._frames[rows])
         order = np.argsort(keys, kind="stable")
-        self._rows, self._keys = rows[order], keys[order]
+        self._rows = rows[order]
+        self._keys = keys[order]
         self.labels = np.flatnonzero(np.bincount(labels))
         self._first = np.searchsorted(labels[order], self.labels)
         self.longest = self._frames[self._rows[self._first]]
@@ -63,20 +64,20 @@ class Pool:
             owners = np.searchsorted(limits[:-1], spots, side="right")
         rows, starts = self.draw_for(speakers[owners], length, random)
         ordered = np.sort((rows << _FRAME_BITS) + starts)
-        return ordered >> _FRAME_BITS, ordered & (1 << _FRAME_BITS) - 1
+        return ordered >> _FRAME_BITS, ordered & _FRAME_MASK
 
     def _weights(self, length: int) -> NDArray[np.float64]:
         """For `speakers_for(length)`. Whole numbers, so that no last bit of a power matters."""
         speech = self._frames_before[self._ends(length)] - self._frames_before[self._first]
-        return np.asarray(
-            np.rint(1024 * speech[self.speakers_for(length)] ** (1.0 - self._balance))
-        )
+        weights = speech[self.speakers_for(length)] ** (1.0 - self._balance)
+        return np.asarray(np.rint(1024 * weights))
 
     def expected_utterances(self, length: int, count: int) -> float:
         usable = (self._ends(length) - self._first)[self.speakers_for(length)]
         weights = self._weights(length)
         draws = count * weights / weights.sum()
-        return float(np.minimum(usable * (1 - (1 - 1 / usable) ** draws), draws).sum())
+        chance_of_use = 1 - (1 - 1 / usable) ** draws
+        return float(np.minimum(usable * chance_of_use, draws).sum())
 
     def _ends(self, length: int) -> Rows:
         """Where each speaker's utterances of that length or more end."""
@@ -84,11 +85,13 @@ class Pool:
 
     def draw_for(self, speakers: Rows, length: int, random: SeededRandom) -> tuple[Rows, Rows]:
         """One chunk for each of the given indexes in `labels`."""
-        first, end = self._first[speakers], self._ends(length)[speakers]
+        first = self._first[speakers]
+        end = self._ends(length)[speakers]
         if self._by_length:
             before = self._frames_before
             frames = before[first] + random.below(before[end] - before[first], len(speakers))
             rows = self._rows[np.searchsorted(before, frames, side="right") - 1]
         else:
             rows = self._rows[first + random.below(end - first, len(speakers))]
-        return rows, random.below(self._frames[rows] - length + 1, len(rows))
+        starts = random.below(self._frames[rows] - length + 1, len(rows))
+        return rows, starts

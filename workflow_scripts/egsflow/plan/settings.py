@@ -16,7 +16,8 @@ class Settings(StageSettings):
     file_settings = ("label_map",)
     # The usage text of get_egs.sh names these, though the script itself rejects them.
     aliases: ClassVar = {
-        f"{end}_frames_per_eg": f"{end}_frames_per_chunk" for end in ("min", "max")
+        "min_frames_per_eg": "min_frames_per_chunk",
+        "max_frames_per_eg": "max_frames_per_chunk",
     }
 
     min_frames_per_chunk: int = setting(50, "Shortest chunk.", ge=2, le=MAX_CHUNK_FRAMES)

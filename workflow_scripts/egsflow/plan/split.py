@@ -14,7 +14,8 @@ from egsflow.wording import counted
 
 def diagnostic_lengths(settings: Settings) -> list[int]:
     """From the shortest chunk to the longest in equal ratios."""
-    shortest, longest = settings.min_frames_per_chunk, settings.max_frames_per_chunk
+    shortest = settings.min_frames_per_chunk
+    longest = settings.max_frames_per_chunk
     steps = settings.num_diagnostic_archives - 1
     if not steps:
         return [longest]
@@ -28,10 +29,10 @@ def split_utterances(
     originals: list[bytes] | None,
     recordings: NDArray[np.int32],
     settings: Settings,
-    warnings: list[str],
 ) -> dict[str, Rows]:
     """Utterances are ranked, and each takes all of its recording along to its side."""
-    wanted, frames = settings.num_heldout_utts, utterances.frames
+    wanted = settings.num_heldout_utts
+    frames = utterances.frames
     if frames.max() < settings.min_frames_per_chunk:
         raise EgsflowError(
             f"no utterance is as long as min_frames_per_chunk ({settings.min_frames_per_chunk}); "
@@ -49,26 +50,37 @@ def split_utterances(
     is_kept = _group_maximum(is_best, recordings)
     best_covered = _group_maximum(lengths_covered, recordings)
     # A recording has the lowest rank among those of its utterances that serve the most archives.
-    ranks = ~_group_maximum(~ranks * (lengths_covered == best_covered), recordings)
+    serves_most = lengths_covered == best_covered
+    ranks = ~_group_maximum(np.where(serves_most, ~ranks, 0), recordings)
     spare = np.flatnonzero(~is_kept)
-    is_validated = bool(wanted and len(spare))
-    _require_long_enough(frames, frames[spare] if is_validated else frames, settings)
-    valid = _pick(spare, best_covered, ranks, wanted) if is_validated else spare[:0]
-    if not is_validated:
-        cause = "no speaker has a second recording" if wanted else "num_heldout_utts is 0"
-        warnings.append(
-            f"{cause}, so nothing is held out: valid_diagnostic.scp is empty, and Kaldi's trainer "
-            "will train and combine models, but its jobs fail to report a validation loss"
-        )
-    elif len(valid) < wanted:
-        warnings.append(
-            f"num_heldout_utts is {wanted:,}, but only {len(valid):,} can be held out: "
-            "each speaker keeps one to train on"
-        )
+    if wanted and len(spare):
+        _require_long_enough(frames, frames[spare], settings)
+        valid = _pick(spare, best_covered, ranks, wanted)
+    else:
+        _require_long_enough(frames, frames, settings)
+        valid = spare[:0]
     train = np.delete(np.arange(len(utterances)), valid)
     subset_ranks = hash_ranks(ids, settings.seed, Purpose.TRAIN_SUBSET)
-    subset = _pick(train, lengths_covered, subset_ranks, wanted or Settings().num_heldout_utts)
+    subset_size = wanted or Settings().num_heldout_utts
+    subset = _pick(train, lengths_covered, subset_ranks, subset_size)
     return {TRAIN.name: train, TRAIN_SUBSET.name: subset, VALID.name: valid}
+
+
+def split_warnings(num_valid: int, settings: Settings) -> list[str]:
+    """For a split that holds out fewer utterances than were asked for, or none."""
+    wanted = settings.num_heldout_utts
+    if not num_valid:
+        cause = "no speaker has a second recording" if wanted else "num_heldout_utts is 0"
+        return [
+            f"{cause}, so nothing is held out: valid_diagnostic.scp is empty, and Kaldi's trainer "
+            "will train and combine models, but its jobs fail to report a validation loss"
+        ]
+    if num_valid < wanted:
+        return [
+            f"num_heldout_utts is {wanted:,}, but only {num_valid:,} can be held out: "
+            "each speaker keeps one to train on"
+        ]
+    return []
 
 
 def _group_maximum(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -88,7 +100,8 @@ def _speakers_best(
     labels = utterances.labels
     useful = np.minimum(utterances.frames, longest)
     is_candidate = useful == _group_maximum(useful, labels)
-    return np.asarray(is_candidate & (ranks == _group_maximum(ranks * is_candidate, labels)))
+    last_rank = _group_maximum(np.where(is_candidate, ranks, 0), labels)
+    return np.asarray(is_candidate & (ranks == last_rank))
 
 
 def _require_long_enough(
@@ -113,7 +126,8 @@ def _pick(rows: Rows, lengths_covered: Rows, ranks: NDArray[np.uint64], count: i
         if count > 0:
             tier = rows[lengths_covered[rows] == covered]
             if len(tier) > count:
-                tier = tier[ranks[tier] <= np.partition(ranks[tier], count - 1)[count - 1]]
+                last_rank = np.partition(ranks[tier], count - 1)[count - 1]
+                tier = tier[ranks[tier] <= last_rank]
             picked.append(tier)
             count -= len(tier)
     return np.sort(np.concatenate(picked))

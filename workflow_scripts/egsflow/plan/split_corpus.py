@@ -40,17 +40,20 @@ class SplitCorpus:
     """A number for each utterance; None if an earlier release stored the corpus."""
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        held_out = self.held_out.to_arrays() if self.held_out else {}
-        return {
+        arrays: dict[str, np.ndarray] = {
             **self.utterances.to_arrays(),
             "speakers": pack_strings(self.speakers),
             "unused_sources": pack_strings(map(os.fsencode, self.unused_sources)),
             "removed": np.frombuffer(self.removed, np.uint8),
             **self.rows,
             "recording_numbers": np.asarray(self.recordings, np.int32),
-            **({ORIGINALS: pack_strings(self.originals)} if self.originals else {}),
-            **{_HELD_OUT + name: array for name, array in held_out.items()},
         }
+        if self.originals:
+            arrays[ORIGINALS] = pack_strings(self.originals)
+        if self.held_out:
+            for name, array in self.held_out.to_arrays().items():
+                arrays[_HELD_OUT + name] = array
+        return arrays
 
 
 def save_corpus(corpus: SplitCorpus, egs_dir: Path) -> None:
@@ -63,14 +66,14 @@ def load_corpus(egs_dir: Path) -> SplitCorpus:
         name.removeprefix(_HELD_OUT): arrays[name] for name in arrays if name.startswith(_HELD_OUT)
     }
     return SplitCorpus(
-        Utterances.from_arrays(arrays),
-        unpack_strings(arrays["speakers"]),
-        {name: arrays[name] for name in SETS},
-        HeldOut.from_arrays(held_out) if held_out else None,
-        arrays["removed"].tobytes(),
-        unpack_paths(arrays["unused_sources"]),
-        unpack_strings(arrays[ORIGINALS]) if ORIGINALS in arrays else None,
-        arrays.get("recording_numbers"),
+        utterances=Utterances.from_arrays(arrays),
+        speakers=unpack_strings(arrays["speakers"]),
+        rows={name: arrays[name] for name in SETS},
+        held_out=HeldOut.from_arrays(held_out) if held_out else None,
+        removed=arrays["removed"].tobytes(),
+        unused_sources=unpack_paths(arrays["unused_sources"]),
+        originals=unpack_strings(arrays[ORIGINALS]) if ORIGINALS in arrays else None,
+        recordings=arrays.get("recording_numbers"),
     )
 
 

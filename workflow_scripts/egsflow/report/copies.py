@@ -18,11 +18,14 @@ def shares_of_kinds(
     """Each kind, with its training utterances and examples. Nothing if all is clean."""
     if ORIGINALS not in corpus:
         return []
-    kinds, numbers = kinds_of_copy(*(unpack_strings(corpus[name]) for name in ("ids", ORIGINALS)))
+    kinds, numbers = kinds_of_copy(unpack_strings(corpus["ids"]), unpack_strings(corpus[ORIGINALS]))
+    if kinds == [CLEAN]:
+        return []
     utterances = np.bincount(numbers[corpus[TRAIN.name]], minlength=len(kinds))
     examples = np.zeros_like(utterances)
     for archive in plan.archives_of(TRAIN):
         rows, _ = load_corpus_rows(archive, egs_dir)
         examples += np.bincount(numbers[rows], minlength=len(kinds))
     shares = zip(map(bytes.decode, kinds), utterances.tolist(), examples.tolist(), strict=True)
-    return [] if kinds == [CLEAN] else sorted(shares, key=lambda row: row[0] != CLEAN.decode())
+    # The clean ones come first.
+    return sorted(shares, key=lambda row: row[0] != CLEAN.decode())

@@ -27,9 +27,15 @@ class Coverage:
 def _union(starts: Frames, ends: Frames) -> tuple[Frames, Frames]:
     """Which end belongs to which start has no bearing on a union, so both sort on their own."""
     # They arrive as a few sorted runs, which the stable sort only has to merge.
-    starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
+    starts = np.sort(starts, kind="stable")
+    ends = np.sort(ends, kind="stable")
     is_gap = starts[1:] > ends[:-1]
     return starts[np.append(True, is_gap)], ends[np.append(is_gap, True)]
+
+
+def _is_plotted(number: int, num_archives: int) -> bool:
+    """True of `_POINTS` evenly spread archives, the last one among them."""
+    return number * _POINTS // num_archives > (number - 1) * _POINTS // num_archives
 
 
 def coverage_curve(
@@ -43,19 +49,19 @@ def coverage_curve(
     is_seen = np.zeros(len(frames), bool)
     starts: list[Frames] = []
     ends: list[Frames] = []
-    curve, pending = [Coverage(0, 0, 0)], 0
+    curve = [Coverage(0, 0, 0)]
+    pending = 0
     for archive in archives:
         rows, offsets = load_corpus_rows(archive, egs_dir)
         is_seen[rows] = True
         starts.append(first_frames[rows] + offsets.astype(kind))
         ends.append(starts[-1] + archive.length)
         pending += archive.count
-        is_due = archive.number * _POINTS // len(archives) > (archive.number - 1) * _POINTS // len(
-            archives
-        )
-        if is_due or pending > _MOST_PENDING:
+        if _is_plotted(archive.number, len(archives)) or pending > _MOST_PENDING:
             low, high = _union(np.concatenate(starts), np.concatenate(ends))
-            starts, ends, pending = [low], [high], 0
+            starts = [low]
+            ends = [high]
+            pending = 0
             seen = int((high - low).sum()) / plan.num_train_frames
             curve.append(Coverage(archive.number, seen, int(is_seen.sum()) / num_train))
     return curve

@@ -27,7 +27,8 @@ _SPEAKERS_NAMED = 3
 
 def draw_report(plan: Plan, egs_dir: Path) -> None:
     corpus = load_arrays(egs_dir / CORPUS, schemas.CORPUS)
-    frames, train_rows = corpus["frames"], corpus[TRAIN.name]
+    frames = corpus["frames"]
+    train_rows = corpus[TRAIN.name]
     speakers = unpack_strings(corpus["speakers"])
     present = np.flatnonzero(np.bincount(corpus["labels"]))
     copies = shares_of_kinds(plan, corpus, egs_dir)

@@ -18,6 +18,12 @@ MOST_ROWS = 1000
 _MOST_CHARACTERS = 80
 
 
+def _clipped(text: str) -> str:
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    return text[:_MOST_CHARACTERS] + "…"
+
+
 def write_report(
     plan: Plan, settings: Settings, warnings: list[str], receipts: dict[str, Any], egs_dir: Path
 ) -> None:
@@ -31,17 +37,15 @@ def write_report(
         "number": "{:,}".format,
         "percent": "{:.1%}".format,
         "size": size_text,
-        "clip": lambda text: text[:_MOST_CHARACTERS] + "…" * (len(text) > _MOST_CHARACTERS),
+        "clip": _clipped,
     }
-    training = plan.archives_of(TRAIN)
-    page = environment.from_string(
-        Path(__file__).with_name("report.html.j2").read_text("utf-8")
-    ).render(
+    template = Path(__file__).with_name("report.html.j2").read_text("utf-8")
+    page = environment.from_string(template).render(
         plan=plan,
         settings=asdict(settings),
         defaults=asdict(Settings()),
         warnings=warnings,
-        training=training,
+        training=plan.archives_of(TRAIN),
         jobs=list(receipts.items())[:MOST_ROWS],
         num_jobs=len(receipts),
         most_rows=MOST_ROWS,

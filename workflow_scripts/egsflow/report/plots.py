@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from egsflow.report.coverage import Coverage
 
-_BLUE, _ORANGE = "#3b6ea5", "#d9822b"
+_BLUE = "#3b6ea5"
+_ORANGE = "#d9822b"
 _MOST_POINTS = 1000
 
 
@@ -30,7 +31,8 @@ def _svg(axes: Axes) -> str:
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         axes.figure.canvas.print_figure(text, format="svg", metadata=metadata)
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    document = text.getvalue()
+    return document[document.index("<svg") :]
 
 
 def lengths_plot(utterances: NDArray[np.int32], chunks: list[int]) -> str:
@@ -59,10 +61,10 @@ def speakers_plot(examples: NDArray[np.int64]) -> str:
 def coverage_plot(curve: list[Coverage]) -> str:
     axes = _axes("archives", "seen at least once")
     archives = [point.archives for point in curve]
-    axes.plot(
-        archives, [100 * point.utterances for point in curve], color=_ORANGE, label="utterances"
-    )
-    axes.plot(archives, [100 * point.frames for point in curve], color=_BLUE, label="frames")
+    utterances = [100 * point.utterances for point in curve]
+    frames = [100 * point.frames for point in curve]
+    axes.plot(archives, utterances, color=_ORANGE, label="utterances")
+    axes.plot(archives, frames, color=_BLUE, label="frames")
     axes.set(xlim=(0, archives[-1]), ylim=(0, 102))
     axes.yaxis.set_major_formatter(PercentFormatter())
     axes.legend(frameon=False, loc="lower right" if curve[-1].frames > 0.5 else "upper left")
