@@ -23,10 +23,17 @@ def unpack_paths(packed: NDArray[np.uint8]) -> list[str]:
 
 def factorize(strings: list[bytes]) -> tuple[list[bytes], NDArray[np.int32]]:
     """The distinct strings in byte order, and each string's index among them."""
+    if not strings:
+        return [], np.zeros(0, np.int32)
+    # Equal strings are neighbours as a rule, so only the first of each run is looked up.
+    column = string_array(strings)
+    run_starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    firsts = column[run_starts].tolist()
     # Unlike a set, this keeps their order, and they are nearly sorted as a rule.
-    distinct = sorted(dict.fromkeys(strings))
+    distinct = sorted(dict.fromkeys(firsts))
     indexes = dict(zip(distinct, range(len(distinct)), strict=True))
-    return distinct, np.fromiter(map(indexes.__getitem__, strings), np.int32, len(strings))
+    numbers = np.fromiter(map(indexes.__getitem__, firsts), np.int32, len(firsts))
+    return distinct, np.repeat(numbers, np.diff(run_starts, append=len(strings)))
 
 
 def rows_by_label(labels: NDArray[np.int32], num_labels: int) -> list[NDArray[np.int64]]:

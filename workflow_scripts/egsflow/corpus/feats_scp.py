@@ -50,7 +50,9 @@ class _Columns:
         if not b"".join(offsets).isdigit() or max(map(len, offsets)) > MAX_OFFSET_DIGITS:
             return False
         self.numbers.extend(map(self.spellings.__getitem__, sources))
-        self.offsets.extend(map(int, offsets))
+        # NumPy parses them twice as fast as `int` does.
+        parsed = np.fromstring(b" ".join(offsets), np.int64, sep=" ")
+        self.offsets.frombytes(parsed.tobytes())
         return True
 
     def _add(self, entry: bytes) -> None:

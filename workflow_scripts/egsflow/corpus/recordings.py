@@ -19,6 +19,7 @@ Numbers = NDArray[np.int64]
 _VOXCELEB_PATH = re.compile(rb"(id\d+/[\w-]{11})/\d+\.\w")
 # As in id10001-1zcIwhmdeo4-00001. The match ends before the clip's number.
 _VOXCELEB_ID = re.compile(rb"id\d+[-/][\w-]{11}[-/](?=\d{5})")
+_NEARBY = 63
 
 
 def video_in(source: bytes, speaker: bytes) -> bytes:
@@ -66,13 +67,17 @@ def joined_by(
     Groups that are joined take the lowest of their numbers.
     """
     lowest = groups
-    while links:
-        before = lowest
+    while not all(_is_same_within(lowest, link) for link in links):
         for link in (*links, groups):
             lowest = _least_of_equals(lowest, link)
-        if np.array_equal(lowest, before):
-            break
     return lowest
+
+
+def _is_same_within(values: NDArray[np.integer], keys: NDArray[np.integer]) -> bool:
+    """Whether rows with equal keys have equal values."""
+    any_value = np.empty(keys.max() + 1, values.dtype)
+    any_value[keys] = values
+    return np.array_equal(any_value[keys], values)
 
 
 def renumbered(numbers: NDArray[np.integer]) -> NDArray[np.int32]:
@@ -97,15 +102,22 @@ def _within_speakers(numbers: NDArray[np.integer], labels: NDArray[np.int32]) ->
 
 def _video_numbers(names: list[bytes]) -> Numbers | None:
     """For names in byte order, where a video's clips are neighbours. None if there is no video."""
-    if not _VOXCELEB_ID.search(joined(b" ", names)):
+    if not _VOXCELEB_ID.search(names[0]) and not _VOXCELEB_ID.search(joined(b" ", names)):
         return None
-    is_first = np.zeros(len(names), bool)
+    count = len(names)
+    first_rows = []
     row = 0
-    while row < len(names):
-        is_first[row] = True
-        if video := _VOXCELEB_ID.search(names[row]):
-            after_the_digits = names[row][: video.end()] + b":"
-            row = bisect_left(names, after_the_digits, row)
-        else:
+    while row < count:
+        first_rows.append(row)
+        video = _VOXCELEB_ID.search(names[row])
+        if not video:
             row += 1
-    return np.asarray(np.cumsum(is_first) - 1)
+            continue
+        after_the_digits = names[row][: video.end()] + b":"
+        # Most videos end nearby, and a search through millions of names is several times slower.
+        end = row + _NEARBY
+        if end >= count or names[end] < after_the_digits:
+            end = count
+        row = bisect_left(names, after_the_digits, row, end)
+    sizes = np.diff(first_rows, append=count)
+    return np.repeat(np.arange(len(first_rows)), sizes)
