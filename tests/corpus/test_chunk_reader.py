@@ -9,8 +9,8 @@ import pytest
 
 from egsflow.corpus.chunk_reader import ChunkReader
 from egsflow.corpus.data_dir import read_data_dir
-from egsflow.corpus.pipes import PipeCache
-from egsflow.corpus.utterances import UtteranceReader
+from egsflow.corpus.feature_pipes import PipeCache
+from egsflow.corpus.utterance_table import UtteranceReader
 from egsflow.kaldi.egs.xvector import ChunkCoding
 from egsflow.kaldi.matrix.features import FeatureFiles, read_feature_table
 from egsflow.kaldi.matrix.formats import matrix_bytes

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egsflow import EgsflowError
-from egsflow.corpus.pipes import pipe_output, run_pipe
+from egsflow.corpus.feature_pipes import pipe_output, run_pipe
 from egsflow.corpus.tables import read_text_table
 from egsflow.kaldi.io import text_tables
 from egsflow.workflow.request import plan_run

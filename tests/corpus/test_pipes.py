@@ -35,7 +35,7 @@ def test_a_pipe_runs_once_under_path_sh(data, features, has_lengths, monkeypatch
     assert ark_digests("egs") == expected
     assert sorted(read_lines("calls")) == list(features)
 
-    monkeypatch.setattr("egsflow.corpus.pipes._RUN_AGAIN", 2)
+    monkeypatch.setattr("egsflow.corpus.feature_pipes._RUN_AGAIN", 2)
     kaldiio.save_mat("s2-u2.mat", features["s2-u2"] + 1)
     build(seed=5)
     assert sorted(read_lines("calls")[len(features) :]) == ["s0-u0", "s2-u2", "s5-u6"]

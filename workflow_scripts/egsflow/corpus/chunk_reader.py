@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Bytes, Floats, Numbers
 from egsflow.compute.read_ahead import read_ahead
-from egsflow.corpus.utterances import UtteranceReader
+from egsflow.corpus.utterance_table import UtteranceReader
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE, ChunkCoding, fitted_start
 from egsflow.kaldi.io.locations import WHOLE

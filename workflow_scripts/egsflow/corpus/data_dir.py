@@ -16,7 +16,7 @@ from egsflow.corpus.tables import (
     single_words,
     whole_numbers,
 )
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import require_stored
 from egsflow.wording import as_text

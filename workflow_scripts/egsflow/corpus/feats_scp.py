@@ -13,7 +13,7 @@ from egsflow.corpus.arrays import string_array
 from egsflow.corpus.own_shards import moved_shards
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.corpus.tables import are_rising, check_ids, fault, read_text_table
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_stored
 from egsflow.kaldi.io.locations import MAX_OFFSET_DIGITS, WHOLE, Bounds, is_pipe, split_entry

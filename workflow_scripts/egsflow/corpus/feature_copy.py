@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.store.stamps import MISSING, file_stamp

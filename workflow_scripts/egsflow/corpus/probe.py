@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.data_dir import DataDir
-from egsflow.corpus.pipes import PipeCache, cache_pipes
-from egsflow.corpus.utterances import UtteranceReader, Utterances
+from egsflow.corpus.feature_pipes import PipeCache, cache_pipes
+from egsflow.corpus.utterance_table import UtteranceReader, Utterances
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.matrix.features import FeatureFiles
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from egsflow.compute.array_types import Bytes, Numbers
 from egsflow.corpus.chunk_reader import ChunkReader
-from egsflow.corpus.pipes import PipeCache
-from egsflow.corpus.utterances import UtteranceReader
+from egsflow.corpus.feature_pipes import PipeCache
+from egsflow.corpus.utterance_table import UtteranceReader
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.storage import storage_dirs, stored_path
 from egsflow.kaldi.egs.xvector import ChunkCoding, RecordTemplate

@@ -6,7 +6,7 @@ import numpy as np
 
 from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES, DataDir, read_data_dir
 from egsflow.corpus.grouping_tables import RECORDING_TABLES
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan.grouping import group_utterances
 from egsflow.plan.settings import Settings

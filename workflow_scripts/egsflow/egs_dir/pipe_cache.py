@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from egsflow.corpus.pipes import PipeCache, cache_pipes
-from egsflow.corpus.utterances import UtteranceReader, Utterances
+from egsflow.corpus.feature_pipes import PipeCache, cache_pipes
+from egsflow.corpus.utterance_table import UtteranceReader, Utterances
 from egsflow.egs_dir import layout
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.matrix.features import FeatureFiles

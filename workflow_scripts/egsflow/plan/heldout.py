@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.corpus.arrays import Rows, rows_by_label
 from egsflow.corpus.side_tables import carried_table, side_table_names, table_text
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.kaldi.io.locations import WHOLE, Location, format_entry
 from egsflow.store.zips import pack_strings, unpack_strings
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
+from egsflow.corpus.feature_pipes import PipeCache, has_changed_output
 from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.own_shards import require_sound_shards
-from egsflow.corpus.pipes import PipeCache, has_changed_output
 from egsflow.corpus.probe import probe_features
 from egsflow.corpus.stamps import stamp_sources
 from egsflow.errors import EgsflowError

@@ -12,7 +12,7 @@ from egsflow.corpus.data_dir import DataDir
 from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.recordings import joined_by
 from egsflow.corpus.tables import fault, read_text_table, whole_numbers
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.plan.grouping import Grouping
 from egsflow.plan.heldout import HeldOut

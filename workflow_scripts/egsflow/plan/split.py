@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from egsflow.compute.randomness import Purpose, hash_ranks
 from egsflow.corpus.arrays import Rows
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
 from egsflow.plan.settings import Settings

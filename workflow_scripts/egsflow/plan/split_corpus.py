@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.stamps import require_unchanged
-from egsflow.corpus.utterances import Utterances
+from egsflow.corpus.utterance_table import Utterances
 from egsflow.plan.heldout import HeldOut
 from egsflow.plan.sets import SETS
 from egsflow.store import schemas

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings, string_array, unpack_paths
-from egsflow.corpus.pipes import PipeCache
+from egsflow.corpus.feature_pipes import PipeCache
 from egsflow.corpus.stamps import first_changed, require_unchanged
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
