@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from egsflow.corpus.data_dir import frame_seconds, read_data_dir
+from egsflow.corpus.feature_pipes import PipeCache
 from egsflow.corpus.own_shards import require_sound_shards
-from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.probe import SPOT_CHECKS, probe_features
-from egsflow.corpus.utterances import UtteranceReader
+from egsflow.corpus.utterance_table import UtteranceReader
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.kaldi.matrix.features import FeatureFiles
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from egsflow.corpus.pipes import piped_object
+from egsflow.corpus.feature_pipes import piped_object
 from egsflow.errors import EgsflowError
 from egsflow.features.from_features.listing import StoredUtterance
 from egsflow.kaldi.io.locations import (

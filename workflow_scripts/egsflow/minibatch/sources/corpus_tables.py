@@ -15,7 +15,7 @@ from egsflow.corpus.grouping_tables import listed_recordings
 from egsflow.corpus.own_shards import require_sound_shards
 from egsflow.corpus.probe import probe_features
 from egsflow.corpus.recordings import recording_numbers, renumbered
-from egsflow.corpus.utterances import UtteranceReader
+from egsflow.corpus.utterance_table import UtteranceReader
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.matrix.features import FeatureFiles

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from egsflow.corpus.arrays import unpack_paths
 from egsflow.corpus.feature_copy import FeatureCopy
+from egsflow.corpus.feature_pipes import PipeCache
 from egsflow.corpus.own_shards import require_sound_shards
-from egsflow.corpus.pipes import PipeCache
 from egsflow.corpus.stamps import require_unchanged
-from egsflow.corpus.utterances import UtteranceReader, Utterances
+from egsflow.corpus.utterance_table import UtteranceReader, Utterances
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import OutputChecker
 from egsflow.kaldi.matrix.features import FeatureFiles

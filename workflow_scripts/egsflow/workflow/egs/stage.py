@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from egsflow.corpus.entry_files import files_read_by
-from egsflow.corpus.pipes import PipeCache
+from egsflow.corpus.feature_pipes import PipeCache
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import checked_cache, keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
