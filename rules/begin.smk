@@ -17,7 +17,9 @@ rule begin:
     log:
         f"{DIR}log/begin.log",
     localrule: True
+    conda:
+        "../envs/workflow.yaml"
     params:
-        dir=DIR or ".",
+        dir=DIR or "./",
     shell:
         "egsflow step begin --dir={params.dir:q} >{log:q} 2>&1"

@@ -23,8 +23,10 @@ rule store_shards:
     log:
         f"{DIR}log/store_shards.log",
     localrule: True
+    conda:
+        "../envs/workflow.yaml"
     params:
-        dir=DIR or ".",
+        dir=DIR or "./",
     shell:
         "egsflow step store-shards --dir={params.dir:q} >{log:q} 2>&1"
 
@@ -47,7 +49,7 @@ rule compute_shard:
         **RUN.resources("compute_shard"),
         dumps=1,
     params:
-        dir=DIR or ".",
+        dir=DIR or "./",
     shell:
         "egsflow step compute-shard {wildcards.shard} --dir={params.dir:q} --threads {threads} "
         ">{log:q} 2>&1"
@@ -69,7 +71,7 @@ if RUN.has("write_wavs"):
         resources:
             **RUN.resources("write_wavs"),
         params:
-            dir=DIR or ".",
+            dir=DIR or "./",
         shell:
             "egsflow step write-wavs --dir={params.dir:q} >{log:q} 2>&1"
 
@@ -88,6 +90,6 @@ rule write_tables:
     resources:
         **RUN.resources("write_tables"),
     params:
-        dir=DIR or ".",
+        dir=DIR or "./",
     shell:
         "egsflow step write-tables --dir={params.dir:q} >{log:q} 2>&1"

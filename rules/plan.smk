@@ -7,6 +7,8 @@ rule store_corpus:
     log:
         f"{DIR}log/store_corpus.log",
     localrule: True
+    conda:
+        "../envs/workflow.yaml"
     shell:
         "egsflow step store-corpus >{log:q} 2>&1"
 
@@ -20,6 +22,8 @@ rule store_plan:
     log:
         f"{DIR}log/store_plan.log",
     localrule: True
+    conda:
+        "../envs/workflow.yaml"
     shell:
         "egsflow step store-plan >{log:q} 2>&1"
 

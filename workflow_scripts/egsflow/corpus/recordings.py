@@ -11,10 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.compute.array_types import Numbers
 from egsflow.corpus.arrays import factorize
 from egsflow.store.zips import joined
-
-Numbers = NDArray[np.int64]
 
 _VOXCELEB_PATH = re.compile(rb"(id\d+/[\w-]{11})/\d+\.\w")
 # As in id10001-1zcIwhmdeo4-00001. The match ends before the clip's number.
