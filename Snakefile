@@ -13,17 +13,17 @@ from pathlib import Path
 ROOT = Path(str(workflow.current_basedir))
 sys.path.insert(0, str(ROOT / "workflow_scripts"))
 
-from egsflow.workflow.snakefile.session import Session, readable
+from egsflow.workflow.snakefile.session import Session, imported_session, readable
 
 IS_IMPORTED = ROOT.resolve() != Path(workflow.basedir).resolve()
-OVERRIDES = None if IS_IMPORTED else dict(config)
+OVERRIDES = dict(config)
 
 
 configfile: readable(ROOT / "config.yaml")
 
 
 # Plans, so that a dry run lists every job, and finds which of them are stale.
-SESSION = Session(config, OVERRIDES)
+SESSION = imported_session(config, "features") if IS_IMPORTED else Session(config, OVERRIDES)
 RUN = SESSION.rules
 
 if not IS_IMPORTED:

@@ -4,9 +4,9 @@ import sys
 if "RUN" not in globals():
     sys.path.insert(0, f"{workflow.current_basedir}/../workflow_scripts")
 
-    from egsflow.workflow.snakefile.session import Session
+    from egsflow.workflow.snakefile.session import imported_session
 
-    RUN = Session(config, overrides=None).rules
+    RUN = imported_session(config, "features").rules
 
     include: "begin.smk"
 

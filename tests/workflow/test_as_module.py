@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from egsflow.workflow.publishing import lock_directory
 from support.audio import load, make_feats, shard_bytes, speech, write_folder, write_sound
 from support.halting import halted
 from support.running import ROOT, ark_identities, egsflow, rebuilt_since, run, tool
@@ -67,6 +68,26 @@ def test_forcing_leaves_a_true_directory():
     run(*COMMAND, "--forcerun", "features_compute_shard")
     assert rebuilt_since(before, "data/shards") == set(before)
     assert_as_if_undisturbed()
+
+
+def test_a_rule_can_be_used_again_with_changes():
+    with open("Snakefile", "a") as snakefile:
+        snakefile.write("use rule write_tables from features as features_write_tables with:\n")
+        snakefile.write("    priority: 5\n")
+    run(*COMMAND)
+    assert_as_if_undisturbed()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["-R", "features_compute_shard"], ["--delete-all"], ["--force", "data/feats.scp"]],
+    ids=lambda options: options[0],
+)
+def test_a_second_writer_removes_nothing(options):
+    data = make_feats(shard_mb=0.2)
+    with lock_directory(data):
+        assert "another run is writing" in run(*COMMAND, *options, fails=True)
+    tool("verify", "data")
 
 
 def test_no_second_writer_and_resumption_after_a_kill():

@@ -61,8 +61,7 @@ from egsflow.store.stage_settings import StageSettings, setting
 from egsflow.workflow.stage import Stage, Task, single_threaded
 from egsflow.workflow.tasks import earlier_receipts, files_of
 
-PLAN = schemas.Schema("note plan", 1, ("text",))
-schemas.MANIFESTS["note"] = schemas.Schema("note", 1, ("kind", "directory", "settings", "files"))
+PLAN = schemas.NOTE_PLAN
 
 
 @dataclass(frozen=True)
@@ -79,8 +78,8 @@ class NotePlan:
 
 class NoteStage(Stage):
     name, order, kind, settings_model = "note", 5, "note", NoteSettings
-    path_names = asked_by = ("note_dir",)
-    plan_file, ready_files, reserved_names = "plan.json", [MANIFEST], re.compile("note")
+    path_names, asked_by, output_name = ("audio", "note_dir"), ("audio",), "note_dir"
+    plan_file, ready_files, reserved_names = "note.json", [MANIFEST], re.compile("note")
 
     def __init__(self, plan, directory):
         self.plan, self.directory = plan, directory
@@ -92,25 +91,29 @@ class NoteStage(Stage):
 
     @classmethod
     def load(cls, directory, settings=None):
-        return cls(read_plan(directory / "plan.json", PLAN, NotePlan), directory)
+        return cls(read_plan(directory / "note.json", PLAN, NotePlan), directory)
 
     describe_plan = describe_jobs = describe_result = input_files = lambda *_: ""
 
 
 @NoteStage.step
 def store_note(stage):
-    work = single_threaded(write_plan, stage.directory / "plan.json", PLAN, stage.plan)
-    yield Task("store_note", work, ["plan.json"], [stage.plan.text], is_in_planner=True)
+    work = single_threaded(write_plan, stage.directory / "note.json", PLAN, stage.plan)
+    yield Task("store_note", work, ["note.json"], [stage.plan.text], is_in_planner=True)
 
 
 @NoteStage.step
-def write_note(stage):
+def write_tables(stage):
     def work(_):
         header = {"kind": "note", "directory": str(stage.directory), "settings": {}}
         files = files_of(earlier_receipts(stage).values())
         finish_directory(stage.directory, "note", header, files, {"note": stage.plan.text.encode()})
 
-    yield Task("write_note", work, [MANIFEST, "note"], [stage.plan.text])
+    yield Task("write_tables", work, [MANIFEST, "note"], [stage.plan.text])
+"""
+SCHEMAS = """
+NOTE_PLAN = Schema("note plan", 1, ("text",))
+MANIFESTS["note"] = Schema("note", 1, ("kind", "directory", "settings", "files"))
 """
 RULES = """
 rule store_note:
@@ -118,24 +121,32 @@ rule store_note:
     output: RUN.outputs("store_note")
     shell: "egsflow step store-note"
 
-rule write_note:
+rule write_tables:
     input: RUN.all_other_outputs
-    output: RUN.outputs("write_note")
-    shell: "egsflow step write-note"
+    output: RUN.outputs("write_tables")
+    shell: "egsflow step write-tables"
 """
 
 
-def test_a_third_stage_needs_only_its_steps_and_rules(clone):
+def test_a_third_stage_needs_only_its_steps_rules_and_schemas(clone):
+    """It shares the key `audio` and the name of a step with the features."""
+    with open("clone/workflow_scripts/egsflow/store/schemas.py", "a") as schemas:
+        schemas.write(SCHEMAS)
     Path("clone/workflow_scripts/egsflow/workflow/note").mkdir()
     Path("clone/workflow_scripts/egsflow/workflow/note/steps.py").write_text(STAGE)
     Path("clone/rules/note.smk").write_text(RULES)
     code = "from egsflow.workflow.driver import run_workflow; run_workflow({}, False, None)"
 
     def write(text):
-        values = {"note_dir": "out", "note_text": text}
+        values = {"audio": "wav", "note_dir": "out", "note_text": text}
         return run(sys.executable, "-c", code.format(values), env=clone)
 
     for text in ("first", "second"):
         write(text)
         assert Path("out/note").read_text() == text
     assert "nothing to do" in write("second")
+    snakemake = [sys.executable, "-m", "snakemake", "-s", "clone/Snakefile", "--cores", "1"]
+    run(*snakemake, "--config", "audio=wav", "note_dir=out", "note_text=third", env=clone)
+    assert Path("out/note").read_text() == "third"
+    assert not Path("example").exists()
+    assert "match the manifest" in run(sys.executable, "-m", "egsflow", "verify", "out", env=clone)

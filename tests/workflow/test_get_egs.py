@@ -216,6 +216,15 @@ def test_a_bare_boolean_is_true(data):
     assert "virtual:" in egsflow("get-egs", *flags, "--virtual", "data", "egs")
 
 
+@pytest.mark.long
+def test_nj_leaves_the_other_limits_of_a_profile(data):
+    Path("profile").mkdir()
+    Path("profile/config.yaml").write_text("cores: 2\nresources: [dumps=6, licences=7]\n")
+    run(*get_egs_command(profile="profile", nj=3))
+    [log] = Path("egs/.snakemake/log").iterdir()
+    assert "licences=7, dumps=3" in log.read_text()
+
+
 def test_a_profile_in_utf_16_is_named(data):
     Path("profile").mkdir()
     Path("profile/config.yaml").write_text("jobs: 2\n", "utf-16")

@@ -59,17 +59,27 @@ def _variables_for_snakemake() -> Iterator[dict[str, str]]:
 def _local_options(run: Run) -> list[str]:
     settings = run.stage.settings
     if not settings.wrapper():
-        return ["--cores", "all"]
+        return ["--cores", "all", *_resources(run, [])]
     # A job that waits for the wrapper takes no core, but Snakemake has a worker only for each core.
-    return ["--cores", str(max(settings.most_jobs, len(os.sched_getaffinity(0))))]
+    cores = max(settings.most_jobs, len(os.sched_getaffinity(0)))
+    return ["--cores", str(cores), *_resources(run, [])]
+
+
+def _resources(run: Run, of_profile: list[str]) -> list[str]:
+    """The option replaces all the limits of a profile, so it has to repeat the others."""
+    others = [limit for limit in of_profile if not limit.startswith("dumps=")]
+    return ["--resources", *others, f"dumps={run.stage.settings.most_jobs}"]
 
 
 def _profile_options(name: str, run: Run, variables: dict[str, str]) -> list[str]:
+    options: dict[str, list[str]] = {}
     if path := profiles.find_profile(name):
-        profiles.check_executor(profiles.executor_of(path), run.stage)
+        options = profiles.options_in(path)
+        executor = next(iter(options.get("executor", [])), None)
+        profiles.check_executor(executor, run.stage)
         name = str(path.absolute())
     elif os.sep in name:
-        raise EgsflowError(f"the profile {name} is not a directory with a YAML file")
+        raise EgsflowError(f"the profile {name} is not a directory with a config.yaml")
     # Snakemake reads it for an empty workflow first, so that a fault in it costs no file.
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "Snakefile").write_text("rule nothing:\n    input: []\n")
@@ -83,7 +93,7 @@ def _profile_options(name: str, run: Run, variables: dict[str, str]) -> list[str
         )
     if trial.returncode:
         raise _stopped(trial.stderr.splitlines()[-1:])
-    return ["--profile", name]
+    return ["--profile", name, *_resources(run, options.get("resources", []))]
 
 
 def _run_jobs(run: Run, options: list[str], variables: dict[str, str]) -> None:
@@ -95,7 +105,6 @@ def _run_jobs(run: Run, options: list[str], variables: dict[str, str]) -> None:
         *("--workflow-profile", str(root / "profiles" / "default")),
         *("--directory", str(stage.directory)),
         *options,
-        *("--resources", f"dumps={stage.settings.most_jobs}"),
         *("--config", f"{environment.JOINS}=true"),
     ]
     last_lines: deque[str] = deque(maxlen=_LINES_OF_LAST_RESORT)

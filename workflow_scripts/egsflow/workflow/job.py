@@ -44,16 +44,22 @@ def main(arguments: list[str]) -> None:
                     _do_in_run(job, directory, options.threads, run_id, is_submitted=False)
 
 
-def _stage_with_step(rule: str) -> type[Stage]:
+def _stage_with_step(rule: str, directory: Path) -> type[Stage]:
+    """Stages may have steps of one name, and then the directory's plan tells them apart."""
+    found = None
     for stage in each_stage():
         if rule in stage.steps:
-            return stage
-    raise EgsflowError(f"{rule} is not a step")
+            found = stage
+            if (directory / stage.plan_file).exists():
+                break
+    if found is None:
+        raise EgsflowError(f"{rule} is not a step")
+    return found
 
 
 def _do_in_run(job: Job, directory: Path, threads: int, run_id: str, is_submitted: bool) -> None:
     settings = publishing.settings_of_run(directory, run_id)
-    stage = _stage_with_step(job[0]).load(directory, settings)
+    stage = _stage_with_step(job[0], directory).load(directory, settings)
     try:
         with drafted_in(publishing.draft_folder(run_id)):
             task = stage.task_of(job)
@@ -67,7 +73,7 @@ def _do_in_run(job: Job, directory: Path, threads: int, run_id: str, is_submitte
 
 def _do_alone(job: Job, directory: Path, threads: int) -> None:
     """Outside a run, nothing has removed the outdated files that a step would read."""
-    stage = _stage_with_step(job[0]).load(directory)
+    stage = _stage_with_step(job[0], directory).load(directory)
     with publishing.lock_directory(directory):
         for name, task in stage.tasks.items():
             is_current = read_receipt(name, directory).get("digest") == task.digest(directory)

@@ -11,6 +11,8 @@ from egsflow.kaldi.io.text_tables import require_text
 from egsflow.workflow.stage import Stage
 
 _UNSAFE_FOR_EXECUTORS = re.compile(r"""['"$`\\{}<>%]""")
+_PROFILE_FILE = re.compile(r"(profile|config)(\.v(?P<version>\d+)\+)?\.yaml")
+_SNAKEMAKE_VERSION = 9
 
 
 def workflow_root() -> Path:
@@ -30,25 +32,49 @@ def find_profile(name: str) -> Path | None:
         own_config / "snakemake",
         Path("/etc/xdg/snakemake"),
     ]
-    found = (folder / name for folder in folders if any((folder / name).glob("*.yaml")))
-    return next(found, None)
+    paths = (folder / name for folder in folders)
+    return next(filter(_file_of, paths), None)
 
 
-def executor_of(profile: Path) -> str:
-    executor = "local"
+def _file_of(profile: Path) -> Path | None:
+    """Of several in a folder, Snakemake takes the one for its latest version."""
+    if profile.suffix in (".yaml", ".yml") and profile.is_file():
+        return profile
+    by_version = {}
     for path in sorted(profile.glob("*.yaml")):
-        require_text(path)
-        try:
-            content = yaml.safe_load(path.read_bytes())
-        except yaml.YAMLError:  # Snakemake says what is wrong with it.
-            continue
-        if isinstance(content, dict):
-            executor = content.get("executor", executor)
-    return executor
+        if match := _PROFILE_FILE.fullmatch(path.name):
+            by_version[int(match["version"] or 0)] = path
+    usable = [version for version in by_version if version <= _SNAKEMAKE_VERSION]
+    return by_version[max(usable)] if usable else None
 
 
-def check_executor(executor: str, stage: Stage) -> None:
-    if executor in ("local", "dryrun", "touch"):
+def options_in(profile: Path) -> dict[str, list[str]]:
+    """By their long names, each with the words that would follow it on a command line."""
+    path = _file_of(profile)
+    if path is None:
+        return {}
+    require_text(path)
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError:  # Snakemake says what is wrong with it.
+        return {}
+    if not isinstance(content, dict):
+        return {}
+    return {str(name): _words(value) for name, value in content.items() if value}
+
+
+def _words(value: object) -> list[str]:
+    if value is True:
+        return []
+    if isinstance(value, dict):
+        return [f"{name}={each}" for name, each in value.items()]
+    if isinstance(value, list):
+        return list(map(str, value))
+    return [str(value)]
+
+
+def check_executor(executor: str | None, stage: Stage) -> None:
+    if executor in (None, "local", "dryrun", "touch"):
         return
     if stage.settings.wrapper():
         raise EgsflowError("both cmd and a cluster profile would submit the jobs; give only one")

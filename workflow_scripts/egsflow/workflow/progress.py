@@ -75,7 +75,7 @@ class Progress:
 def failure(run: Run) -> str | None:
     """The first cause that a job gave, or else the last words of one that gave none."""
     directory = run.stage.directory
-    done = run.done()
+    done = run.tasks_done()
     logs = [directory / task.log for name, task in run.stage.tasks.items() if name not in done]
     texts = {
         log: as_text(log.read_bytes()).splitlines() for log in logs if run.is_from_this_run(log)

@@ -7,16 +7,18 @@ from typing import Any
 from egsflow.errors import EgsflowError
 from egsflow.workflow.given import Given
 from egsflow.workflow.run import Run
-from egsflow.workflow.stage import Stage, each_stage
+from egsflow.workflow.stage import Stage, stages_in_order
 
 
 def plan_run(values: Mapping[str, Any], is_dry: bool, run_id: str = "") -> Run:
     """Of the first stage that is asked for and not done, or else of the last."""
     started = time.monotonic()
-    stages = sorted(each_stage(), key=lambda stage: stage.order)
+    stages = stages_in_order()
     path_names = [name for stage in stages for name in stage.path_names]
     given = Given(values, path_names, [stage.settings_model for stage in stages], is_dry)
-    wanted = [stage for stage in stages if any(map(given.has, stage.asked_by))] or stages[-1:]
+    asked = [stage for stage in stages if any(map(given.has, stage.asked_by))] or stages[-1:]
+    # Stages may share an input. If none has its directory, planning says what is missing.
+    wanted = [stage for stage in asked if given.has(stage.output_name)] or asked
     _check_settings(given, stages, wanted)
     for stage in wanted:
         run = Run(stage.planned(given), started, run_id)

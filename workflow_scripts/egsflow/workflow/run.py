@@ -72,7 +72,7 @@ class Run:
                 publishing.dismiss_jobs(self.stage.directory, self.folders)
                 remove_alias(self.stage)
                 # Snakemake touches a job's outputs, which would make them look changed.
-                for name in self.done():
+                for name in self.tasks_done():
                     redate_receipt(name, self.stage.directory, self.stage.is_bulk)
 
     def begin(self) -> None:
@@ -82,12 +82,12 @@ class Run:
         state.clear(self.state.stale)
         self._admit_jobs()
 
-    def begin_some(self, is_announced: bool = True) -> None:
+    def begin_some(self, by_begin_rule: bool = True) -> None:
         """For a run that may do only some jobs: Snakemake removes the files of each as it starts.
 
-        Without `is_announced`, it has done so for the first one already.
+        Without `by_begin_rule`, it has done so for the first one already.
         """
-        state = self._unchanged_state() if is_announced else self.state
+        state = self._unchanged_state() if by_begin_rule else self.state
         last = {self.stage.last_task.name}
         state.refuse_losses(self.state.stale | last, checks_inputs=False)
         for name in self.state.stale - last:
@@ -136,8 +136,8 @@ class Run:
         except FileNotFoundError:
             return False
 
-    def done(self) -> set[str]:
-        """The tasks that have been done since it began."""
+    def tasks_done(self) -> set[str]:
+        """Since it began."""
         receipts = {name: receipt_path(name, self.stage.directory) for name in self.stage.tasks}
         return {name for name, path in receipts.items() if self.is_from_this_run(path)}
 
@@ -150,5 +150,5 @@ class Run:
         stage = self.stage
         if not self.is_complete():
             return f"the chosen jobs are done, but {stage.directory} is not complete yet"
-        done = self.done() & self.state.stale
+        done = self.tasks_done() & self.state.stale
         return stage.describe_result(done, time.monotonic() - self._started)

@@ -86,8 +86,11 @@ class Stage(ABC):
     path_names: ClassVar[tuple[str, ...]]
     """The keys of the config that name its input and its directory."""
     asked_by: ClassVar[tuple[str, ...]]
-    """Those of them that ask for the stage."""
+    """Those of them that ask for the stage, beside its directory's."""
+    output_name: ClassVar[str]
+    """The one that names its directory."""
     plan_file: ClassVar[str]
+    """No other stage has a file of this name."""
     reserved_names: ClassVar[re.Pattern[str]]
     """Files so named would be taken for part of the output."""
     ready_files: ClassVar[list[str]]
@@ -124,13 +127,16 @@ class Stage(ABC):
         """From the plan that a run has stored."""
 
     @abstractmethod
-    def describe_plan(self, disk: list[str]) -> str: ...
+    def describe_plan(self, disk: list[str]) -> str:
+        """What every run prints first. `disk` has the need on each file system, in words."""
 
     @abstractmethod
-    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str: ...
+    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str:
+        """For a dry run: the jobs that would run, and the files that would go first."""
 
     @abstractmethod
-    def describe_result(self, done: set[str], seconds: float) -> str: ...
+    def describe_result(self, done: set[str], seconds: float) -> str:
+        """What a run prints last. `done` has the names of the tasks that it has done."""
 
     @abstractmethod
     def input_files(self) -> Iterable[str]:
@@ -190,6 +196,10 @@ def each_stage() -> Iterator[type[Stage]]:
     """One by one, so that a job imports no more of them than it has to."""
     for path in sorted(Path(__file__).parent.glob("*/steps.py")):
         yield stage_named(path.parent.name)
+
+
+def stages_in_order() -> list[type[Stage]]:
+    return sorted(each_stage(), key=lambda stage: stage.order)
 
 
 def stage_named(name: str) -> type[Stage]:

@@ -28,6 +28,7 @@ class EgsStage(Stage):
     settings_model = Settings
     path_names = ("data", "egs_dir")
     asked_by = ("egs_dir",)
+    output_name = "egs_dir"
     plan_file = PLAN
     reserved_names = layout.ARCHIVE_NAME
     ready_files = layout.READY_FILES

@@ -28,6 +28,7 @@ class FeatureStage(Stage):
     settings_model = FeatureSettings
     path_names = ("audio", "raw_features", "data", "feat_dir")
     asked_by = ("audio", "raw_features")
+    output_name = "data"
     plan_file = FEATURE_PLAN
     # Tables that a trainer or a recipe would take to describe our features.
     reserved_names = re.compile(r"(feats|vad|wav)\.scp|segments")

@@ -1,1 +1,1 @@
-"""What the Snakefile and its rules call. It uses only the documented language of Snakemake."""
+"""What the Snakefile and its rules call."""

@@ -35,11 +35,16 @@ class Host:
         self._when_begun = when_begun
         self._turns = threading.Semaphore(most_jobs)
         self._held = ExitStack()
+        self._is_locked_early = False
         key = os.environ.setdefault(environment.HOST_KEY, os.urandom(16).hex())
         address = host_line.address_of(run.id, run.stage.directory)
         self._listener = Listener(address, "AF_UNIX", backlog=128, authkey=key.encode())
         threading.Thread(target=self._listen, daemon=True).start()
         atexit.register(self.release)
+
+    def lock_early(self) -> None:
+        self._held.enter_context(self._run.locked())
+        self._is_locked_early = True
 
     def release(self) -> None:
         self._held.close()
@@ -73,7 +78,7 @@ class Host:
         is_begin = job == (host_line.BEGIN,)
         with _WORKING:
             if not run.begun_ns and (run.state.stale or not is_begin):
-                self._begin(is_announced=is_begin)
+                self._begin(by_begin_rule=is_begin)
             if is_begin:
                 return None
             task = run.stage.task_of(job)
@@ -84,15 +89,16 @@ class Host:
                 return None
         return nullcontext() if task.needs.is_tiny else self._turns
 
-    def _begin(self, is_announced: bool) -> None:
-        """Without `is_announced`, Snakemake has its own reason to run a job that is fresh."""
+    def _begin(self, by_begin_rule: bool) -> None:
+        """Without `by_begin_rule`, Snakemake has its own reason to run a job that is fresh."""
         run = self._run
         with ExitStack() as held:
-            held.enter_context(run.locked())
-            if is_announced and not self._is_partial:
+            if not self._is_locked_early:
+                held.enter_context(run.locked())
+            if by_begin_rule and not self._is_partial:
                 run.begin()
                 held.enter_context(Progress(run, has_bar=False))
             else:
-                run.begin_some(is_announced)
-            self._held = held.pop_all()
+                run.begin_some(by_begin_rule)
+            self._held.push(held.pop_all())
         self._when_begun()

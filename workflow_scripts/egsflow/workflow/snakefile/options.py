@@ -12,18 +12,23 @@ from egsflow.wording import first_few
 from egsflow.workflow import profiles
 from egsflow.workflow.run import Run
 from egsflow.workflow.snakefile.command_line import CommandLine
-from egsflow.workflow.stage import Stage
+from egsflow.workflow.stage import Stage, stages_in_order
 
 
 def with_overrides(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The command line's directories never mix with those of config.yaml."""
     values = dict(config)
-    given = [name for name in ("audio", "data", "egs_dir") if overrides.get(name) is not None]
-    if values.get("audio") and "data" in given:
-        if "egs_dir" not in given:
-            values["egs_dir"] = None
-    elif given and (len(given) == 1 or "data" not in given):
-        both = "audio=<audio> data=<data>" if "audio" in given else "data=<data> egs_dir=<egs-dir>"
+    *earlier, last = stages = stages_in_order()
+    outputs = {stage.output_name for stage in stages}
+    names = [name for stage in stages for name in (*stage.asked_by, stage.output_name)]
+    given = [name for name in dict.fromkeys(names) if overrides.get(name) is not None]
+    asked = [stage for stage in earlier if any(map(values.get, stage.asked_by))]
+    if any(stage.output_name in given for stage in asked):
+        return values | dict.fromkeys(outputs.difference(given))
+    if given and not set(given) >= set(last.path_names):
+        stage = next((stage for stage in earlier if given[0] in stage.asked_by), None)
+        needed = (given[0], stage.output_name) if stage else last.path_names
+        both = " ".join(f"{name}=<{name.replace('_', '-')}>" for name in needed)
         raise EgsflowError(
             f"only {' and '.join(given)} is given, and the other directory would be "
             f"config.yaml's; give both: --config {both}"
@@ -31,20 +36,34 @@ def with_overrides(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> d
     return values
 
 
-def apply_to_any_workflow(command: CommandLine, run: Run) -> None:
+def _apply_to_any_workflow(command: CommandLine, run: Run) -> None:
     if command.has("forceall"):
         run.force(run.stage.tasks)
     if command.has("touch") and run.state.stale:
         raise EgsflowError("--touch cannot make outdated files right; run without it")
-    executor = command.value("executor")
-    profile_name = command.value("profile") or os.environ.get("SNAKEMAKE_PROFILE")
-    if not executor and profile_name:
-        profile = profiles.find_profile(profile_name)
-        executor = profiles.executor_of(profile) if profile else None
-    profiles.check_executor(executor or "local", run.stage)
+    profiles.check_executor(command.value("executor"), run.stage)
     if command.has("delete-all-output"):
-        # Snakemake would remove them without the lock, and whoever had changed them.
+        # This refuses to lose a file that the user has changed, which Snakemake would not.
         run.force(run.stage.tasks)
+
+
+def apply_to_module(command: CommandLine, run: Run) -> None:
+    """An importer names our files from its own directory, and may put a prefix to our rules."""
+    stage = run.stage
+    forced = set(command.values("forcerun"))
+    if command.has("force"):
+        forced |= command.words
+    rules = [rule for rule in stage.steps for word in forced if word.endswith(rule)]
+    files = [os.path.relpath(os.path.realpath(word), stage.directory) for word in forced]
+    run.force(_tasks_named([*rules, *files], stage))
+    _apply_to_any_workflow(command, run)
+
+
+def removes_fresh_files(command: CommandLine) -> bool:
+    """Whether Snakemake may, before a job of ours can ask for the lock."""
+    if command.is_dry or command.is_looking:
+        return False
+    return command.has("force", "forcerun", "delete-all-output")
 
 
 def apply_to_main_workflow(command: CommandLine, run: Run) -> None:
@@ -54,7 +73,7 @@ def apply_to_main_workflow(command: CommandLine, run: Run) -> None:
     run.force(_tasks_named(command.values("forcerun"), stage))
     if command.has("force"):
         run.force(_tasks_named(command.words, stage))
-    apply_to_any_workflow(command, run)
+    _apply_to_any_workflow(command, run)
     if command.has("report"):
         path = Path(command.value("report") or "report.html").resolve()
         if path == stage.directory / REPORT:
@@ -81,7 +100,7 @@ def _tasks_named(words: Iterable[str], stage: Stage) -> set[str]:
 
 def names_targets(command: CommandLine, stage: Stage) -> bool:
     """Whether Snakemake may stop short of the last job."""
-    if command.has("until", "omit-from", "U", "O", "allowed-rules", "batch"):
+    if command.has("until", "omit-from", "allowed-rules", "batch"):
         return True
     named = _tasks_named(command.words - set(command.values("forcerun")), stage)
     return bool(named) and "all" not in command.words and stage.last_task.name not in named

@@ -19,13 +19,14 @@ from egsflow.workflow.progress import failure
 from egsflow.workflow.request import plan_run
 from egsflow.workflow.run import Run
 from egsflow.workflow.snakefile import options
-from egsflow.workflow.snakefile.command_line import CommandLine
+from egsflow.workflow.snakefile.command_line import CommandLine, is_snakemakes_process
 from egsflow.workflow.snakefile.host import Host
 from egsflow.workflow.snakefile.rules import Rules, is_plain_path
 from egsflow.workflow.stage import Stage, stage_named
 
 # One for the process, since the jobs of all its modules share an environment.
 _RUN_ID = os.urandom(4).hex()
+_IMPORTED: dict[Path, tuple[dict[str, Any], "Session"]] = {}
 
 
 def readable(config_file: Path) -> str:
@@ -34,27 +35,71 @@ def readable(config_file: Path) -> str:
     return str(config_file)
 
 
+def imported_session(config: Mapping[str, Any], stage_name: str) -> "Session":
+    """Snakemake parses a module again for each `use rule`, but a directory has only one run."""
+    with exit_on_error():
+        stage_class = stage_named(stage_name)
+        directory = Path(_prefix_of_module(config, stage_class)).resolve()
+        if directory not in _IMPORTED:
+            _IMPORTED[directory] = dict(config), Session(config, imported=stage_class)
+        first_config, session = _IMPORTED[directory]
+        if config != first_config:
+            raise EgsflowError(f"two modules would write {directory}, with different settings")
+    return session
+
+
+def _prefix_of_module(config: Mapping[str, Any], stage_class: type[Stage]) -> str:
+    directory = config.get(stage_class.output_name)
+    is_asked = directory and any(map(config.get, stage_class.asked_by))
+    if config.get("egs_dir") or not is_asked:
+        raise EgsflowError(
+            "the egs rules cannot be imported as a module, because they work inside the egs "
+            "directory; call `egsflow get-egs <data> <egs-dir>` from a rule instead. The "
+            f"rules of the {stage_class.name} can be, with {stage_class.asked_by[0]} and "
+            f"{stage_class.output_name} in their config and no egs_dir"
+        )
+    prefix = f"{os.path.normpath(os.path.expanduser(str(directory)))}/"
+    if not is_plain_path(prefix):
+        raise EgsflowError(
+            f"as a module, the rules take no {{}} or <> in `{stage_class.output_name}`"
+        )
+    return prefix
+
+
+def _require_later_stage(stage: Stage) -> None:
+    """Than the one that the outer Snakemake has just finished."""
+    finished, _ = environment.named_stage()
+    if stage.order <= stage_named(finished).order:
+        raise EgsflowError(f"the {stage.asked_by[0]} changed during the run; run the command again")
+
+
 class Session:
     """The main workflow works inside the stage's directory, and a module where its importer does.
 
-    `overrides` is what the command line has added to config.yaml; None for a module.
+    `overrides` is what the command line has added to config.yaml. `imported` is a module's stage.
     """
 
     rules: Rules
 
-    def __init__(self, config: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> None:
-        self._command = CommandLine.of_this_process()
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        overrides: Mapping[str, Any] | None = None,
+        imported: type[Stage] | None = None,
+    ) -> None:
         self._launch_dir = os.getcwd()
         self._held: tuple[Run, Host] | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         show_warnings()
         with exit_on_error():
-            if overrides is None:
-                self._start_module(config)
+            self._command = CommandLine.of_this_process()
+            if imported:
+                self._start_module(config, imported)
             elif self._command.is_on_node or environment.JOINS in config:
                 self._join()
             else:
-                self._start(options.with_overrides(self._command.as_typed(config), overrides))
+                typed = self._command.as_typed(config)
+                self._start(options.with_overrides(typed, overrides or {}))
         environment.prepare_for_jobs()
 
     def _start(self, values: Mapping[str, Any]) -> None:
@@ -63,31 +108,27 @@ class Session:
         if outer:
             end_with(int(outer))
         run = plan_run(values, command.is_dry or command.is_looking, _RUN_ID)
-        if outer and run.goes_on:
-            raise EgsflowError("the audio changed during the run; run the command again")
+        if outer:
+            _require_later_stage(run.stage)
         options.apply_to_main_workflow(command, run)
         # The path of Snakemake's report is relative to where the user is, so it stays there.
         prefix = f"{os.path.relpath(run.stage.directory)}/" if command.has("report") else ""
         self._hold(run, prefix, options.names_targets(command, run.stage))
 
-    def _start_module(self, config: Mapping[str, Any]) -> None:
-        if config.get("egs_dir") or not (config.get("audio") or config.get("raw_features")):
-            raise EgsflowError(
-                "the egs rules cannot be imported as a module, because they work inside the egs "
-                "directory; call `egsflow get-egs <data> <egs-dir>` from a rule instead. The "
-                "feature rules can be, with audio and data in their config and no egs_dir"
-            )
-        prefix = f"{os.path.normpath(os.path.expanduser(str(config.get('data'))))}/"
-        if not is_plain_path(prefix):
-            raise EgsflowError("as a module, the rules take no {} or <> in `data`")
-        if self._command.is_on_node:
-            self._join_as_module(config, prefix)
+    def _start_module(self, config: Mapping[str, Any], stage_class: type[Stage]) -> None:
+        command = self._command
+        prefix = _prefix_of_module(config, stage_class)
+        if command.is_on_node:
+            self._join_as_module(config, stage_class, prefix)
             return
-        run = plan_run(config, self._command.is_dry or self._command.is_looking, _RUN_ID)
-        options.apply_to_any_workflow(self._command, run)
-        self._hold(run, prefix, is_partial=False)
+        run = plan_run(config, command.is_dry or command.is_looking, _RUN_ID)
+        options.apply_to_module(command, run)
+        host = self._hold(run, prefix, is_partial=False)
+        # The importer may have given our rules any names, so we cannot know which are forced.
+        if options.removes_fresh_files(command) and run.stage.directory.exists():
+            host.lock_early()
 
-    def _hold(self, run: Run, prefix: str, is_partial: bool) -> None:
+    def _hold(self, run: Run, prefix: str, is_partial: bool) -> Host:
         stage = run.stage
         if run.state.stale:
             run.force([stage.plan_task.name])
@@ -95,8 +136,10 @@ class Session:
             run.announce(self._command.is_dry)
         self.rules = Rules(stage, run.state.stale, prefix, begins=True)
         most_jobs = options.most_jobs(self._command, stage)
-        self._held = run, Host(run, is_partial, most_jobs, self.rules.calm_trigger)
+        host = Host(run, is_partial, most_jobs, self.rules.calm_trigger)
+        self._held = run, host
         os.environ.update(environment.for_run(run.id, stage.name, stage.directory))
+        return host
 
     def _join(self) -> None:
         """A job of a run that is over stops here, before Snakemake removes its outputs."""
@@ -106,10 +149,11 @@ class Session:
             end_with(int(os.environ[environment.PARENT]))
         self._take_stored(stage_named(name).load(directory, settings), "")
 
-    def _join_as_module(self, config: Mapping[str, Any], prefix: str) -> None:
+    def _join_as_module(
+        self, config: Mapping[str, Any], stage_class: type[Stage], prefix: str
+    ) -> None:
         """The node may be running a rule of the importer's, before or after all of ours."""
         directory = Path(prefix).resolve()
-        stage_class = stage_named("features")
         stage = None
         with suppress(EgsflowError, FileNotFoundError):
             stage = stage_class.load(directory)
@@ -146,8 +190,8 @@ class Session:
 
     def _start_again(self) -> None:
         """The next stage can be planned only now, so the same command parses the Snakefile anew."""
-        if "snakemake" not in sys.argv[0]:
-            say("the features are done; run the workflow again for the egs")
+        if not is_snakemakes_process():
+            say(f"the {self.rules.stage.name} are done; run the workflow again for the rest")
             return
         # With --directory, Snakemake left the place of the command before it parsed anything.
         has_moved = self._command.has("directory")
