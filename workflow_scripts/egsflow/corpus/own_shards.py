@@ -9,9 +9,7 @@ from egsflow.compute.read_ahead import read_ahead
 from egsflow.corpus.tables import optional_table
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.locations import split_entry
-from egsflow.store.damage import Suspicion
-from egsflow.store.digests import file_checksum
-from egsflow.store.files import size_of
+from egsflow.store.damage import Suspicion, damage_to
 from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
 from egsflow.store.manifests import Manifest, read_any_manifest
 
@@ -80,15 +78,9 @@ def _require_listed(maker: Path, manifest: Manifest, names: list[str], data_dir:
     vouched_at = (maker / MANIFEST).stat().st_mtime_ns
 
     def require_sound(name: str) -> None:
-        path = maker / name
-        size = listed[name]["size"]
-        is_sound = size_of(path) == size
-        is_newer = is_sound and path.stat().st_mtime_ns > vouched_at
-        if is_sound and suspicion.must_read(name, size, is_newer):
-            is_sound = file_checksum(path) == listed[name]["checksum"]
-        if not is_sound:
+        if damage_to(maker, name, listed[name], vouched_at, suspicion):
             raise EgsflowError(
-                f"{path} is missing, or not as its manifest lists it; to mend it, run the "
+                f"{maker / name} is missing, or not as its manifest lists it; to mend it, run the "
                 f"command that made {maker} again"
             )
 

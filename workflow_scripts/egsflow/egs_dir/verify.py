@@ -10,9 +10,7 @@ from egsflow.egs_dir.pipe_cache import damaged_outputs
 from egsflow.egs_dir.verify_kaldi import KaldiDirectory
 from egsflow.errors import EgsflowError, describe
 from egsflow.plan.split_corpus import require_unchanged_features
-from egsflow.store.damage import Suspicion, report_damage
-from egsflow.store.digests import file_checksum
-from egsflow.store.files import size_of
+from egsflow.store.damage import ALTERED, Suspicion, damage_to, report_damage
 from egsflow.store.layout import EGS_DIRECTORY, MANIFEST, STATE
 from egsflow.store.manifests import Manifest, read_any_manifest
 from egsflow.store.records import is_damaged
@@ -20,7 +18,6 @@ from egsflow.store.sealed_page import is_unaltered
 from egsflow.wording import counted
 
 _READERS = 4
-_ALTERED = "has a wrong checksum"
 
 
 @dataclass(frozen=True)
@@ -57,11 +54,11 @@ def _verify_manifest(directory: Path, is_quick: bool) -> Verdict:
     manifest = read_any_manifest(directory)
     findings = _check_files(directory, manifest, is_quick)
     problems = list(findings.values())
-    problems += [f"{path} is missing or {_ALTERED}" for path in damaged_outputs(directory)]
+    problems += [f"{path} is missing or {ALTERED}" for path in damaged_outputs(directory)]
     report = directory / layout.REPORT
     if report.exists() and not is_unaltered(report):
-        problems.append(f"{report} {_ALTERED}")
-    problems += [f"{path} {_ALTERED}" for path in _damaged_records(directory)]
+        problems.append(f"{report} {ALTERED}")
+    problems += [f"{path} {ALTERED}" for path in _damaged_records(directory)]
     if manifest.kind == EGS_DIRECTORY and not problems:
         problems += _problems_of_data(directory, manifest)
     is_at_home = manifest.home.exists() and directory.samefile(manifest.home)
@@ -72,34 +69,27 @@ def _verify_manifest(directory: Path, is_quick: bool) -> Verdict:
     if not problems:
         return Verdict([], f"all {counted(len(manifest.files), 'file')} match the manifest")
     fix = "run the workflow again"
-    if altered := [name for name, finding in findings.items() if finding.endswith(_ALTERED)]:
+    if altered := [name for name, finding in findings.items() if finding.endswith(ALTERED)]:
         try:
             report_damage(directory, altered)
         except (EgsflowError, OSError):
-            fix = f"delete each file that {_ALTERED}, then {fix}"
+            fix = f"delete each file that {ALTERED}, then {fix}"
     return Verdict(problems, f"{counted(len(problems), 'problem')}; {fix}")
 
 
 def _check_files(directory: Path, manifest: Manifest, is_quick: bool) -> dict[str, str]:
     """What is wrong, by name."""
-    suspicion = Suspicion(directory, sum(each["size"] for each in manifest.files.values()))
+    total_bytes = sum(each["size"] for each in manifest.files.values())
+    suspicion = Suspicion(directory, total_bytes) if is_quick else None
     vouched_at = (directory / MANIFEST).stat().st_mtime_ns
 
     def check(name: str) -> str | None:
         path = directory / name
-        listed = manifest.files[name]
-        size = size_of(path)
-        if size is None:
-            return f"{path} is missing"
-        if size != listed["size"]:
-            return f"{path} has {size:,} bytes, not {listed['size']:,}"
-        is_newer = path.stat().st_mtime_ns > vouched_at
-        if is_quick and not suspicion.must_read(name, size, is_newer):
-            return None
         try:
-            return None if file_checksum(path) == listed["checksum"] else f"{path} {_ALTERED}"
+            damage = damage_to(directory, name, manifest.files[name], vouched_at, suspicion)
         except OSError as error:
             return f"cannot read {path}: {describe(error)}"
+        return f"{path} {damage}" if damage else None
 
     with ThreadPoolExecutor(_READERS) as pool:
         findings = zip(manifest.files, pool.map(check, manifest.files), strict=True)
