@@ -1,10 +1,18 @@
-"""All that is known of what earlier releases stored.
+"""Reading the records that earlier releases stored.
 
 Everything is upgraded as it is read, so readers write nothing, and the rest of egsflow sees only
 the present formats. tests/released/ has a sample of each release.
 
     d758b77   Egs directories. Only the plan has a checksum, and the ledger lists bare names.
     4fa4e29   Data directories too. Every record has a checksum, and is of version 1.
+
+Whether a release's *results* were wrong, and must be made again, is decided beside their makers:
+
+    features/from_audio/released_shards.py   Shards of features.
+    audio/decoding/upgrade.py                Audio that now decodes to other samples.
+    plan/leaks.py                            Egs whose held-out data leaks into training.
+
+features/from_audio/wav_tables.py works out the file and channel that 4fa4e29 did not record.
 """
 
 import json
