@@ -1,11 +1,14 @@
 """A wrapper that passes on `lengths` and the indexes behaves as its source does."""
 
+import copy
 import pickle
+import re
 from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
+import egsflow
 from egsflow import (
     Block,
     ChunkSource,
@@ -17,7 +20,7 @@ from egsflow import (
     Share,
     UtteranceSource,
 )
-from support.running import build
+from support.running import ROOT, build
 
 
 class Wrapper:
@@ -76,6 +79,38 @@ def test_every_rank_gets_the_sources_batches(data, kind, caplog):
             wrapped.load_state_dict(expected[1].state)
             assert contents(wrapped) == contents(expected[2:])
     assert "plain indexes" not in caplog.text
+
+
+@pytest.fixture
+def centred(monkeypatch):
+    """The manual's wrapper, put into this module so that pickle finds it."""
+    manual = (ROOT / "docs/python.md").read_text()
+    code = re.search(r"^class Centred:.*?\n\n\n", manual, re.MULTILINE | re.DOTALL)[0]
+    names = {"egsflow": egsflow, "__name__": __name__}
+    exec(code, names)
+    monkeypatch.setitem(globals(), "Centred", names["Centred"])
+    return names["Centred"]
+
+
+class Regrouped(CorpusSource):
+    def earlier_identity(self):
+        return self.total_frames, "of an earlier release"
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [lambda same: same, copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))],
+    ids=["as made", "copy", "deep copy", "pickled"],
+)
+def test_the_manuals_wrapper_takes_an_earlier_releases_state(data, centred, copied):
+    source = Regrouped(data, 30, chunks_per_speaker=2)
+    expected = list(Minibatches(source, 4))
+    earlier = {"source": f"{source.total_frames} frames of an earlier release"}
+    wrapped = Minibatches(copied(centred(source)), 4)
+    wrapped.load_state_dict(expected[1].state | earlier)
+    rest = list(wrapped)
+    assert [batch.keys for batch in rest] == [batch.keys for batch in expected[2:]]
+    assert np.allclose(rest[0].features.mean(axis=1), 0, atol=1e-3)
 
 
 ORDER = np.random.default_rng(0).permutation(42)
