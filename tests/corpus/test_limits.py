@@ -4,7 +4,6 @@ import io
 import os
 import shlex
 import shutil
-import tempfile
 from pathlib import Path
 
 import kaldiio
@@ -15,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egsflow import EgsflowError
-from egsflow.corpus.feature_pipes import pipe_output, run_pipe
+from egsflow.corpus.feature_pipes import pipe_output
 from egsflow.corpus.tables import read_text_table
 from egsflow.kaldi.io import text_tables
 from egsflow.workflow.request import plan_run
@@ -107,13 +106,13 @@ def test_a_binary_matrix_may_be_as_large_as_its_header_says(monkeypatch):
         pipe_output("cat a.mat; yes", ".")
 
 
-@pytest.mark.parametrize("to_file", [False, True])
 @pytest.mark.parametrize("start", ["", "exec 2>/dev/null;"])
-def test_the_whole_pipeline_stops_past_the_limit(to_file, start):
-    stubborn = "trap '' PIPE TERM; until [ -s idle ]; do :; done; while :; do yes; done"
+def test_the_whole_pipeline_stops_past_the_limit(monkeypatch, start):
+    monkeypatch.setattr("egsflow.kaldi.matrix.features.MAX_RECORD_BYTES", 100_000)
+    stubborn = "trap '' PIPE TERM; until [ -s idle ]; do :; done; echo [ 1; while :; do yes 1; done"
     command = f"{start} sh -c 'echo $$ >idle; exec sleep 600' | ({stubborn})"
-    with tempfile.TemporaryFile() as file, pytest.raises(EgsflowError, match="limit of 5,000 b"):
-        run_pipe(command, ".", *[file] if to_file else [], most_bytes=5000)
+    with pytest.raises(EgsflowError, match="limit of 100,000 b"):
+        pipe_output(command, ".")
     try:
         idle = psutil.Process(int(Path("idle").read_text()))
         psutil.wait_procs([idle], timeout=1)
@@ -122,11 +121,13 @@ def test_the_whole_pipeline_stops_past_the_limit(to_file, start):
         pass
 
 
-def test_output_up_to_the_limit_is_whole():
-    assert run_pipe("printf 12345", ".", most_bytes=5) == b"12345"
-    with open("out", "wb") as file:
-        run_pipe("printf 12345", ".", file, most_bytes=5)
-    assert Path("out").read_bytes() == b"12345"
+def test_output_up_to_the_limit_is_whole(monkeypatch):
+    matrix = b"[" + b" 1" * 50_000 + b" ]\n"
+    Path("a.txt").write_bytes(matrix)
+    monkeypatch.setattr("egsflow.kaldi.matrix.features.MAX_RECORD_BYTES", len(matrix))
+    assert pipe_output("cat a.txt", ".") == matrix
+    with pytest.raises(EgsflowError, match="more than the limit"):
+        pipe_output("cat a.txt; echo", ".")
 
 
 @pytest.mark.parametrize("table", ["wav.scp", "utt2spk", "segments", "spk2gender"])

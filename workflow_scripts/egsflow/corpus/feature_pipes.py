@@ -1,21 +1,16 @@
 """The pipes of feats.scp. Each runs once, and its output is kept in a file."""
 
 import logging
-import os
-import subprocess
-import sys
 from collections.abc import Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from egsflow.compute.read_ahead import read_ahead
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.open_files import joined_up_to, too_much_output
 from egsflow.kaldi.io.running import output_blocks
 from egsflow.kaldi.io.table_reader import naming_utterance
 from egsflow.kaldi.io.token_readers import object_reader
@@ -93,26 +88,6 @@ def has_changed_output(
             "%s could not be checked: %s", counted(len(doubts), "cached pipe"), doubts[0]
         )
     return is_changed
-
-
-def run_pipe(
-    command: str,
-    launch_dir: str,
-    output: IO[bytes] | int = subprocess.PIPE,
-    most_bytes: int = sys.maxsize,
-) -> bytes:
-    """Run a command of an scp file, and stop it with an error if it writes more than `most_bytes`.
-
-    Returns what it wrote, unless `output` is a file.
-    """
-
-    def require_small_file() -> None:
-        # The command gets the file itself, since some programs go back to complete a header.
-        if not isinstance(output, int) and os.fstat(output.fileno()).st_size > most_bytes:
-            raise too_much_output(most_bytes)
-
-    with closing(output_blocks(command, launch_dir, output, require_small_file)) as blocks:
-        return joined_up_to(blocks, most_bytes)
 
 
 def piped_object(command: str, launch_dir: str) -> bytes:

@@ -3,9 +3,8 @@
 import os
 import selectors
 import subprocess
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
-from typing import IO
 
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
@@ -14,38 +13,28 @@ from egsflow.wording import as_text
 
 MAX_MESSAGE_BYTES = 1 << 24
 _MESSAGE_BYTES_KEPT = 4096
-_SECONDS_BETWEEN_LOOKS = 0.02
 
 
-def output_blocks(
-    command: str,
-    launch_dir: str,
-    output: IO[bytes] | int = subprocess.PIPE,
-    look: Callable[[], None] = lambda: None,
-) -> Generator[bytes, None, None]:
+def output_blocks(command: str, launch_dir: str) -> Generator[bytes, None, None]:
     """Run it as Kaldi's scripts would: in the recipe, under its path.sh.
 
-    With a file as `output`, there are no blocks. `look` is called often, and once after the end.
-    If that raises an error, or the generator is closed early, the whole pipeline is stopped.
+    If the generator is closed early, the whole pipeline is stopped.
     """
     with subprocess.Popen(
         shell_arguments(UNDER_PATH_SH + command),
         cwd=launch_dir,
         stdin=subprocess.DEVNULL,
-        stdout=output,
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     ) as process:
         messages = _Messages()
         try:
-            for stream, block in _blocks_of(process, look):
+            for stream, block in _blocks_of(process):
                 if stream is process.stdout:
                     yield block
                 else:
                     messages.add(block)
-            while process.returncode is None:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_SECONDS_BETWEEN_LOOKS)
-                look()
+            process.wait()
         except BaseException:
             _stop(process)
             raise
@@ -73,20 +62,17 @@ class _Messages:
         return f": {as_text(lines[-1])}" if lines else ""
 
 
-def _blocks_of(
-    process: subprocess.Popen[bytes], look: Callable[[], None]
-) -> Iterator[tuple[object, bytes]]:
+def _blocks_of(process: subprocess.Popen[bytes]) -> Iterator[tuple[object, bytes]]:
     """What comes through either pipe, with the pipe, until both are closed."""
     with selectors.PollSelector() as selector:
         for stream in filter(None, [process.stdout, process.stderr]):
             selector.register(stream, selectors.EVENT_READ)
         while selector.get_map():
-            for key, _ in selector.select(_SECONDS_BETWEEN_LOOKS):
+            for key, _ in selector.select():
                 if block := os.read(key.fd, PIPE_BLOCK_BYTES):
                     yield key.fileobj, block
                 else:
                     selector.unregister(key.fileobj)
-            look()
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
