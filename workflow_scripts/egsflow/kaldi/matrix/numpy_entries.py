@@ -27,15 +27,22 @@ def _as_matrix(array: object) -> NDArray[np.float32]:
     return as_float32(array)
 
 
-def _read_entry(reader: BinaryReader) -> NDArray[np.float32]:
-    from kaldiio.matio import read_kaldi
+def _only_array(archive: io.BytesIO) -> object:
+    import kaldiio
 
+    [(_, array)] = kaldiio.load_ark(archive)
+    return array
+
+
+def _read_entry(reader: BinaryReader) -> NDArray[np.float32]:
     start = reader.position
     reader.take(len(b"NPY"))
     size_bytes = reader.take(1)[0]
     size = int.from_bytes(reader.take(size_bytes), "little")
     reader.take(size)
-    return _as_matrix(_loaded(read_kaldi, reader.buffer[start : reader.position]))
+    # kaldiio unpickles only an entry that starts with PKL, and NumPy refuses pickled objects.
+    archive = b"key " + reader.buffer[start : reader.position]
+    return _as_matrix(_loaded(_only_array, archive))
 
 
 def _read_file(reader: BinaryReader) -> NDArray[np.float32]:
