@@ -29,7 +29,8 @@ class DirectoryState:
         self.home = self._ownership.home
         self.owned = set(self._ownership.traces)
         self.planned = self._files_of(stage.tasks)
-        total_bytes = sum(each[-1].size for each in self._ownership.traces.values() if each)
+        last_traces = [traces[-1] for traces in self._ownership.traces.values() if traces]
+        total_bytes = sum(trace.size for trace in last_traces)
         self._suspicion = Suspicion(stage.directory, total_bytes)
         self._to_renew: dict[str, Receipt] = {}
         self.stale = {name for name, task in stage.tasks.items() if not self._is_fresh(task)}
@@ -43,18 +44,25 @@ class DirectoryState:
     def _recovered_receipts(self) -> dict[str, tuple[Receipt, int]]:
         """The manifest lists the files, and the plan that it vouches for says what made them."""
         manifest = self._ownership.manifest
+        if not manifest:
+            return {}
         plan_file = self.stage.plan_file
         receipts = {}
         with suppress(EgsflowError, FileNotFoundError):
-            if manifest and manifest.files.get(plan_file) == describe_file(
-                self._directory / plan_file
-            ):
-                written_ns = (self._directory / MANIFEST).stat().st_mtime_ns
-                for name, task in self.stage.load(self._directory).tasks.items():
-                    if manifest.files.keys() >= set(task.files):
-                        files = {file: manifest.files[file] for file in task.files}
-                        receipt = {"digest": task.digest(manifest.home), "files": files}
-                        receipts[name] = receipt | {"seconds": 0, "peak_mb": 0}, written_ns
+            stored_plan = describe_file(self._directory / plan_file)
+            if manifest.files.get(plan_file) != stored_plan:
+                return {}
+            written_ns = (self._directory / MANIFEST).stat().st_mtime_ns
+            stored_tasks = self.stage.load(self._directory).tasks
+            for name, task in stored_tasks.items():
+                if all(file in manifest.files for file in task.files):
+                    receipt = {
+                        "digest": task.digest(manifest.home),
+                        "files": {file: manifest.files[file] for file in task.files},
+                        "seconds": 0,
+                        "peak_mb": 0,
+                    }
+                    receipts[name] = (receipt, written_ns)
         return receipts
 
     def _is_fresh(self, task: Task) -> bool:
@@ -128,7 +136,11 @@ class DirectoryState:
     def removals(self, stale: Iterable[str], is_partial: bool = False) -> list[str]:
         """What exists and must go, with the copies in storage/, whose links may be gone."""
         outdated = self._files_of(stale)
-        names = self.owned & outdated if is_partial else self.owned - (self.planned - outdated)
+        if is_partial:
+            names = self.owned & outdated
+        else:
+            kept = self.planned - outdated
+            names = self.owned - kept
         names -= {self.stage.spared}
         paths = sorted(name for name in names if os.path.lexists(f"{self._directory}/{name}"))
         for folder in self.stage.storage:

@@ -10,6 +10,7 @@ from egsflow.store.files import nearest_existing
 from egsflow.wording import size_text
 from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.publishing import draft_files
+from egsflow.workflow.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -32,25 +33,46 @@ class DiskNeed:
         )
 
 
-def disk_needs(state: DirectoryState) -> list[DiskNeed]:
-    """One for each file system that the run writes to."""
-    stage = state.stage
-    folders = sorted({folder for task in stage.tasks.values() for folder in task.disk} - {""})
-    targets = {each: stage.linked_folders().get(each, each) for each in (*folders, "")}
-    paths = {each: nearest_existing(stage.directory / path) for each, path in targets.items()}
-    devices = {folder: path.stat().st_dev for folder, path in paths.items()}
-    needed = Counter({devices[""]: 0})
+def _written_paths(stage: Stage) -> dict[str, Path]:
+    """For each folder that tasks write to, an existing path on its disk. "" is the directory."""
+    folders = {folder for task in stage.tasks.values() for folder in task.disk}
+    links = stage.linked_folders()
+    paths = {}
+    # The directory comes last, so that its path is the one that names its disk.
+    for folder in [*sorted(folders - {""}), ""]:
+        target = links.get(folder, folder)
+        paths[folder] = nearest_existing(stage.directory / target)
+    return paths
+
+
+def _reclaimed_bytes(state: DirectoryState) -> Counter[int]:
+    """What the run removes before it writes, by device."""
+    directory = state.stage.directory
+    doomed = [directory / name for name in state.removals(state.stale)]
+    doomed += draft_files(directory, state.folders())
     reclaimed = Counter[int]()
-    for name in state.stale:
-        for folder, size in stage.tasks[name].disk.items():
-            needed[devices[folder]] += size
-    doomed = [stage.directory / name for name in state.removals(state.stale)]
-    for path in doomed + draft_files(stage.directory, state.folders()):
+    for path in doomed:
         with suppress(FileNotFoundError):  # A run in progress may be renaming it.
             status = path.lstat()
             reclaimed[status.st_dev] += status.st_size
-    return [
-        DiskNeed(path, needed[device], shutil.disk_usage(path).free + reclaimed[device])
-        for device, path in {devices[folder]: path for folder, path in paths.items()}.items()
-        if device in needed
-    ]
+    return reclaimed
+
+
+def disk_needs(state: DirectoryState) -> list[DiskNeed]:
+    """One for each file system that the run writes to."""
+    paths = _written_paths(state.stage)
+    devices = {folder: path.stat().st_dev for folder, path in paths.items()}
+    path_on_device = {devices[folder]: path for folder, path in paths.items()}
+
+    needed = Counter({devices[""]: 0})  # The directory's own disk is always listed.
+    for name in state.stale:
+        for folder, size in state.stage.tasks[name].disk.items():
+            needed[devices[folder]] += size
+
+    reclaimed = _reclaimed_bytes(state)
+    needs = []
+    for device, path in path_on_device.items():
+        if device in needed:
+            free = shutil.disk_usage(path).free + reclaimed[device]
+            needs.append(DiskNeed(path, needed[device], free))
+    return needs

@@ -80,7 +80,9 @@ def allocate_ranges(stage: EgsStage) -> Iterator[Task]:
     plan = stage.plan
     threads = _threads(stage)
     deck_mb = plan.num_labels * plan.settings.num_repeats * 30 / 1e6
-    each_mb = _corpus_mb(plan) / 2 + deck_mb + max(a.count for a in plan.archives) * 700 / 1e6
+    largest = max(archive.count for archive in plan.archives)
+    chunks_mb = largest * 700 / 1e6
+    each_mb = _corpus_mb(plan) / 2 + deck_mb + chunks_mb
     megabytes = _corpus_mb(plan) + threads * each_mb
     yield Task(
         "allocate_ranges",
@@ -141,23 +143,24 @@ def cache_pipes(stage: EgsStage) -> Iterator[Task]:
 def _dump(stage: EgsStage, archive: Archive, wildcard: str) -> Task:
     plan = stage.plan
     settings = stage.settings
-    coding = [settings.compress, settings.compress and settings.requantize]
+    is_requantized = settings.compress and settings.requantize
+    coding = [settings.compress, is_requantized]
     megabytes = min(settings.buffer_mb, archive.ark_bytes / 1e6) + archive.count * 500 / 1e6
     # With fewer archives than jobs, large ones share out the spare cores.
     spare = settings.nj // stage.num_training_archives if archive.ark_bytes > _LARGE_BYTES else 1
     threads = min(max(spare, 1), 4)
     disk = Counter({"": archive.scp_bytes})
     disk[os.path.dirname(stored_path(archive, stage.storage))] += archive.ark_bytes
+    megabytes += 30 * (threads - 1)
+    minutes = archive.ark_bytes / 10e6 / 60
     return Task(
-        archive.name,
-        partial(dump.dump_archive, plan, archive, stage.directory, settings.buffer_mb),
-        [archive.ark, archive.scp],
-        [archive.chunks_digest, coding, plan.feat_dim, plan.num_labels],
-        Needs(
-            megabytes + 30 * (threads - 1), archive.ark_bytes / 10e6 / 60, threads, is_tiny=False
-        ),
-        (wildcard,),
-        disk,
+        name=archive.name,
+        work=partial(dump.dump_archive, plan, archive, stage.directory, settings.buffer_mb),
+        files=[archive.ark, archive.scp],
+        made_from=[archive.chunks_digest, coding, plan.feat_dim, plan.num_labels],
+        needs=Needs(megabytes, minutes, threads, is_tiny=False),
+        wildcards=(wildcard,),
+        disk=disk,
         path_files=[archive.scp],
     )
 
@@ -193,5 +196,12 @@ def merge_scp(stage: EgsStage) -> Iterator[Task]:
         files = files_of(receipts.values())
         merge.merge_scp(plan, {PLAN: files[PLAN]} | files, egs_dir)
 
-    files = [layout.REPORT, *([MANIFEST] if plan.settings.virtual else layout.READY_FILES)]
-    yield Task("merge_scp", work, files, [plan.key, plan.features_digest], checksummed=files)
+    ready_files = [MANIFEST] if plan.settings.virtual else layout.READY_FILES
+    files = [layout.REPORT, *ready_files]
+    yield Task(
+        name="merge_scp",
+        work=work,
+        files=files,
+        made_from=[plan.key, plan.features_digest],
+        checksummed=files,
+    )

@@ -75,12 +75,10 @@ def describe_jobs(plan: Plan, jobs: dict[Job, Task], removals: list[str]) -> str
 
 def dump_warnings(receipts: Iterable[Receipt]) -> list[str]:
     moved = sum(receipt.get("moved_chunks", 0) for receipt in receipts)
+    if not moved:
+        return []
     cause = "because utt2num_frames overstates the lengths"
-    return (
-        [f"{counted(moved, 'chunk')} moved back by up to {LENGTH_TOLERANCE} frames, {cause}"]
-        if moved
-        else []
-    )
+    return [f"{counted(moved, 'chunk')} moved back by up to {LENGTH_TOLERANCE} frames, {cause}"]
 
 
 def describe_result(plan: Plan, egs_dir: Path, done: set[str], seconds: float) -> str:
@@ -88,9 +86,10 @@ def describe_result(plan: Plan, egs_dir: Path, done: set[str], seconds: float) -
     if plan.settings.virtual:
         return f"done in {seconds:.1f} s: {examples} and the diagnostics planned, in {egs_dir}"
     receipts = {each.name: read_receipt(each.name, egs_dir) for each in plan.archives}
-    size = sum(
-        file["size"] for each in receipts.values() for file in each.get("files", {}).values()
-    )
+    size = 0
+    for receipt in receipts.values():
+        files = receipt.get("files", {})
+        size += sum(file["size"] for file in files.values())
     lines = [f"warning: {warning}" for warning in dump_warnings(receipts.values())]
     written = len(done & receipts.keys())
     lines.append(

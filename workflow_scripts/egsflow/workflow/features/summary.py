@@ -23,13 +23,20 @@ def _method(plan: FeaturePlan) -> str:
 def _egs_estimate(plan: FeaturePlan, frames: float, given: Settings | None) -> str:
     egs = given or Settings()
     length = (egs.min_frames_per_chunk + egs.max_frames_per_chunk) / 2
-    archives = egs.num_archives or int(frames * egs.num_repeats // egs.frames_per_iter) + 1
-    each = min(int(egs.frames_per_iter // length) + 1, plan.num_speakers * egs.num_repeats)
-    record = length * (plan.dim * (1 if egs.compress else 4) + 1) + 8 * plan.dim + 200
-    return (
-        f"about {counted(archives, 'archive')}, {counted(archives * each, 'example')}, "
-        f"{size_text(archives * each * record)}{'' if given else ', by the defaults of get-egs'}"
-    )
+    repeated_frames = frames * egs.num_repeats
+    archives = egs.num_archives or int(repeated_frames // egs.frames_per_iter) + 1
+    wanted_per_archive = int(egs.frames_per_iter // length) + 1
+    most_per_archive = plan.num_speakers * egs.num_repeats
+    examples = archives * min(wanted_per_archive, most_per_archive)
+
+    value_bytes = 1 if egs.compress else 4
+    frame_bytes = plan.dim * value_bytes + 1  # With its index.
+    column_header_bytes = 8 * plan.dim
+    example_bytes = length * frame_bytes + column_header_bytes + 200
+    size = size_text(examples * example_bytes)
+
+    basis = "" if given else ", by the defaults of get-egs"
+    return f"about {counted(archives, 'archive')}, {counted(examples, 'example')}, {size}{basis}"
 
 
 def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Settings | None) -> str:
@@ -57,9 +64,12 @@ def describe_jobs(plan: FeaturePlan, jobs: dict[Job, Task]) -> str:
     lines = [f"{counted(len(jobs), 'job')} to run:"]
     lines.append(f"  {'rule':18}{'memory':>9}  {'shard':12}{'utterances':>12}{'length':>15}")
     for (rule, *names), task in jobs.items():
-        lines.append(f"  {rule:18}{task.needs.mem_mb:>6,} MB")
-        for each in map(shards.__getitem__, names):
-            lines[-1] += f"  {each.name}{each.num_utterances:>12,}{duration_text(each.seconds):>15}"
+        line = f"  {rule:18}{task.needs.mem_mb:>6,} MB"
+        for name in names:
+            shard = shards[name]
+            length = duration_text(shard.seconds)
+            line += f"  {shard.name}{shard.num_utterances:>12,}{length:>15}"
+        lines.append(line)
     return "\n".join(lines)
 
 
