@@ -20,11 +20,12 @@ _witnesses: list[Callable[[Path, os.stat_result], None]] = []
 def drafted_in(folder: str) -> Iterator[None]:
     """Write every file first in this folder beside it. Once that is gone, no file can appear."""
     global _draft_folder
+    earlier = _draft_folder
     _draft_folder = folder
     try:
         yield
     finally:
-        _draft_folder = ""
+        _draft_folder = earlier
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from egsflow.audio.listing.naming import (
     usual_spellings,
 )
 from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.corpus.own_shards import FEATURE_PLAN
 from egsflow.errors import EgsflowError
 from egsflow.store.layout import STATE
 from egsflow.wording import as_text, counted, excerpt, first_few
@@ -25,7 +26,8 @@ _SUFFIXES_SHOWN = 20
 
 def _is_our_output(folder: bytes, names: set[bytes]) -> bool:
     """A copy of one may have lost its hidden folder."""
-    has_plan = b"plan" in names and os.path.exists(folder + b"/plan/shards.json")
+    plan = os.fsencode(FEATURE_PLAN)
+    has_plan = os.path.dirname(plan) in names and os.path.exists(os.path.join(folder, plan))
     return has_plan or STATE.encode() in names
 
 
