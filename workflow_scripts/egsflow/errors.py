@@ -2,7 +2,18 @@
 
 
 class EgsflowError(Exception):
-    """A fault in the input or the environment. The message names the cause and the fix."""
+    """A fault in the input or the environment. The message names the cause and the fix.
+
+    Args:
+        message: One line for the user, which `str(error)` gives.
+
+    Example:
+        >>> try:
+        ...     egsflow.FrameRandomizer()
+        ... except egsflow.EgsflowError as error:
+        ...     print(error)
+        give exactly one of num_samples and num_epochs, above zero
+    """
 
 
 def describe(error: Exception) -> str:

@@ -41,9 +41,10 @@ class FrameRandomizer:
         seed: The seed of the order.
 
     Example:
-        randomizer = egsflow.FrameRandomizer(left_context=2, right_context=1, num_epochs=1.5)
-        randomizer.add("utt1", numpy.zeros((3, 4)), [0, 0, 1])
-        egsflow.write_egs("ark:frames.ark", randomizer)
+        >>> randomizer = egsflow.FrameRandomizer(left_context=2, right_context=1, num_epochs=2)
+        >>> randomizer.add("utt1", np.zeros((3, 4)), [0, 0, 1])
+        >>> egsflow.write_egs("ark:frames.ark", randomizer)
+        6
     """
 
     def __init__(
@@ -86,7 +87,10 @@ class FrameRandomizer:
             speaker_vector: The `spk_info` of its examples, of the same size for all utterances.
 
         Example:
-            randomizer.add("utt2", numpy.ones((2, 4)), [[(1, 0.5), (2, 0.5)], [(2, 1.0)]])
+            >>> randomizer = egsflow.FrameRandomizer(num_epochs=1)
+            >>> randomizer.add("utt2", np.ones((2, 4)), [[(1, 0.5), (2, 0.5)], [(2, 1.0)]])
+            >>> sorted(key for key, example in randomizer)
+            ['utt2-0', 'utt2-1']
         """
         try:
             make_record(as_bytes(utterance), b"")  # This refuses an id that cannot be a key.

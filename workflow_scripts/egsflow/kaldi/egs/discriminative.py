@@ -30,9 +30,10 @@ class DiscriminativeOutput:
         deriv_weights: A weight from 0 to 1 for each frame, or an empty array.
 
     Example:
-        key, example = next(egsflow.read_egs("ark:degs.1.ark"))
-        output = example.outputs[0]
-        print(len(output.alignment), output.lattice.num_frames)
+        >>> key, example = next(egsflow.read_egs("ark:tests/samples/nnet3_disc.ark"))
+        >>> output = example.outputs[0]
+        >>> len(output.alignment) == output.num_sequences * output.frames_per_sequence
+        True
     """
 
     name: str
@@ -54,8 +55,9 @@ class DiscriminativeExample:
         outputs: The supervision of each of the network's outputs.
 
     Example:
-        for key, example in egsflow.read_egs("ark:degs.1.ark"):
-            print(key, example.inputs[0].features.shape, example.outputs[0].alignment)
+        >>> key, example = next(egsflow.read_egs("ark:tests/samples/nnet3_disc.ark"))
+        >>> example.inputs[0].name, example.outputs[0].name
+        ('input', 'output')
     """
 
     inputs: list[NnetIo]

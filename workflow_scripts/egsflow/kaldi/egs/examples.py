@@ -19,8 +19,8 @@ def read_egs(rspecifier: str) -> Iterator[tuple[str, Example]]:
         rspecifier: The table, as Kaldi names it: `ark:file`, `scp:file` or `ark:command |`.
 
     Example:
-        for key, example in egsflow.read_egs("scp:exp/egs/egs.1.scp"):
-            features = numpy.asarray(example["input"].features)
+        >>> for key, example in egsflow.read_egs("scp:example/egs/egs.1.scp"):
+        ...     features = np.asarray(example["input"].features)
     """
     for key, example in iterate_table(rspecifier, read_example):
         yield as_text(key), example
@@ -35,8 +35,9 @@ def write_egs(wspecifier: str, examples: Iterable[tuple[str, Example]]) -> int:
         examples: Pairs of a key and an example, all of one kind.
 
     Example:
-        first_ten = itertools.islice(egsflow.read_egs("ark:exp/egs/egs.1.ark"), 10)
-        egsflow.write_egs("ark,t:first_ten.txt", first_ten)
+        >>> examples = list(egsflow.read_egs("ark:example/egs/egs.1.ark"))
+        >>> egsflow.write_egs("ark,t:first_ten.txt", examples[:10])
+        10
     """
     count = 0
     kinds = set()

@@ -27,8 +27,9 @@ class Nnet2Example:
         spk_info: The speaker's vector, which may be empty.
 
     Example:
-        example = egsflow.Nnet2Example([[(7, 1.0)]], numpy.zeros((5, 40)), left_context=2)
-        egsflow.write_egs("ark:one.ark", [("utt1-2", example)])
+        >>> example = egsflow.Nnet2Example([[(7, 1.0)]], np.zeros((5, 40)), left_context=3)
+        >>> example.right_context
+        1
     """
 
     labels: Labels

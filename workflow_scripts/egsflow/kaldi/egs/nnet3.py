@@ -34,8 +34,10 @@ class NnetIo:
         features: A NumPy array, a `CompressedMatrix` or a `SparseMatrix`.
 
     Example:
-        indexes = numpy.array([(0, t, 0) for t in range(200)])
-        chunk = egsflow.NnetIo("input", indexes, numpy.zeros((200, 30)))
+        >>> indexes = np.array([(0, t, 0) for t in range(200)])
+        >>> chunk = egsflow.NnetIo("input", indexes, np.zeros((200, 30)))
+        >>> "input" in egsflow.Nnet3Example([chunk])
+        True
     """
 
     name: str
@@ -51,9 +53,11 @@ class Nnet3Example:
         io: The inputs and the outputs.
 
     Example:
-        key, example = next(egsflow.read_egs("ark:exp/egs/egs.1.ark"))
-        features = numpy.asarray(example["input"].features)
-        label, weight = example["output"].features.rows[0][0]
+        >>> key, example = next(egsflow.read_egs("ark:example/egs/egs.1.ark"))
+        >>> features = np.asarray(example["input"].features)
+        >>> [(label, weight)] = example["output"].features.rows[0]
+        >>> weight
+        1.0
     """
 
     io: list[NnetIo]

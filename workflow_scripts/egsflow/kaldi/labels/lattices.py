@@ -57,9 +57,10 @@ class Lattice:
         finals: For each state in which a path may end, a named tuple of the last three of those.
 
     Example:
-        key, example = next(egsflow.read_egs("ark:degs.1.ark"))
-        lattice = example.outputs[0].lattice
-        words = {arc.word for arc in lattice.arcs}
+        >>> key, example = next(egsflow.read_egs("ark:tests/samples/nnet3_disc.ark"))
+        >>> output = example.outputs[0]
+        >>> output.lattice.num_frames == len(output.alignment)
+        True
     """
 
     start: int

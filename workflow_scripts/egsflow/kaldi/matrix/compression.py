@@ -68,8 +68,10 @@ class CompressedMatrix:
         data: The stored bytes after the header.
 
     Example:
-        key, example = next(egsflow.read_egs("ark:exp/egs/egs.1.ark"))
-        values = numpy.asarray(example["input"].features)
+        >>> key, example = next(egsflow.read_egs("ark:example/egs/egs.1.ark"))
+        >>> matrix = example["input"].features
+        >>> matrix.form, np.asarray(matrix).dtype
+        ('CM', dtype('float32'))
     """
 
     form: str

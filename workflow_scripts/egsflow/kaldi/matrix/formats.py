@@ -42,8 +42,9 @@ class SparseMatrix:
         num_columns: The width of the dense form, which `numpy.asarray(matrix)` gives.
 
     Example:
-        label = egsflow.SparseMatrix([[(2, 1.0)]], num_columns=4)
-        numpy.asarray(label)  # [[0, 0, 1, 0]]
+        >>> label = egsflow.SparseMatrix([[(2, 1.0)]], num_columns=4)
+        >>> np.asarray(label).tolist()
+        [[0.0, 0.0, 1.0, 0.0]]
     """
 
     rows: list[list[tuple[int, float]]]

@@ -14,16 +14,26 @@ from support.running import ROOT, build
 
 
 def documented_objects():
-    """The public classes of egsflow.minibatch and egsflow.torch, and their public methods."""
-    classes = [getattr(egsflow, name) for name in egsflow.__all__]
-    classes = [each for each in classes if each.__module__.startswith("egsflow.minibatch.")]
+    """The public names of egsflow and egsflow.torch, and their public methods."""
+    packages = [egsflow]
     if importlib.util.find_spec("torch"):
-        classes += [getattr(egsflow.torch, name) for name in egsflow.torch.__all__]
-    for public_class in classes:
-        yield public_class
-        for name, member in vars(public_class).items():
-            if inspect.isfunction(member) and not name.startswith("_"):
-                yield member
+        packages.append(egsflow.torch)
+    for package in packages:
+        for public_name in package.__all__:
+            public = getattr(package, public_name)
+            yield public
+            for name, member in vars(public).items():
+                if inspect.isfunction(member) and not name.startswith("_"):
+                    yield member
+
+
+def arguments_of(public):
+    if public is egsflow.Source:  # Nobody calls a protocol.
+        return set()
+    if public is egsflow.EgsflowError:  # Exceptions have no signature.
+        return {"message"}
+    names = inspect.signature(public).parameters
+    return {name for name in names if name != "self" and not name.startswith("_")}
 
 
 DOCUMENTED = list(documented_objects())
@@ -32,17 +42,14 @@ DOCUMENTED = list(documented_objects())
 @pytest.mark.parametrize("public", DOCUMENTED, ids=lambda each: each.__qualname__)
 def test_each_argument_is_described_and_there_is_an_example(public):
     text = inspect.cleandoc(public.__doc__)
-    arguments = set(inspect.signature(public).parameters) - {"self"}
-    if public is egsflow.Source:  # Nobody calls a protocol.
-        arguments = set()
     described = set(re.findall(r"^    \**(\w+): \S", text, re.MULTILINE))
-    assert arguments <= described
+    assert arguments_of(public) <= described
     assert doctest.DocTestParser().get_examples(text)
 
 
 def test_the_examples_run():
     """As in a clone, after `make run`."""
-    for folder in ("example/data", "tests/samples/inputs"):
+    for folder in ("example/data", "tests/samples"):
         shutil.copytree(ROOT / folder, folder)
     build("example/data", "example/egs", num_heldout_utts=20)
     runner = doctest.DocTestRunner()
