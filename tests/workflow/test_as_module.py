@@ -80,7 +80,7 @@ def test_a_rule_can_be_used_again_with_changes():
 
 @pytest.mark.parametrize(
     "options",
-    [["-R", "features_compute_shard"], ["--delete-all"], ["--force", "data/feats.scp"]],
+    [["-R", "features_compute_shard"], ["--delete-all"], ["data/feats.scp", "--force"]],
     ids=lambda options: options[0],
 )
 def test_a_second_writer_removes_nothing(options):

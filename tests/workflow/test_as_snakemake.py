@@ -57,6 +57,8 @@ def test_any_output_is_a_target(data):
         ("egs.99.ark", "the plan has no egs.99.ark"),
         ("cache_pipes", "has no cache_pipes"),
         ("--touch", "--touch cannot"),
+        ("--executor=touch", "--touch cannot"),
+        ("compute_shard", "has no compute_shard"),
     ],
 )
 def test_a_refused_request_changes_nothing(data, option, message):
@@ -101,6 +103,21 @@ def test_a_small_target_with_a_forgotten_setting_costs_no_archive(data):
     assert "outdated" in egsflow("step", "dump-archive", "1", cwd="egs", fails=True)
     assert ark_identities(build(seed=4, num_archives=5)) == before
     assert_as_if_undisturbed(seed=4, num_archives=5)
+
+
+def test_a_partial_run_that_finishes_the_directory_leaves_nothing_of_the_old_plan(data):
+    build(num_archives=4, num_heldout_speakers=2)
+    assert Path("egs/heldout/trials").exists()
+    snakemake("--until", "merge_scp")
+    assert not Path("egs/heldout").exists()
+    assert not Path("egs/egs.4.ark").exists()
+    assert_as_if_undisturbed()
+
+
+def test_a_refused_second_run_takes_nothing_from_the_first(data):
+    with halted(snakemake_command(), "temp/spk2int"):
+        assert "another run is writing" in snakemake(fails=True)
+        assert Path("egs/.egsflow/begun").exists()
 
 
 def test_forcing_redoes_a_job_and_finishes_the_directory_again(data):

@@ -222,7 +222,8 @@ def test_nj_leaves_the_other_limits_of_a_profile(data):
     Path("profile/config.yaml").write_text("cores: 2\nresources: [dumps=6, licences=7]\n")
     run(*get_egs_command(profile="profile", nj=3))
     [log] = Path("egs/.snakemake/log").iterdir()
-    assert "licences=7, dumps=3" in log.read_text()
+    limits = log.read_text().partition("Provided resources: ")[2].splitlines()[0]
+    assert re.fullmatch(r"licences\D+7\W+dumps\D+3\W*", limits)
 
 
 def test_a_profile_in_utf_16_is_named(data):

@@ -95,6 +95,13 @@ class Run:
         state.clear(last, is_partial=True)
         self._admit_jobs()
 
+    def remove_outdated(self) -> None:
+        """After `begin_some`, if the last job runs after all: other plans' files must go first."""
+        state = DirectoryState(self.stage)
+        last = {self.stage.last_task.name}
+        state.refuse_losses(last, checks_inputs=False)
+        state.clear(last)
+
     def _unchanged_state(self) -> DirectoryState:
         """Another run may have come and gone before this one had the lock."""
         state = DirectoryState(self.stage)

@@ -93,7 +93,11 @@ class CommandLine:
 
     @property
     def is_dry(self) -> bool:
-        return self.has("dry-run", "dryrun")
+        return self.has("dry-run", "dryrun") or self.value("executor") == "dryrun"
+
+    @property
+    def is_touching(self) -> bool:
+        return self.has("touch") or self.value("executor") == "touch"
 
     @property
     def is_looking(self) -> bool:

@@ -83,6 +83,8 @@ class Host:
                 return None
             task = run.stage.task_of(job)
             run.state.stale.add(task.name)
+            if self._is_partial and task.name == run.stage.last_task.name:
+                run.remove_outdated()
             if task.is_in_planner:
                 with run.drafts():
                     perform(task, run.stage.directory, threads=1)

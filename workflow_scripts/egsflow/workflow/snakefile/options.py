@@ -39,7 +39,7 @@ def with_overrides(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> d
 def _apply_to_any_workflow(command: CommandLine, run: Run) -> None:
     if command.has("forceall"):
         run.force(run.stage.tasks)
-    if command.has("touch") and run.state.stale:
+    if command.is_touching and run.state.stale:
         raise EgsflowError("--touch cannot make outdated files right; run without it")
     profiles.check_executor(command.value("executor"), run.stage)
     if command.has("delete-all-output"):
@@ -107,7 +107,8 @@ def names_targets(command: CommandLine, stage: Stage) -> bool:
 
 
 def _refuse_unplanned(words: Iterable[str], stage: Stage) -> None:
-    like_ours = [w for w in words if w in stage.steps or stage.reserved_names.fullmatch(w)]
+    rules = {rule for each in stages_in_order() for rule in each.steps}
+    like_ours = [w for w in words if w in rules or stage.reserved_names.fullmatch(w)]
     if unknown := sorted(word for word in like_ours if not _tasks_named([word], stage)):
         raise EgsflowError(
             f"the plan has no {first_few(unknown)}; targets are named relative to "

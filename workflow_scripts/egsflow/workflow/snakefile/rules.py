@@ -36,7 +36,9 @@ class Rules:
     def __init__(self, stage: Stage, stale: Collection[str], prefix: str, begins: bool) -> None:
         self.stage = stage
         self.prefix = prefix
-        self.begun = prefix + BEGUN
+        # Each importer has its own, since Snakemake removes it before the lock is asked for.
+        self._begun = f"{BEGUN}.{digest_of(os.getcwd())[:8]}" if prefix else BEGUN
+        self.begun = prefix + self._begun
         self._stale = frozenset(stale)
         self._begins = begins
         self._stale_files = {name for task in self._stale for name in stage.tasks[task].files}
@@ -79,7 +81,7 @@ class Rules:
             if not task.is_in_planner:
                 own.insert(0, self.stage.plan_file)
             elif self._begins:
-                own.append(BEGUN)
+                own.append(self._begun)
             paths = [self.prefix + name for name in own if self._is_on_time(name)]
             paths += [path for path in plain_sources if not _is_dated_ahead(path)]
             if task.name in self._stale:
@@ -96,7 +98,7 @@ class Rules:
         return [self.prefix + name for name in names if self._is_on_time(name)]
 
     def _is_on_time(self, name: str) -> bool:
-        is_rewritten = name == BEGUN or name in self._stale_files
+        is_rewritten = name == self._begun or name in self._stale_files
         return is_rewritten or not _is_dated_ahead(self.prefix + name)
 
     def trigger(self, _wildcards: Any) -> list[Any]:
@@ -106,7 +108,7 @@ class Rules:
             self._trigger.touch()
             return [ancient(str(self._trigger))]
         self._trigger.write_bytes(os.urandom(8))
-        dates = (_date_of(self.prefix + name) for name in (BEGUN, *self._stale_files))
+        dates = (_date_of(self.prefix + name) for name in (self._begun, *self._stale_files))
         newest = max(time.time(), *dates) + 1
         os.utime(self._trigger, (newest, newest))
         return [str(self._trigger)]

@@ -113,7 +113,10 @@ class Session:
         options.apply_to_main_workflow(command, run)
         # The path of Snakemake's report is relative to where the user is, so it stays there.
         prefix = f"{os.path.relpath(run.stage.directory)}/" if command.has("report") else ""
-        self._hold(run, prefix, options.names_targets(command, run.stage))
+        host = self._hold(run, prefix, options.names_targets(command, run.stage))
+        # Before `begin` could be refused, Snakemake would remove its output, which a run needs.
+        if run.state.stale and not (command.is_dry or command.is_looking):
+            host.lock_early()
 
     def _start_module(self, config: Mapping[str, Any], stage_class: type[Stage]) -> None:
         command = self._command
