@@ -19,7 +19,7 @@ def halt(event, arguments):
         os.kill(os.getpid(), signal.SIGSTOP)
 
 sys.addaudithook(halt)
-if os.environ["IS_REMOTE"]:
+if os.environ["IS_REMOTE"] and "step" in sys.orig_argv:
     os.environ.pop("EGSFLOW_PARENT", None)
 """
 

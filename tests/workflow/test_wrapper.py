@@ -95,4 +95,4 @@ def test_an_archive_that_nfs_shows_late_is_waited_for(data):
     """
     Path("utils/queue.pl").write_text(QUEUE.replace("echo end", f"{hide}echo end"))
     assert "trying it again" not in run(*get_egs_command(cmd="queue.pl --mem 4G"))
-    assert read_lines("events").count("start") == 4
+    assert read_lines("events").count("start") == 7
