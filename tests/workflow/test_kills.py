@@ -6,6 +6,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support import corpora
@@ -114,10 +115,14 @@ def test_a_job_that_outlives_its_run_publishes_nothing(data, file, woken):
     corpora.edit_table(data / "feats.scp", **{"s0-u0": "tail -c +7 data/feats.ark |"})
     # As on a cluster node, the job does not notice that its command has ended.
     with halted(get_egs_command(), at=file, is_remote=True) as (command, job):
+        # Snakemake goes first, or it would take its local jobs with it.
+        for process in psutil.Process(command.pid).children():
+            process.kill()
         command.kill()
         wait_until(lambda: is_unlocked("egs"))
 
         def wake():
+            assert state_of(job) == "T"
             os.kill(job, signal.SIGCONT)
             wait_until(lambda: state_of(job) is None)
 
