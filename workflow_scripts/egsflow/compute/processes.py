@@ -1,10 +1,28 @@
-"""Ending a process when the one that it works for has ended, even by SIGKILL."""
+"""Ending a process and its children: at once, or when the one that it works for has ended."""
 
 import os
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+
+
+def kill_with_children(pid: int) -> None:
+    """A process group of its own would be simpler, but out of reach of Ctrl-C and schedulers."""
+    import psutil
+
+    try:
+        members = [psutil.Process(pid)]
+    except psutil.Error:  # It has ended meanwhile.
+        return
+    # Each is halted before its children are listed, so that it starts no more.
+    for member in members:
+        with suppress(psutil.Error):
+            member.suspend()
+            members += member.children()
+    for member in members:
+        with suppress(psutil.Error):
+            member.kill()
 
 
 def _is_alive(pid: int) -> bool:

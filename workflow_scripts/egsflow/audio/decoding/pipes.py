@@ -4,13 +4,13 @@ import io
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from typing import BinaryIO
 
 import soundfile
 
 from egsflow.audio.decoding import containers, plain
 from egsflow.audio.sources import EndlessError
+from egsflow.compute.processes import kill_with_children
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
 from egsflow.wording import as_text
 
@@ -40,7 +40,7 @@ def run_audio_pipe(command: str, launch_dir: str, output: BinaryIO) -> None:
             while not wait([ending], _SECONDS_BETWEEN_CHECKS).done:
                 _require_within_limits(output)
         except BaseException:
-            _kill_with_children(process.pid)
+            kill_with_children(process.pid)
             raise
     _require_within_limits(output)
     check_status(command, process.returncode, ending.result())
@@ -55,18 +55,6 @@ def _last_complaint(process: subprocess.Popen[bytes]) -> str:
     process.wait()
     lines = tail.strip().splitlines()
     return f": {as_text(lines[-1])}" if lines else ""
-
-
-def _kill_with_children(pid: int) -> None:
-    """Each is stopped first, or a shell's loop could start another child meanwhile."""
-    import psutil
-
-    with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        process.suspend()
-        for child in process.children():
-            _kill_with_children(child.pid)
-        process.kill()
 
 
 def _require_within_limits(output: BinaryIO) -> None:

@@ -4,8 +4,8 @@ import os
 import selectors
 import subprocess
 from collections.abc import Generator, Iterator
-from contextlib import suppress
 
+from egsflow.compute.processes import kill_with_children
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import UNDER_PATH_SH, check_status, shell_arguments
 from egsflow.kaldi.io.open_files import PIPE_BLOCK_BYTES
@@ -36,7 +36,8 @@ def output_blocks(command: str, launch_dir: str) -> Generator[bytes, None, None]
                     messages.add(block)
             process.wait()
         except BaseException:
-            _stop(process)
+            if process.returncode is None:
+                kill_with_children(process.pid)
             raise
     check_status(command, process.returncode, messages.last_line())
 
@@ -73,20 +74,3 @@ def _blocks_of(process: subprocess.Popen[bytes]) -> Iterator[tuple[object, bytes
                     yield key.fileobj, block
                 else:
                     selector.unregister(key.fileobj)
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """A process group of its own would be simpler, but out of reach of Ctrl-C and schedulers."""
-    import psutil
-
-    if process.returncode is not None:
-        return
-    members = [psutil.Process(process.pid)]
-    # Each is halted before its children are listed, so that it starts no more.
-    for member in members:
-        with suppress(psutil.Error):
-            member.suspend()
-            members += member.children()
-    for member in members:
-        with suppress(psutil.Error):
-            member.kill()
