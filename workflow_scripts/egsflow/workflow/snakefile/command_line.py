@@ -104,6 +104,10 @@ class CommandLine:
         return self.has("report") or any(name.startswith(_LOOKING) for name in self._options)
 
     @property
+    def runs_no_job(self) -> bool:
+        return self.is_dry or self.is_looking
+
+    @property
     def is_on_node(self) -> bool:
         """Whether an executor has started this Snakemake, for one job of another."""
         return self.value("mode") in ("remote", "subprocess")

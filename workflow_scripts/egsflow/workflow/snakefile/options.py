@@ -61,7 +61,7 @@ def apply_to_module(command: CommandLine, run: Run) -> None:
 
 def removes_fresh_files(command: CommandLine) -> bool:
     """Whether Snakemake may, before a job of ours can ask for the lock."""
-    if command.is_dry or command.is_looking:
+    if command.runs_no_job:
         return False
     return command.has("force", "forcerun", "delete-all-output")
 

@@ -107,7 +107,7 @@ class Session:
         outer = os.environ.pop(environment.OUTER, None)
         if outer:
             end_with(int(outer))
-        run = plan_run(values, command.is_dry or command.is_looking, _RUN_ID)
+        run = plan_run(values, command.runs_no_job, _RUN_ID)
         if outer:
             _require_later_stage(run.stage)
         options.apply_to_main_workflow(command, run)
@@ -115,7 +115,7 @@ class Session:
         prefix = f"{os.path.relpath(run.stage.directory)}/" if command.has("report") else ""
         host = self._hold(run, prefix, options.names_targets(command, run.stage))
         # Before `begin` could be refused, Snakemake would remove its output, which a run needs.
-        if run.state.stale and not (command.is_dry or command.is_looking):
+        if run.state.stale and not command.runs_no_job:
             host.lock_early()
 
     def _start_module(self, config: Mapping[str, Any], stage_class: type[Stage]) -> None:
@@ -124,7 +124,7 @@ class Session:
         if command.is_on_node:
             self._join_as_module(config, stage_class, prefix)
             return
-        run = plan_run(config, command.is_dry or command.is_looking, _RUN_ID)
+        run = plan_run(config, command.runs_no_job, _RUN_ID)
         options.apply_to_module(command, run)
         host = self._hold(run, prefix, is_partial=False)
         # The importer may have given our rules any names, so we cannot know which are forced.
@@ -176,7 +176,7 @@ class Session:
         command = self._command
         if command.has("report"):
             return self._launch_dir
-        if (command.is_dry or command.is_looking) and not directory.exists():
+        if command.runs_no_job and not directory.exists():
             self._scratch = tempfile.TemporaryDirectory()
             return self._scratch.name
         directory.mkdir(parents=True, exist_ok=True)
