@@ -11,7 +11,7 @@ import numpy as np
 
 from egsflow.compute.spool import Sliceable
 from egsflow.corpus.entry_files import files_read_by
-from egsflow.corpus.own_shards import FEATURE_PLAN
+from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.errors import EgsflowError
 from egsflow.features.from_audio.replay import Replay
 from egsflow.features.from_audio.sharding import load_entries
@@ -85,7 +85,7 @@ def _find(
 def _refuse_input(output: str, data_dir: Path, sources: list[bytes], launch_dir: str) -> None:
     path = Path(output).resolve()
     inputs = {Path(name).resolve() for name in files_read_by(sources, launch_dir)}
-    folders = [data_dir.resolve(), (data_dir / "shards").resolve()]
+    folders = [data_dir.resolve(), (data_dir / SHARDS).resolve()]
     is_stored = path.suffix != ".wav" and any(map(path.is_relative_to, folders))
     if path in inputs or is_stored:
         raise EgsflowError(f"{output} is an input, and would be lost; name another output")

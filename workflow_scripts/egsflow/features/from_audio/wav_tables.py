@@ -60,15 +60,16 @@ class WavTables:
 
 
 def _places(plan: AudioPlan, data_dir: Path, indexes: list[list[Written]]) -> list[Place]:
+    notes = {shard: load_rows(data_dir / shard.index, "notes", Note) for shard in plan.shards}
     rows = [
         (shard, row, entry)
         for shard, own in zip(plan.shards, indexes, strict=True)
-        for row, entry in _with_entries(plan, data_dir, shard, own)
+        for row, entry in _with_entries(plan, data_dir, shard, own, notes[shard])
     ]
     # Other toolkits read FLAC and the like by name. Once there are commands, it is for Kaldi.
     has_commands = not all(_is_in_file(plan, row) for _, row, _ in rows)
-    notes = (load_rows(data_dir / shard.index, "notes", Note) for shard in plan.shards)
-    has_commands |= any(note.text.startswith(b"resampled from") for own in notes for note in own)
+    all_notes = (note for own in notes.values() for note in own)
+    has_commands |= any(note.text.startswith(b"resampled from") for note in all_notes)
     has_segments = "segments" in plan.tables
     wav_ids = {entry.wav_id for _, _, entry in rows}
     commands = {shard: _command(data_dir, shard) for shard in plan.shards}
@@ -107,14 +108,14 @@ def _command(data_dir: Path, shard: Shard) -> bytes:
 
 
 def _with_entries(
-    plan: AudioPlan, data_dir: Path, shard: Shard, rows: list[Written]
+    plan: AudioPlan, data_dir: Path, shard: Shard, rows: list[Written], notes: list[Note]
 ) -> Iterator[tuple[Written, Entry]]:
     entries = {entry.id: entry for entry in load_entries(shard, data_dir)}
-    notes = b"\n".join(note.text for note in load_rows(data_dir / shard.index, "notes", Note))
+    text = b"\n".join(note.text for note in notes)
     for row in rows:
         entry = entries[row.original]
         if not row.holder:
-            row = _completed(row, entry, notes, plan.options.rate)
+            row = _completed(row, entry, text, plan.options.rate)
         yield row, entry
 
 
