@@ -10,6 +10,7 @@ import pytest
 
 from egsflow import ChunkSource, EgsflowError, Minibatches
 from egsflow.egs_dir.verify import verify
+from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.request import plan_run
 from support import corpora
 from support.audio import make_feats, speech, write_folder, write_sound
@@ -22,6 +23,7 @@ from support.running import (
     run,
     run_in_process,
     snakemake_command,
+    stage_for,
     tool,
 )
 
@@ -271,3 +273,13 @@ def test_a_path_on_snakemakes_command_line_stays_text(data, egs):
     run(*snakemake_command("data <temp>", egs, seed=2))
     assert verify(Path(egs)).problems == []
     assert ark_identities("exp") == before
+
+
+def test_files_that_a_late_job_publishes_during_planning_are_ours(data):
+    stage = stage_for()
+    state = DirectoryState(stage)
+    run_in_process(stage)
+    state.refuse_losses(state.stale)
+    Path("egs/temp/spk2int").write_text("mine 0\n")
+    with pytest.raises(EgsflowError, match=r"did not write: temp/spk2int; they were changed"):
+        state.refuse_losses(state.stale)

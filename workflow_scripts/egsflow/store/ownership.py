@@ -92,7 +92,10 @@ class Ownership:
             if sealed_page.is_unaltered(page):
                 yield page.name, _as_it_is(page.stat())
 
-    def _is_unchanged(self, name: str, path: Path) -> bool:
+    def _is_ours(self, name: str, path: Path) -> bool:
+        """Whether egsflow wrote the file, and nobody has changed it."""
+        if name not in self.traces or not path.is_file():
+            return False
         traces = self.traces[name]
         return not traces or any(is_from(each, path, self._is_bulk(name)) for each in traces)
 
@@ -110,14 +113,23 @@ class Ownership:
         }
         others = filter(Path.exists, (self._directory / name for name in scratch))
         self._refuse_inputs([*present, *others], inputs)
+        doubtful = {path: name for path, name in present.items() if not self._is_ours(name, path)}
+        if doubtful:
+            # Without the lock, a job of another run may have published them since the records
+            # were read. A file is listed before it appears, so the records would have them now.
+            Ownership(self._directory, self._kind, self._is_bulk)._refuse_others(doubtful)
+
+    def _refuse_others(self, files: dict[Path, str]) -> None:
         foreign = []
         changed = []
-        for path, name in present.items():
+        for path, name in files.items():
+            if self._is_ours(name, path) or not path.exists():
+                continue
             shown = str(path.relative_to(self._directory))
-            if name not in self.traces or not path.is_file():
-                foreign.append(shown)
-            elif not self._is_unchanged(name, path):
+            if name in self.traces and path.is_file():
                 changed.append(shown)
+            else:
+                foreign.append(shown)
         if foreign:
             raise EgsflowError(
                 f"{self._directory} holds files that, by its records, egsflow did not write: "

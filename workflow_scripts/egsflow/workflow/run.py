@@ -87,7 +87,7 @@ class Run:
 
         Without `by_begin_rule`, it has done so for the first one already.
         """
-        state = self._unchanged_state() if by_begin_rule else self.state
+        state = self._unchanged_state() if by_begin_rule else DirectoryState(self.stage)
         last = {self.stage.last_task.name}
         state.refuse_losses(self.state.stale | last, checks_inputs=False)
         for name in self.state.stale - last:
