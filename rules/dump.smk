@@ -1,5 +1,10 @@
 # A chunks file says where each of its utterances' features are, so a dump reads no table.
 PIPES = ["plan/pipes.json"] if PLAN.num_pipes else []
+DIAGNOSTIC_PLANS = [
+    f"plan/{task.name}.{part}.npz"
+    for task in RUN.stage.jobs.get(("dump_diagnostics",), [])
+    for part in ("chunks", "order")
+]
 
 
 if RUN.has("dump_archive"):
@@ -28,17 +33,13 @@ if RUN.has("dump_archive"):
 if RUN.has("dump_diagnostics"):
 
     rule dump_diagnostics:
-        """Write one archive of the training subset or of validation, and its scp."""
+        """Write the archives of the training subset and of validation, and their scps."""
         input:
-            RUN.inputs(
-                "dump_diagnostics", "plan/{archive}.chunks.npz", "plan/{archive}.order.npz", *PIPES
-            ),
+            RUN.inputs("dump_diagnostics", *DIAGNOSTIC_PLANS, *PIPES),
         output:
-            RUN.outputs("dump_diagnostics", wildcard="archive"),
+            RUN.outputs("dump_diagnostics"),
         log:
-            f"{DIR}log/{{archive}}.log",
-        wildcard_constraints:
-            archive=r"\w+_egs\.\d+",
+            f"{DIR}log/diagnostics.log",
         retries: RUN.retries
         conda:
             "../envs/workflow.yaml"
@@ -47,4 +48,4 @@ if RUN.has("dump_diagnostics"):
             **RUN.resources("dump_diagnostics"),
             dumps=1,
         shell:
-            "egsflow step dump-diagnostics {wildcards.archive} --threads {threads} >{log:q} 2>&1"
+            "egsflow step dump-diagnostics --threads {threads} >{log:q} 2>&1"

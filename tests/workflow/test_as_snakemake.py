@@ -219,3 +219,11 @@ def test_a_late_job_on_a_node_stops_before_snakemake_removes_anything(data):
     job = ["--target-jobs", "dump_archive:n=2", "--force", "--mode", "remote"]
     assert "belongs to an earlier run" in run(*snakemake_command(), *job, env=late, fails=True)
     assert ark_identities("egs") == before
+
+
+@pytest.mark.parametrize("target", ["all", "valid_egs.2.ark"])
+def test_the_diagnostics_job_keeps_the_archives_that_nothing_asks_for(data, target):
+    before = ark_identities(build())
+    Path("egs/valid_egs.1.ark").unlink()
+    snakemake(target)
+    assert rebuilt_since(before, "egs") == {"valid_egs.1.ark", target} - {"all"}

@@ -127,7 +127,7 @@ def test_a_dry_run_lists_every_job_and_writes_nothing(data, command):
         "shuffle",
         "draw_report",
         *["dump_archive"] * 3,
-        *["dump_diagnostics"] * 4,
+        "dump_diagnostics",
         "merge_scp",
     ]
     assert re.search(r"disk: +[\d.]+ kB needed, [\d.,]+ .B free", output)

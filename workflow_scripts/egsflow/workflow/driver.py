@@ -33,7 +33,7 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
         with run.locked():
             run.begin()
             with run.drafts():
-                for task in run.stale_jobs().values():
+                for task in run.stale_tasks():
                     if task.is_in_planner:
                         perform(task, run.stage.directory, threads=1)
             with Progress(run, has_bar=sys.stderr.isatty()):

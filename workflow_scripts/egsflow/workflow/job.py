@@ -13,7 +13,7 @@ from egsflow.store.files import drafted_in
 from egsflow.store.receipts import read_receipt
 from egsflow.workflow import environment, publishing
 from egsflow.workflow.messages import exit_on_error, say
-from egsflow.workflow.stage import Job, Stage, each_stage
+from egsflow.workflow.stage import Job, Needs, Stage, each_stage
 from egsflow.workflow.tasks import perform, vouches
 from egsflow.workflow.wrapper import submit
 
@@ -62,9 +62,9 @@ def _do_in_run(job: Job, directory: Path, threads: int, run_id: str, is_submitte
     stage = _stage_with_step(job[0], directory).load(directory, settings)
     try:
         with drafted_in(publishing.draft_folder(run_id)):
-            task = stage.task_of(job)
-            if stage.is_submitted(task) and not is_submitted:
-                raise SystemExit(submit(stage, run_id, job, task))
+            tasks = stage.tasks_of(job)
+            if stage.is_submitted(Needs.of(tasks)) and not is_submitted:
+                raise SystemExit(submit(stage, run_id, job, tasks))
             do_job(stage, job, threads)
     except Exception:
         publishing.settings_of_run(directory, run_id)  # If the run is over, that is the cause.
@@ -84,9 +84,9 @@ def _do_alone(job: Job, directory: Path, threads: int) -> None:
 
 def do_job(stage: Stage, job: Job, threads: int = 1) -> None:
     """A task that is to be done again has lost its files, or its receipt."""
-    task = stage.task_of(job)
-    if vouches(read_receipt(task.name, stage.directory), task, stage.directory):
-        say(f"{task.name} is up to date")
-        return
-    receipt = perform(task, stage.directory, max(threads, 1))
-    say(f"{task.name} done in {receipt['seconds']} s, with at most {receipt['peak_mb']} MB")
+    for task in stage.tasks_of(job):
+        if vouches(read_receipt(task.name, stage.directory), task, stage.directory):
+            say(f"{task.name} is up to date")
+            continue
+        receipt = perform(task, stage.directory, max(threads, 1))
+        say(f"{task.name} done in {receipt['seconds']} s, with at most {receipt['peak_mb']} MB")

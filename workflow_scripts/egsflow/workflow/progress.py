@@ -35,7 +35,7 @@ class Progress:
     def __init__(self, run: Run, has_bar: bool) -> None:
         self._run = run
         self._has_bar = has_bar
-        tasks = run.stale_jobs().values()
+        tasks = run.stale_tasks()
         self._bytes = {f"{task.name}.json": sum(task.disk.values()) for task in tasks}
         self._total = max(sum(self._bytes.values()), 1)
         self._has_ended = threading.Event()

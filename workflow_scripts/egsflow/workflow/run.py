@@ -41,9 +41,16 @@ class Run:
             self.state.stale |= added | {self.stage.last_task.name}
             self.state.refuse_losses(self.state.stale)
 
-    def stale_jobs(self) -> dict[Job, Task]:
-        jobs = self.stage.jobs.items()
-        return {job: task for job, task in jobs if task.name in self.state.stale}
+    def stale_jobs(self) -> dict[Job, list[Task]]:
+        """Each with those of its tasks that are stale."""
+        jobs = {}
+        for job, tasks in self.stage.jobs.items():
+            if stale := [task for task in tasks if task.name in self.state.stale]:
+                jobs[job] = stale
+        return jobs
+
+    def stale_tasks(self) -> list[Task]:
+        return [task for name, task in self.stage.tasks.items() if name in self.state.stale]
 
     def announce(self, is_dry: bool) -> None:
         """A real run is refused here if it could not finish."""

@@ -30,6 +30,16 @@ class Needs:
     is_tiny: bool = True
     """Whether it takes less time than waiting in a queue."""
 
+    @classmethod
+    def of(cls, tasks: Sequence["Task"]) -> Self:
+        """Of a job that does them one after another."""
+        return cls(
+            extra_mb=max(task.needs.extra_mb for task in tasks),
+            extra_minutes=sum(task.needs.extra_minutes for task in tasks),
+            threads=max(task.needs.threads for task in tasks),
+            is_tiny=all(task.needs.is_tiny for task in tasks),
+        )
+
     @property
     def mem_mb(self) -> int:
         return math.ceil(250 + self.extra_mb)
@@ -41,7 +51,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Task:
-    """What one job does. It is rebuilt as a whole, and has a receipt and a log under its name."""
+    """What is rebuilt as a whole. It has a receipt under its name."""
 
     name: str
     work: Callable[[int], Mapping[str, Any] | None]
@@ -51,6 +61,9 @@ class Task:
     """All that decides the files' content."""
     needs: Needs = Needs()
     wildcards: tuple[str, ...] = ()
+    """Tasks of one step that have the same are done by one job, in turn."""
+    log_name: str = ""
+    """For tasks that share a job. Any other has a log under its own name."""
     disk: dict[str, int] = field(default_factory=dict)
     """The bytes that it writes, by folder."""
     path_files: list[str] = field(default_factory=list)
@@ -66,7 +79,7 @@ class Task:
 
     @property
     def log(self) -> str:
-        return f"log/{self.name}.log"
+        return f"log/{self.log_name or self.name}.log"
 
     def digest(self, directory: Path) -> str:
         if self.path_files:
@@ -131,7 +144,7 @@ class Stage(ABC):
         """What every run prints first. `disk` has the need on each file system, in words."""
 
     @abstractmethod
-    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str:
+    def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
         """For a dry run: the jobs that would run, and the files that would go first."""
 
     @abstractmethod
@@ -147,7 +160,7 @@ class Stage(ABC):
         return name.endswith((".ark", ".npz", ".json"))
 
     def logs(self) -> list[str]:
-        return [task.log for task in self.tasks.values()]
+        return list(dict.fromkeys(task.log for task in self.tasks.values()))
 
     def cached_files(self) -> list[str]:
         """Those that are ours by their names and their folder, though no receipt lists them."""
@@ -158,16 +171,16 @@ class Stage(ABC):
         return {}
 
     @cached_property
-    def jobs(self) -> dict[Job, Task]:
-        return {
-            (rule, *task.wildcards): task
-            for rule, step in self.steps.items()
-            for task in step(self)
-        }
+    def jobs(self) -> dict[Job, list[Task]]:
+        jobs: dict[Job, list[Task]] = {}
+        for rule, step in self.steps.items():
+            for task in step(self):
+                jobs.setdefault((rule, *task.wildcards), []).append(task)
+        return jobs
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        return {task.name: task for task in self.jobs.values()}
+        return {task.name: task for tasks in self.jobs.values() for task in tasks}
 
     @property
     def plan_task(self) -> Task:
@@ -178,7 +191,7 @@ class Stage(ABC):
         """It writes the ready files."""
         return next(reversed(self.tasks.values()))
 
-    def task_of(self, job: Job) -> Task:
+    def tasks_of(self, job: Job) -> list[Task]:
         """Without working out those of the other jobs."""
         rule, *wildcards = job
         step = self.steps[rule]
@@ -186,10 +199,10 @@ class Stage(ABC):
         tasks = list(step(self, *wildcards)) if takes_them else []
         if not tasks:
             raise EgsflowError(f"the plan of {self.directory} has no job {' '.join(job)}")
-        return tasks[0]
+        return tasks
 
-    def is_submitted(self, task: Task) -> bool:
-        return bool(self.settings.wrapper()) and not task.needs.is_tiny
+    def is_submitted(self, needs: Needs) -> bool:
+        return bool(self.settings.wrapper()) and not needs.is_tiny
 
 
 def each_stage() -> Iterator[type[Stage]]:

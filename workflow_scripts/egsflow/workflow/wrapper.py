@@ -14,7 +14,7 @@ from egsflow.store.digests import digest_of
 from egsflow.store.files import write_bytes
 from egsflow.store.layout import STATE
 from egsflow.workflow.environment import RUN_ID
-from egsflow.workflow.stage import Job, Stage, Task
+from egsflow.workflow.stage import Job, Needs, Stage, Task
 from egsflow.workflow.tasks import wait_for
 
 LAUNCHER = str(Path(__file__).with_name("launch.py"))
@@ -57,10 +57,10 @@ def _run_in_recipe(stage: Stage, words: list[str], output: int | None = None) ->
     ).returncode
 
 
-def submit(stage: Stage, run_id: str, job: Job, task: Task) -> int:
+def submit(stage: Stage, run_id: str, job: Job, tasks: list[Task]) -> int:
     """Blocks until the job ends, prints its log, and returns the wrapper's exit status."""
     wrapper = stage.settings.wrapper()
-    threads = task.needs.threads
+    threads = Needs.of(tasks).threads
     if reserved := stage.settings.reserved_threads:
         threads = min(threads, reserved)
     elif threads > 1:
@@ -78,5 +78,5 @@ def submit(stage: Stage, run_id: str, job: Job, task: Task) -> int:
     if (directory / log).exists():
         sys.stdout.buffer.write((directory / log).read_bytes())
     if not status:
-        wait_for(directory / name for name in task.files)
+        wait_for(directory / name for task in tasks for name in task.files)
     return status

@@ -106,7 +106,7 @@ class EgsStage(Stage):
     def describe_plan(self, disk: list[str]) -> str:
         return summary.describe_plan(self.plan, disk)
 
-    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str:
+    def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
         return summary.describe_jobs(self.plan, jobs, removals)
 
     def describe_result(self, done: set[str], seconds: float) -> str:

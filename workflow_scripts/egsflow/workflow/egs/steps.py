@@ -6,6 +6,7 @@ A function's name is its rule's. A change to what a task is made from rebuilds u
 import os
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from egsflow.egs_dir import allocate, dump, layout, lists, merge, pipe_cache
@@ -140,7 +141,7 @@ def cache_pipes(stage: EgsStage) -> Iterator[Task]:
         )
 
 
-def _dump(stage: EgsStage, archive: Archive, wildcard: str) -> Task:
+def _dump(stage: EgsStage, archive: Archive) -> Task:
     plan = stage.plan
     settings = stage.settings
     is_requantized = settings.compress and settings.requantize
@@ -159,7 +160,6 @@ def _dump(stage: EgsStage, archive: Archive, wildcard: str) -> Task:
         files=[archive.ark, archive.scp],
         made_from=[archive.chunks_digest, coding, plan.feat_dim, plan.num_labels],
         needs=Needs(megabytes, minutes, threads, is_tiny=False),
-        wildcards=(wildcard,),
         disk=disk,
         path_files=[archive.scp],
     )
@@ -171,16 +171,17 @@ def dump_archive(stage: EgsStage, number: str | None = None) -> Iterator[Task]:
         return
     for archive in stage.plan.archives_of(TRAIN):
         if number in (None, str(archive.number)):
-            yield _dump(stage, archive, str(archive.number))
+            yield replace(_dump(stage, archive), wildcards=(str(archive.number),))
 
 
 @EgsStage.step
-def dump_diagnostics(stage: EgsStage, name: str | None = None) -> Iterator[Task]:
+def dump_diagnostics(stage: EgsStage) -> Iterator[Task]:
+    """They are small, so a job for each would spend most of its time on starting."""
     if stage.settings.virtual:
         return
     for archive in stage.plan.archives:
-        if archive.archive_set is not TRAIN and name in (None, archive.name):
-            yield _dump(stage, archive, archive.name)
+        if archive.archive_set is not TRAIN:
+            yield replace(_dump(stage, archive), log_name="diagnostics")
 
 
 @EgsStage.step

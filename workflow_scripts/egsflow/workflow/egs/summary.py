@@ -8,7 +8,7 @@ from egsflow.plan.sets import SETS, TRAIN
 from egsflow.plan.store import Archive, Plan
 from egsflow.store.receipts import Receipt, read_receipt
 from egsflow.wording import counted, size_text
-from egsflow.workflow.stage import Job, Task
+from egsflow.workflow.stage import Job, Needs, Task
 
 
 def _set_lines(plan: Plan) -> list[str]:
@@ -52,22 +52,21 @@ def _archive_columns(archive: Archive) -> str:
     return f"  {archive.name:25}{archive.length:>7}{archive.count:>11,}{size:>12}"
 
 
-def describe_jobs(plan: Plan, jobs: dict[Job, Task], removals: list[str]) -> str:
+def describe_jobs(plan: Plan, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
     archives = {archive.name: archive for archive in plan.archives}
     lines = [
         f"{counted(len(jobs), 'job')} to run:",
         f"  {'rule':18}{'memory':>9}  {'archive':25}{'frames':>7}{'examples':>11}{'size':>12}",
     ]
-    for (rule, *_), task in jobs.items():
-        start = f"  {rule:18}{task.needs.mem_mb:>6,} MB"
-        if task.name in archives:
-            lines.append(start + _archive_columns(archives[task.name]))
-        elif rule == "allocate_ranges" and plan.settings.virtual:
+    for (rule, *_), tasks in jobs.items():
+        start = f"  {rule:18}{Needs.of(tasks).mem_mb:>6,} MB"
+        own = [archives[task.name] for task in tasks if task.name in archives]
+        if rule == "allocate_ranges" and plan.settings.virtual:
             # Virtual archives have no jobs, so they stand beside the one that draws them.
-            first, *others = map(_archive_columns, plan.archives)
-            lines += [start + first, *(" " * len(start) + each for each in others)]
-        else:
-            lines.append(start)
+            own = list(plan.archives)
+        first, *others = [_archive_columns(archive) for archive in own] or [""]
+        lines.append(start + first)
+        lines += [" " * len(start) + columns for columns in others]
     if doomed := [name for name in removals if name.endswith(".ark") and "/" not in name]:
         lines.append(f"outdated or damaged, and removed by a real run: {' '.join(doomed)}")
     return "\n".join(lines)

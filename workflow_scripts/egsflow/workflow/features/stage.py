@@ -94,7 +94,7 @@ class FeatureStage(Stage):
     def describe_plan(self, disk: list[str]) -> str:
         return summary.describe_plan(self.plan, self.directory, disk, self.egs_settings)
 
-    def describe_jobs(self, jobs: dict[Job, Task], removals: list[str]) -> str:
+    def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
         return summary.describe_jobs(self.plan, jobs)
 
     def describe_result(self, done: set[str], seconds: float) -> str:

@@ -7,7 +7,7 @@ from egsflow.features.plan import FeaturePlan
 from egsflow.plan.settings import Settings
 from egsflow.store.files import size_of
 from egsflow.wording import counted, duration_text, size_text
-from egsflow.workflow.stage import Job, Task
+from egsflow.workflow.stage import Job, Needs, Task
 
 
 def _method(plan: FeaturePlan) -> str:
@@ -59,12 +59,12 @@ def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Setti
     return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
 
 
-def describe_jobs(plan: FeaturePlan, jobs: dict[Job, Task]) -> str:
+def describe_jobs(plan: FeaturePlan, jobs: dict[Job, list[Task]]) -> str:
     shards = {shard.name: shard for shard in plan.shards}
     lines = [f"{counted(len(jobs), 'job')} to run:"]
     lines.append(f"  {'rule':18}{'memory':>9}  {'shard':12}{'utterances':>12}{'length':>15}")
-    for (rule, *names), task in jobs.items():
-        line = f"  {rule:18}{task.needs.mem_mb:>6,} MB"
+    for (rule, *names), tasks in jobs.items():
+        line = f"  {rule:18}{Needs.of(tasks).mem_mb:>6,} MB"
         for name in names:
             shard = shards[name]
             length = duration_text(shard.seconds)

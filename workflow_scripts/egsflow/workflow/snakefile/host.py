@@ -17,7 +17,7 @@ from egsflow.workflow import environment, host_line
 from egsflow.workflow.messages import say
 from egsflow.workflow.progress import Progress
 from egsflow.workflow.run import Run
-from egsflow.workflow.stage import Job
+from egsflow.workflow.stage import Job, Needs
 from egsflow.workflow.tasks import perform
 
 # One task at a time, in all modules, since the folder for drafts belongs to the process.
@@ -81,15 +81,18 @@ class Host:
                 self._begin(by_begin_rule=is_begin)
             if is_begin:
                 return None
-            task = run.stage.task_of(job)
-            run.state.stale.add(task.name)
-            if self._is_partial and task.name == run.stage.last_task.name:
+            tasks = run.stage.tasks_of(job)
+            names = {task.name for task in tasks}
+            if names.isdisjoint(run.state.stale):  # Snakemake has removed all their files.
+                run.state.stale |= names
+            if self._is_partial and run.stage.last_task.name in names:
                 run.remove_outdated()
-            if task.is_in_planner:
+            if tasks[0].is_in_planner:
                 with run.drafts():
-                    perform(task, run.stage.directory, threads=1)
+                    for task in tasks:
+                        perform(task, run.stage.directory, threads=1)
                 return None
-        return nullcontext() if task.needs.is_tiny else self._turns
+        return nullcontext() if Needs.of(tasks).is_tiny else self._turns
 
     def _begin(self, by_begin_rule: bool) -> None:
         """Without `by_begin_rule`, Snakemake has its own reason to run a job that is fresh."""

@@ -73,6 +73,9 @@ def apply_to_main_workflow(command: CommandLine, run: Run) -> None:
     run.force(_tasks_named(command.values("forcerun"), stage))
     if command.has("force"):
         run.force(_tasks_named(command.words, stage))
+    # A stale job declares only its stale files, so Snakemake would find no rule for a fresh target.
+    beside_stale = {task.name for job in run.stale_jobs() for task in stage.jobs[job]}
+    run.force(beside_stale.intersection(_tasks_named(set(command.words) - set(stage.steps), stage)))
     _apply_to_any_workflow(command, run)
     if command.has("report"):
         path = Path(command.value("report") or "report.html").resolve()
@@ -94,8 +97,12 @@ def _delete_all(command: CommandLine, run: Run) -> None:
 def _tasks_named(words: Iterable[str], stage: Stage) -> set[str]:
     """By a rule or by a file."""
     names = set(map(os.path.normpath, words))
-    jobs = stage.jobs.items()
-    return {task.name for job, task in jobs if job[0] in names or not names.isdisjoint(task.files)}
+    return {
+        task.name
+        for (rule, *_), tasks in stage.jobs.items()
+        for task in tasks
+        if rule in names or not names.isdisjoint(task.files)
+    }
 
 
 def names_targets(command: CommandLine, stage: Stage) -> bool:

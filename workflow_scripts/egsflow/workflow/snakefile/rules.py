@@ -54,7 +54,10 @@ class Rules:
         """As the step declares them. `wildcard` names the part that differs between its jobs."""
         job = self._first_job(rule)
         assert job is not None
-        names = self._declared(self.stage.jobs[job])
+        tasks = self.stage.jobs[job]
+        # Snakemake removes a job's outputs first, which would cost it the fresh tasks' files.
+        stale = [task for task in tasks if task.name in self._stale]
+        names = [name for task in stale or tasks for name in self._declared(task)]
         if wildcard:
             names = [name.replace(job[1], f"{{{wildcard}}}", 1) for name in names]
         return [self.prefix + name for name in names]
@@ -74,17 +77,17 @@ class Rules:
         plain_sources = list(filter(is_plain_path, sources))
 
         def inputs(wildcards: Any) -> list[Any]:
-            task = self.stage.jobs.get((rule, *wildcards))
-            if task is None:
+            tasks = self.stage.jobs.get((rule, *wildcards))
+            if tasks is None:
                 return [f"the plan has no job {' '.join([rule, *wildcards])}"]
             own = [name.format(**dict(wildcards.items())) for name in names]
-            if not task.is_in_planner:
+            if not tasks[0].is_in_planner:
                 own.insert(0, self.stage.plan_file)
             elif self._begins:
                 own.append(self._begun)
             paths = [self.prefix + name for name in own if self._is_on_time(name)]
             paths += [path for path in plain_sources if not _is_dated_ahead(path)]
-            if task.name in self._stale:
+            if any(task.name in self._stale for task in tasks):
                 return paths
             # Snakemake would rerun a job for an input that is missing now, even an ancient one.
             return [ancient(path) for path in paths if os.path.exists(path)]
@@ -119,7 +122,7 @@ class Rules:
             os.utime(self._trigger, (0, 0))
 
     def _needs(self, *job: str) -> Needs:
-        return self.stage.jobs[job].needs if job in self.stage.jobs else Needs()
+        return Needs.of(self.stage.jobs[job]) if job in self.stage.jobs else Needs()
 
     def is_tiny(self, rule: str) -> bool:
         return self._needs(rule).is_tiny
@@ -127,7 +130,7 @@ class Rules:
     def threads(self, rule: str) -> Callable[[Any], int]:
         def threads(wildcards: Any) -> int:
             needs = self._needs(rule, *wildcards)
-            only_waits = self.stage.settings.wrapper() and not needs.is_tiny
+            only_waits = self.stage.is_submitted(needs)
             return 0 if only_waits else needs.threads
 
         return threads

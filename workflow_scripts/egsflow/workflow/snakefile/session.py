@@ -1,9 +1,11 @@
 """Parsing the Snakefile: planning a run, or joining one that another process holds."""
 
+import gc
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -73,6 +75,14 @@ def _require_later_stage(stage: Stage) -> None:
         raise EgsflowError(f"the {stage.asked_by[0]} changed during the run; run the command again")
 
 
+def _hasten_exit() -> None:
+    """Python would wait 1 s for the timer of a scheduler that has ended, then collect garbage."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.cancel()
+    gc.freeze()
+
+
 class Session:
     """The main workflow works inside the stage's directory, and a module where its importer does.
 
@@ -90,12 +100,13 @@ class Session:
         self._launch_dir = os.getcwd()
         self._held: tuple[Run, Host] | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._is_commands_child = environment.JOINS in config
         show_warnings()
         with exit_on_error():
             self._command = CommandLine.of_this_process()
             if imported:
                 self._start_module(config, imported)
-            elif self._command.is_on_node or environment.JOINS in config:
+            elif self._command.is_on_node or self._is_commands_child:
                 self._join()
             else:
                 typed = self._command.as_typed(config)
@@ -183,6 +194,8 @@ class Session:
         return str(directory)
 
     def succeed(self) -> None:
+        if self._is_commands_child:
+            _hasten_exit()
         if not self._held or not self._held[0].begun_ns:
             return
         run, host = self._held
