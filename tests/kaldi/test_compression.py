@@ -75,3 +75,11 @@ def test_requantizing_gives_kaldis_bytes():
 def test_values_that_cannot_be_compressed_are_refused(value):
     with pytest.raises(EgsflowError, match="cannot compress"):
         compression.compress([[1, value], [-value, 2]])
+
+
+@pytest.mark.kaldi
+def test_more_rows_than_16_bits_can_count_give_kaldis_bytes():
+    values = np.random.default_rng(0).normal(size=(140_001, 3)).astype("f4")
+    kaldiio.save_ark("plain.ark", {"long": values})
+    run("copy-feats", "--compress=true", "ark:plain.ark", "ark:kaldi.ark")
+    assert archive_bytes({"long": compression.compress(values)}) == Path("kaldi.ark").read_bytes()

@@ -21,6 +21,7 @@ _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(_INT32, LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
 
 
@@ -35,6 +36,19 @@ _lanes = _Lanes("Lanes")
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
+
+
+class _Shorts(types.Type):
+    """16 integers of 16 bits. They take half the registers, so counting with them is faster."""
+
+
+_shorts = _Shorts("Shorts")
+
+
+@register_model(_Shorts)
+class _ShortsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _SHORTS)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, to: Any) -> Any:
@@ -192,6 +206,54 @@ def add_in_double(_: Any, base: Any, value: Any, factor: Any) -> Any:
         return builder.fptrunc(builder.fadd(bases, products), _FLOATS)
 
     return _lanes(float64, _lanes, float64), build
+
+
+@intrinsic
+def as_shorts(_: Any, value: Any) -> Any:
+    """Of whole numbers from -32768 to 32767."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.trunc(builder.fptosi(arguments[0], _INTEGERS), _SHORTS)
+
+    return _shorts(_lanes), build
+
+
+@intrinsic
+def as_floats(_: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], _FLOATS)
+
+    return _lanes(_shorts), build
+
+
+@intrinsic
+def load_shorts(_: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _pointer(context, builder, signature, arguments, _SHORTS)
+        return builder.load(place, align=2)
+
+    return _shorts(array, types.intp), build
+
+
+@intrinsic
+def store_shorts(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _pointer(context, builder, signature, arguments, _SHORTS)
+        builder.store(arguments[2], place, align=2)
+
+    return types.none(array, types.intp, _shorts), build
+
+
+@intrinsic
+def count_if_below(_: Any, value: Any, limit: Any, count: Any) -> Any:
+    """In each lane, `count + (value < limit)`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, limit, count = arguments
+        is_below = builder.icmp_signed("<", value, limit)
+        return builder.add(count, builder.zext(is_below, _SHORTS))
+
+    return _shorts(_shorts, _shorts, _shorts), build
 
 
 @kernel

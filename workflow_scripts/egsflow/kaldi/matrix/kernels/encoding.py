@@ -9,18 +9,24 @@ from egsflow.compute.array_types import Bytes, Floats
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.lanes import (
     LANES,
+    as_floats,
+    as_shorts,
+    count_if_below,
     floor,
     if_below,
     load,
+    load_shorts,
     spread,
     store,
     store_bytes,
+    store_shorts,
     transpose,
     vectors,
 )
 from egsflow.kaldi.matrix.kernels.decoding import LEVEL_STEP
 
 _TILE = LANES * LANES
+_MOST_COUNTED = 32767
 
 
 @helper
@@ -71,38 +77,45 @@ def _levels(values: Any, minimum: float, span: float) -> Any:
 
 
 @helper
-def _quartiles(levels: Floats, rows: int) -> Any:
-    """The levels of the two ranks that Kaldi takes, found bit by bit by counting those below.
+def _as_signed(levels: Any) -> Any:
+    return as_shorts(levels - spread(32768))
 
-    `levels` has an even number of rows, padded with a level that is too high.
-    """
-    zero = spread(0)
-    one = spread(1)
+
+@helper
+def _counts_below(signed_levels: Any, rows: int, low: Any, high: Any) -> Any:
+    low_limit = _as_signed(low)
+    high_limit = _as_signed(high)
+    low_total = spread(0)
+    high_total = spread(0)
+    for first in range(0, rows, _MOST_COUNTED):
+        low_count = as_shorts(spread(0))
+        high_count = as_shorts(spread(0))
+        for row in range(first, min(first + _MOST_COUNTED, rows)):
+            level = load_shorts(signed_levels, row * LANES)
+            low_count = count_if_below(level, low_limit, low_count)
+            high_count = count_if_below(level, high_limit, high_count)
+        low_total = low_total + as_floats(low_count)
+        high_total = high_total + as_floats(high_count)
+    return low_total, high_total
+
+
+@helper
+def _quartiles(signed_levels: Any, rows: int) -> Any:
+    """The levels of the two ranks that Kaldi takes, found bit by bit by counting those below."""
     rank = rows // 4
-    lower = zero
-    upper = zero
+    lower = spread(0)
+    upper = spread(0)
     for bit in range(15, -1, -1):
         low = lower + spread(1 << bit)
         high = upper + spread(1 << bit)
-        # Even and odd rows are counted apart, so that no addition waits for the last.
-        even_low = zero
-        odd_low = zero
-        even_high = zero
-        odd_high = zero
-        for at in range(0, rows * LANES, 2 * LANES):
-            even = load(levels, at)
-            odd = load(levels, at + LANES)
-            even_low = if_below(even, low, even_low + one, even_low)
-            odd_low = if_below(odd, low, odd_low + one, odd_low)
-            even_high = if_below(even, high, even_high + one, even_high)
-            odd_high = if_below(odd, high, odd_high + one, odd_high)
-        lower = if_below(spread(rank), even_low + odd_low, lower, low)
-        upper = if_below(spread(3 * rank), even_high + odd_high, upper, high)
+        below_low, below_high = _counts_below(signed_levels, rows, low, high)
+        lower = if_below(spread(rank), below_low, lower, low)
+        upper = if_below(spread(3 * rank), below_high, upper, high)
     return lower, upper
 
 
 @helper
-def _percentiles(flat: Floats, shape: Any, left: int, scale: Any, levels: Floats) -> Any:
+def _percentiles(flat: Floats, shape: Any, left: int, scale: Any, signed_levels: Any) -> Any:
     """The four levels of each column's header."""
     rows, columns = shape
     lowest = spread(65535)
@@ -112,9 +125,8 @@ def _percentiles(flat: Floats, shape: Any, left: int, scale: Any, levels: Floats
         level = _levels(load(flat, row * columns + left), *scale)
         lowest = _least(level, lowest)
         highest = _greatest(level, highest)
-        store(levels, row * LANES, level)
-    store(levels, rows * LANES, spread(65536))
-    lower, upper = _quartiles(levels, rows)
+        store_shorts(signed_levels, row * LANES, _as_signed(level))
+    lower, upper = _quartiles(signed_levels, rows)
     p0 = _least(lowest, spread(65532))
     p25 = _least(_greatest(lower, p0 + one), spread(65533))
     p75 = _least(_greatest(upper, p25 + one), spread(65534))
@@ -146,14 +158,14 @@ def _compress_columns(flat: Floats, shape: Any, scale: Any, room: Floats, out: B
     """The last tile of each direction overlaps the one before it."""
     rows, columns = shape
     tile = room[:_TILE]
-    levels = room[_TILE:]
+    signed_levels = room[_TILE:].view(np.int16)
     minimum = spread(scale[0])
     step = spread(scale[1] * float32(LEVEL_STEP))
     width = min(columns, LANES)
     height = min(rows, LANES)
     for next_column in range(0, columns, LANES):
         left = min(next_column, columns - width)
-        p0, p25, p75, p100 = _percentiles(flat, shape, left, scale, levels)
+        p0, p25, p75, p100 = _percentiles(flat, shape, left, scale, signed_levels)
         for index, percentile in enumerate((p0, p25, p75, p100)):
             store(tile, index * LANES, percentile)
         for lane in range(width):
@@ -195,7 +207,7 @@ def _with_slack(values: Floats) -> Floats:
 def compress_columns(values: Floats, minimum: float, span: float, out: Bytes) -> None:
     """The data of a CM matrix with that scale."""
     scale = (float32(minimum), float32(span))
-    room = vectors(LANES + len(values) + 1)
+    room = vectors(LANES + len(values) // 2 + 1)
     _compress_columns(_with_slack(values), values.shape, scale, room, out)
 
 
@@ -204,7 +216,7 @@ def compress_each(matrices: Floats, two_bytes: bool, out: Bytes) -> Floats:
     """Write the data of CM or CM2 at the end of each row of `out`, and return the scales."""
     count, rows, columns = matrices.shape
     scales = np.empty((count, 2), np.float32)
-    room = vectors(LANES + rows + 1)
+    room = vectors(LANES + rows // 2 + 1)
     cells = rows * columns
     size = 2 * cells if two_bytes else columns * (8 + rows)
     everything = _with_slack(matrices.reshape(-1, 1 if two_bytes else columns))
