@@ -10,3 +10,4 @@ JOURNALS = f"{STATE}/journals"
 
 EGS_DIRECTORY = "egs directory"
 DATA_DIRECTORY = "data directory"
+PACKED_DIRECTORY = "packed directory"

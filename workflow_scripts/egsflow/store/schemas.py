@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from egsflow.store.layout import DATA_DIRECTORY, EGS_DIRECTORY
+from egsflow.store.layout import DATA_DIRECTORY, EGS_DIRECTORY, PACKED_DIRECTORY
 
 Names = tuple[str, ...]
 
@@ -51,6 +51,8 @@ _FEATURE_SETTINGS = _names(
     skip_bad_audio rirs noises music babble num_augmented speeds noise_snrs music_snrs babble_snrs
     noise_interval music_counts babble_counts num_wavs seed shard_mb nj cmd stage speaker_level"""
 )
+_PACK_SETTINGS = _names("sample_rate channel skip_bad_audio speaker_level shard_mb nj cmd")
+_SHARD = _names("name digest num_utterances seconds")
 FIRST_FEATURE_OPTIONS = _names(
     """kind sample_frequency frame_length frame_shift dither preemphasis_coefficient
     remove_dc_offset window_type blackman_coeff round_to_power_of_two snip_edges num_mel_bins
@@ -92,7 +94,7 @@ FEATURE_PLAN = Schema(
         "settings": _FEATURE_SETTINGS,
         "options": (*FIRST_FEATURE_OPTIONS, "vtln_warp", "vtln_low", "vtln_high"),
         "vad": FIRST_VAD_OPTIONS,
-        "shards": _names("name digest num_utterances seconds"),
+        "shards": _SHARD,
     },
 )
 DATA_MANIFEST = Schema(
@@ -101,7 +103,27 @@ DATA_MANIFEST = Schema(
     fields=_names("kind directory settings files"),
     parts={"settings": _FEATURE_SETTINGS},
 )
-MANIFESTS = {EGS_DIRECTORY: EGS_MANIFEST, DATA_DIRECTORY: DATA_MANIFEST}
+PACK_PLAN = Schema(
+    "packing plan",
+    version=1,
+    fields=_names(
+        """settings source launch_dir rate input_files side_tables num_speakers shards notes
+        warnings grouping_digest"""
+    ),
+    parts={"settings": _PACK_SETTINGS, "shards": _SHARD},
+)
+# Its version is that of the whole packed directory, with the layout of the tars.
+PACKED_MANIFEST = Schema(
+    "packed manifest",
+    version=1,
+    fields=_names("kind directory settings files"),
+    parts={"settings": _PACK_SETTINGS},
+)
+MANIFESTS = {
+    EGS_DIRECTORY: EGS_MANIFEST,
+    DATA_DIRECTORY: DATA_MANIFEST,
+    PACKED_DIRECTORY: PACKED_MANIFEST,
+}
 PIPE_INDEX = Schema("pipe index", version=1, fields=("files",))
 REPORT_PARTS = Schema(
     "report's parts",
@@ -145,6 +167,11 @@ ROW_TABLES = {each.name: each for each in (ENTRIES, SOUNDS, WRITTEN, SKIPPED, NO
 
 # Bundles of arrays.
 
+PACKED_INDEX = Schema(
+    "packed index",
+    version=1,
+    fields=_names("ids speakers labels recordings shards shard_numbers offsets lengths rate"),
+)
 UTTERANCE_ARRAYS = _names("ids sources frames labels source_numbers offsets windows stamps")
 CORPUS = Schema(
     "corpus",
