@@ -120,6 +120,7 @@ def train(network: Network, source: egsflow.CorpusSource, options: argparse.Name
                 print(f"step {step} of {options.steps}: loss {loss.item():.2f}", flush=True)
             if step == options.steps:
                 break
+        # Each epoch has chunks of its own. The dataset knows which one a checkpoint was in.
         dataset.set_epoch(dataset.state_dict()["epoch"] + 1)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import pytest
 
@@ -15,7 +16,7 @@ EPOCHS, STEPS = 3, 5
 def dataset(data):
     pytest.importorskip("torchdata")
     source = egsflow.CorpusSource(data, (20, 40))
-    return lambda epoch=0: egsflow.torch.MinibatchDataset(source, 8, drop_last=True, epoch=epoch)
+    return partial(egsflow.torch.MinibatchDataset, source, 8, drop_last=True)
 
 
 @pytest.fixture
@@ -25,6 +26,10 @@ def expected(data):
     keys = [batch.keys for epoch in epochs for batch in epoch]
     assert len(set(map(tuple, keys))) == EPOCHS * STEPS
     return keys
+
+
+def keys_of(batches):
+    return [batch.keys for batch in batches]
 
 
 def stateful(dataset, workers, **options):
@@ -61,52 +66,30 @@ def test_torchdata(dataset, expected, workers, persistent):
 @pytest.mark.parametrize("workers", [None, 0, 2], ids=["dataset", "torchdata", "workers"])
 @pytest.mark.parametrize("validates", [False, True])
 def test_lightning(dataset, expected, workers, validates):
-    lightning = pytest.importorskip("lightning.pytorch")
-    import torch
+    pytest.importorskip("lightning")
+    from support.lightning_models import GivesDataset, GivesLoader, fit
 
-    class Model(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.layer, self.seen = torch.nn.Linear(4, 1), []
+    def train(checkpoint=None):
+        model = GivesDataset(dataset) if workers is None else GivesLoader(dataset, workers)
+        return keys_of(fit(model, EPOCHS, checkpoint, limit_val_batches=int(validates)))
 
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), 0.01)
-
-        def train_dataloader(self):
-            self.dataset = dataset(
-                self.trainer.fit_loop.epoch_progress.current.processed * bool(workers)
-            )
-            return self.dataset if workers is None else stateful(self.dataset, workers)
-
-        def val_dataloader(self):
-            return dataset()
-
-        def on_train_epoch_start(self):
-            if workers is not None:
-                self.dataset.set_epoch(self.current_epoch)
-
-        def training_step(self, batch):
-            self.seen.append(batch.keys)
-            return self.layer(batch.features).mean()
-
-        def validation_step(self, batch):
-            self.log("mean", batch.features.mean(), batch_size=len(batch.keys))
-
-    def fit(checkpoint=None):
-        save = lightning.callbacks.ModelCheckpoint
-        callbacks = [
-            save(".", "{step}", save_top_k=-1, every_n_train_steps=1),
-            save(".", "end-{step}", save_top_k=-1, every_n_epochs=1),
-        ]
-        options = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
-        options |= {"max_epochs": EPOCHS, "limit_val_batches": int(validates), "accelerator": "cpu"}
-        options |= {"enable_checkpointing": False} if checkpoint else {"callbacks": callbacks}
-        lightning.Trainer(**options).fit(model := Model(), ckpt_path=checkpoint)
-        return model.seen
-
-    assert fit() == expected
+    assert train() == expected
     for name in ("step=3", "step=5", "end-step=5", "step=6", "step=9", "step=10", "end-step=10"):
-        assert fit(f"{name}.ckpt") == expected[int(name.partition("=")[2]) :], name
+        assert train(f"{name}.ckpt") == expected[int(name.partition("=")[2]) :], name
+
+
+def test_lightning_with_the_hooks_of_an_earlier_manual(dataset, expected):
+    pytest.importorskip("lightning")
+    from support.lightning_models import GivesLoader, fit
+
+    class Model(GivesLoader):
+        def train_dataloader(self):
+            self.dataset = dataset(epoch=self.trainer.fit_loop.epoch_progress.current.processed)
+            return stateful(self.dataset, 2)
+
+    assert keys_of(fit(Model(dataset, 2), EPOCHS)) == expected
+    for name, done in (("step=3", 3), ("end-step=5", 5)):
+        assert keys_of(fit(Model(dataset, 2), EPOCHS, f"{name}.ckpt")) == expected[done:]
 
 
 @pytest.mark.parametrize(
@@ -155,11 +138,3 @@ def test_torchdata_takes_over_the_seed_and_allows_another_batch_size(data, datas
     for each in (second, third):
         each.dataset.set_epoch(1)
         assert [(batch.state["epoch"], batch.state["seed"]) for batch in each] == [(1, 5)] * 11
-
-
-def test_an_epoch_that_repeats_unasked_is_a_warning(dataset, caplog):
-    own = dataset()
-    next(iter(own)), list(own)
-    assert "repeats" not in caplog.text
-    list(own)
-    assert "repeats the batches" in caplog.text

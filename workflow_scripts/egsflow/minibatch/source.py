@@ -83,13 +83,15 @@ class Block:
 class Source(Protocol):
     """What `Minibatches` reads. Any object with these members is one; it need not inherit.
 
-    A sweep is one run through all of the source's examples. Two more members are optional:
+    A sweep is one run through all of the source's examples. Three more members are optional:
 
     - `fingerprint` is a string that names the data. States hold it, so that one cannot be loaded
       onto other data.
     - `earlier_identity()` returns the `total_frames` and `fingerprint` that the same data had in
       an earlier version of the source. A state that holds those is moved to the same point of the
       present sweep, instead of being refused.
+    - `is_validation` is true if the examples measure a model and do not train it. A
+      `MinibatchDataset` may then be read again and again without `set_epoch`.
 
     Example:
         >>> class Silence:

@@ -13,6 +13,7 @@ from egsflow.minibatch.iterator import Minibatches
 from egsflow.minibatch.source import Source
 from egsflow.torch.cursor import Cursor
 from egsflow.torch.iteration import Iteration, process_group_ranks
+from egsflow.torch.repeats import RepeatGuard
 from egsflow.torch.tensors import TensorBatch
 
 logger = logging.getLogger("egsflow")
@@ -34,6 +35,10 @@ class MinibatchDataset(IterableDataset):
         **options: The other arguments of `egsflow.Minibatches`, such as `batch_frames`, `seed`,
             `drop_last`, `threads` and `transform`. `rank` and `world_size` default to those of
             the process group.
+
+    Raises:
+        EgsflowError: At a second pass, if no epoch was ever set, since it would give the same
+            batches. A peek at the first batch is no pass, and a validation subset may be repeated.
 
     Example:
         >>> source = egsflow.CorpusSource("example/data", frames=200)
@@ -60,6 +65,7 @@ class MinibatchDataset(IterableDataset):
         options = process_group_ranks() | options
         self._has_rank = "rank" in options
         self._cursor = Cursor(Minibatches(source, batch_size, **options))
+        self._guard = RepeatGuard(getattr(source, "is_validation", False), "epoch" in options)
         self._pins = pin_memory and torch.cuda.is_available()
         if pin_memory and not self._pins:
             logger.warning("pin_memory has no effect without a GPU")
@@ -79,7 +85,7 @@ class MinibatchDataset(IterableDataset):
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of another epoch. A state that was loaded for this very epoch stays.
 
-        It reaches persistent workers too.
+        It reaches persistent workers too. For the same batches in every pass, call it once.
 
         Args:
             epoch: Its number, from 0.
@@ -135,4 +141,4 @@ class MinibatchDataset(IterableDataset):
 
     def __iter__(self) -> Iterator[TensorBatch]:
         """The batches from the start of the epoch, or from the state that was loaded."""
-        return Iteration(self._cursor, self._has_rank, self._pins)
+        return Iteration(self._cursor, self._guard, self._has_rank, self._pins)

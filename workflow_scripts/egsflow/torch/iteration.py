@@ -1,6 +1,5 @@
 """One run through a dataset, in the main process or in a DataLoader's worker."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from copy import copy
 from functools import partial
@@ -10,10 +9,9 @@ from torch.utils.data import get_worker_info
 
 from egsflow.errors import EgsflowError
 from egsflow.torch.cursor import Cursor
+from egsflow.torch.repeats import RepeatGuard, longest_peek, note_pass
 from egsflow.torch.shared_state import NO_EPOCH
 from egsflow.torch.tensors import TensorBatch, read_pinned, read_tensors
-
-logger = logging.getLogger("egsflow")
 
 
 def process_group_ranks() -> dict[str, int]:
@@ -26,9 +24,10 @@ def process_group_ranks() -> dict[str, int]:
 class Iteration(Iterator[TensorBatch]):
     """Starts at its first batch, since Lightning sets the epoch after it has asked for this."""
 
-    def __init__(self, cursor: Cursor, has_rank: bool, pins: bool) -> None:
+    def __init__(self, cursor: Cursor, guard: RepeatGuard, has_rank: bool, pins: bool) -> None:
         self._cursor = cursor
         self._shared = cursor.shared
+        self._guard = guard
         self._has_rank = has_rank
         self._pins = pins
         worker = get_worker_info()
@@ -38,6 +37,8 @@ class Iteration(Iterator[TensorBatch]):
         self._started_without_epoch = self._is_worker and self._chosen_epoch() == NO_EPOCH
         self._is_restored = False
         self._batches: Iterator[TensorBatch] | None = None
+        self._num_given = 0
+        self._has_given_last = False
 
     def state_dict(self) -> dict[str, int]:
         """torchdata stores this beside the dataset's state, for each worker."""
@@ -54,11 +55,15 @@ class Iteration(Iterator[TensorBatch]):
     def __next__(self) -> TensorBatch:
         if self._batches is None:
             self._batches = self._start()
+        if self._has_given_last:
+            note_pass(self._shared, self._worker_id)
         batch = next(self._batches)
         if self._started_without_epoch:
             self._refuse_late_epoch(batch.state["epoch"])
-        if batch.progress == 1:
-            self._shared.has_ended.fill_(1)
+        self._has_given_last = batch.progress == 1
+        self._num_given += 1
+        if self._num_given == longest_peek(self._is_worker) + 1:
+            note_pass(self._shared, self._worker_id)
         self._cursor.latest = dict(batch.state)
         return batch
 
@@ -79,12 +84,7 @@ class Iteration(Iterator[TensorBatch]):
             self._cursor.follow(int(self._shared.restored_workers))
             first = self._worker_id
 
-        is_repeat = self._shared.has_ended and self._chosen_epoch() == NO_EPOCH
-        if is_repeat and self._worker_id == 0:
-            logger.warning(
-                "the dataset repeats the batches of its last run; call set_epoch before each "
-                "epoch, or set_epoch(0) once if that is intended"
-            )
+        self._guard.check_start(self._shared, self._worker_id, self._num_workers)
         self._shared.has_workers.fill_(self._is_worker)
         run = read_tensors
         if self._pins and not self._is_worker:

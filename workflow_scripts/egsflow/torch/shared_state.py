@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 NO_EPOCH = -1
+NO_WORKER = -1
 _MOST_WORKERS = 1024
 _ORDER = ("epoch", "data_pass", "position")
 
@@ -27,8 +28,10 @@ class SharedState:
         """That of the last set_epoch."""
         self.has_workers = _numbers()
         """Whether the latest run was in worker processes."""
-        self.has_ended = _numbers()
-        """Whether an epoch's last batch was delivered since `publish`."""
+        self.runs = _numbers()
+        """How many have started without an epoch since `publish`."""
+        self.pass_witness = _numbers()
+        """The first worker since `publish` whose run was more than a peek."""
         self.publish(state)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
@@ -42,8 +45,9 @@ class SharedState:
 
     def publish(self, state: Mapping[str, Any]) -> None:
         self._origin.numpy()[:] = [state[name] for name in self._names]
-        for flag in (self.restored_workers, self.has_workers, self.has_ended):
+        for flag in (self.restored_workers, self.has_workers, self.runs):
             flag.zero_()
+        self.pass_witness.fill_(NO_WORKER)
 
     def origin(self) -> dict[str, int]:
         return self._state(self._origin)

@@ -38,7 +38,7 @@ from egsflow.minibatch.sources.streams import (
 )
 from egsflow.plan.chunks import Chunks, load_shuffled_chunks
 from egsflow.plan.sample import Pool
-from egsflow.plan.sets import named_set
+from egsflow.plan.sets import TRAIN, named_set
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.store.digests import digest_of
 from egsflow.wording import as_text, counted
@@ -70,6 +70,7 @@ class ChunkSource:
         dim: The number of features in a frame.
         total_frames: Those of a sweep.
         fingerprint: Names the data in a saved state.
+        is_validation: Whether `subset` is other than "train"; see `Source`.
 
     Example:
         >>> source = egsflow.ChunkSource("example/egs")
@@ -123,6 +124,7 @@ class ChunkSource:
         self.total_frames = sum(length * count for length, count in shapes)
         digest = digest_of(subset, view.lengths, view.counts, view.contents, bool(resample))
         self.fingerprint = digest[:16]
+        self.is_validation = self._set != TRAIN
 
     def _utterance_frames(self) -> dict[bytes, int]:
         table = read_text_table(self._egs_dir / "temp/utt2num_frames")

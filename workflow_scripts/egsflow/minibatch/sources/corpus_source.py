@@ -12,6 +12,7 @@ from egsflow.minibatch.sources.corpus_tables import Folder, open_corpus
 from egsflow.minibatch.sources.feature_spans import FeatureSpanReader
 from egsflow.minibatch.sources.sampler import ChunkSampler, length_range
 from egsflow.minibatch.sources.streams import label_stream
+from egsflow.plan.sets import TRAIN
 from egsflow.store import migration
 from egsflow.store.zips import joined
 from egsflow.wording import as_text
@@ -39,6 +40,7 @@ class CorpusSource:
         speakers: Their names, by label.
         total_frames: Those of a sweep, in which every chunk counts as the middle of `frames`.
         fingerprint: Names the data and the settings in a saved state.
+        is_validation: Whether `subset` is other than "train"; see `Source`.
 
     Example:
         >>> source = egsflow.CorpusSource("example/data", frames=(200, 400), chunks_per_speaker=4)
@@ -67,6 +69,7 @@ class CorpusSource:
         self.speakers = [as_text(speaker) for speaker in self._corpus.speakers]
         self.total_frames = self._sampler.total_frames
         self.fingerprint = self._fingerprint_of(self._sampler)
+        self.is_validation = subset not in (None, TRAIN.name)
 
     def _make_sampler(self, recordings: NDArray[np.int32] | None) -> ChunkSampler:
         table = self._corpus.reader.utterances
