@@ -37,6 +37,12 @@ def in_own_directory(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def with_own_cache(tmp_path_factory, monkeypatch):
+    """An AudioSource keeps the audio's lengths there."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(autouse=True)
 def without_plots(request, monkeypatch):
     """They take a second for each directory that is built in this process."""
     if not request.node.get_closest_marker("plots"):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import egsflow
+import make_audio
 from support.running import ROOT, build
 
 
@@ -52,6 +53,7 @@ def test_the_examples_run():
     for folder in ("example/data", "tests/samples"):
         shutil.copytree(ROOT / folder, folder)
     build("example/data", "example/egs", num_heldout_utts=20)
+    make_audio.main("example/audio", speakers="3", each="2")
     runner = doctest.DocTestRunner()
     for public in DOCUMENTED:
         names = {"egsflow": egsflow, "np": np}

@@ -1,6 +1,6 @@
 """Kaldi training examples: make them, rearrange them and feed them to a trainer.
 
-To train, give a source such as `CorpusSource` or `ChunkSource` to `Minibatches`, or to
+To train, give a source such as `AudioSource` or `CorpusSource` to `Minibatches`, or to
 `egsflow.torch.MinibatchDataset`. `read_egs` and `write_egs` read and write Kaldi's archives.
 
 The names in `__all__`, and `egsflow.torch`, are public. Everything else may change.
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from egsflow._public import *  # noqa: F403
 
 __all__ = [
+    "AudioSource",
+    "Augment",
     "Batch",
     "Block",
     "ChunkSource",
@@ -26,6 +28,7 @@ __all__ = [
     "Examples",
     "FrameRandomizer",
     "FrameSource",
+    "FrontEnd",
     "Lattice",
     "Lengths",
     "Minibatches",

@@ -1,5 +1,7 @@
 """Where the public names come from."""
 
+from egsflow.audio.augment.policy import Augment as Augment
+from egsflow.features.front_end import FrontEnd as FrontEnd
 from egsflow.kaldi.egs.discriminative import DiscriminativeExample as DiscriminativeExample
 from egsflow.kaldi.egs.discriminative import DiscriminativeOutput as DiscriminativeOutput
 from egsflow.kaldi.egs.examples import read_egs as read_egs
@@ -17,6 +19,7 @@ from egsflow.minibatch.iterator import Minibatches as Minibatches
 from egsflow.minibatch.source import Block as Block
 from egsflow.minibatch.source import Examples as Examples
 from egsflow.minibatch.source import Source as Source
+from egsflow.minibatch.sources.audio_source import AudioSource as AudioSource
 from egsflow.minibatch.sources.chunk_source import ChunkSource as ChunkSource
 from egsflow.minibatch.sources.corpus_source import CorpusSource as CorpusSource
 from egsflow.minibatch.sources.frame_source import FrameSource as FrameSource

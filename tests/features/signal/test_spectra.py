@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import scipy.fft
+from egsflow.features.signal.front_end import FrontEnd, _mirrored
 
 from egsflow.features.signal import spectra
 from egsflow.features.signal.conf_options import FeatureOptions
-from egsflow.features.signal.front_end import FrontEnd, _mirrored
 from support.audio import speech
 
 

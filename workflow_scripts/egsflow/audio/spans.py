@@ -36,6 +36,10 @@ def listed_rate(entry: Entry, file_rate: int) -> int:
         raise EgsflowError(
             f"it is at {file_rate} Hz, but Lhotse's 'sampling_rate' is {int(entry.rate)}"
         )
+    return resampled_rate(entry, file_rate)
+
+
+def resampled_rate(entry: Entry, file_rate: int) -> int:
     return int(entry.resampling.split()[-1]) if entry.resampling else file_rate
 
 

@@ -2,7 +2,7 @@
 
 Python calls a `kernel`, whose machine code is cached on disk. A `helper` is compiled into the
 kernels that call it. A kernel may use helpers and constants from its own folder and from
-`lanes.py`, but from nowhere else: an edit anywhere else would not outdate its cache.
+`lanes.py` and `fft.py`, but from nowhere else: an edit anywhere else would not outdate its cache.
 """
 
 import inspect
@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import njit
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
-_SHARED_SOURCES = [Path(__file__), Path(__file__).with_name("lanes.py")]
+_SHARED_SOURCES = [Path(__file__).with_name(name) for name in ("compiled.py", "lanes.py", "fft.py")]
 
 helper = njit(**_OPTIONS)
 

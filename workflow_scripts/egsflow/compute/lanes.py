@@ -175,6 +175,16 @@ _define_operator(operator.truediv, "fdiv")
 
 
 @intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has that."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return call_external(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, arguments)
+
+    return _lanes(_lanes, _lanes, _lanes), build
+
+
+@intrinsic
 def floor(_: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return call_external(builder, f"llvm.floor.v{LANES}f32", _FLOATS, arguments)

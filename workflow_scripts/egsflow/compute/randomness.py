@@ -32,6 +32,7 @@ class Purpose(IntEnum):
     TRANSFORM = 15
     STEP = 16
     STAND_INS = 17
+    FRESH_CHUNKS = 18
 
 
 class SeededRandom:
@@ -65,6 +66,48 @@ class SeededRandom:
         # Without ties, every sort gives one result, and the stable one is several times slower.
         ordered = keys[order]
         return np.argsort(keys, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
+
+
+def _scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The output function of SplitMix64."""
+    values = values * np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> np.uint64(31)
+
+
+class KeyedRandom:
+    """Draws for many items at once. An item's depend only on its key and on the draw's name."""
+
+    def __init__(self, keys: NDArray[np.uint64]) -> None:
+        self._keys = keys
+
+    @staticmethod
+    def at(places: NDArray[np.int64], random: SeededRandom) -> "KeyedRandom":
+        return KeyedRandom(_scrambled(places.astype(np.uint64) + random.raw(1)))
+
+    def __getitem__(self, items: NDArray[np.integer] | slice) -> "KeyedRandom":
+        return KeyedRandom(self._keys[items])
+
+    def _raw(self, name: str) -> NDArray[np.uint64]:
+        return _scrambled(self._keys ^ np.uint64(xxhash.xxh3_64_intdigest(name.encode())))
+
+    def branch(self, name: str) -> "KeyedRandom":
+        """For the same items, with draws that are independent of these."""
+        return KeyedRandom(self._raw(name))
+
+    def fractions(self, name: str) -> NDArray[np.float64]:
+        """One for each item, uniform in [0, 1)."""
+        return (self._raw(name) >> np.uint64(11)) * 2.0**-53
+
+    def below(self, name: str, bound: int | NDArray[np.integer]) -> NDArray[np.int64]:
+        """One for each item, uniform in [0, bound)."""
+        return (self._raw(name) % np.asarray(bound, np.uint64)).astype(np.int64)
+
+    def many_below(self, name: str, bound: int, count: int) -> NDArray[np.int64]:
+        """A row of `count` for each item. `bound` is below 2**32."""
+        raw = _scrambled(np.add.outer(self._raw(name), np.arange(count, dtype=np.uint64)))
+        return ((raw >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32)).astype(np.int64)
 
 
 def hash_ranks(ids: list[bytes], seed: int, purpose: Purpose) -> NDArray[np.uint64]:

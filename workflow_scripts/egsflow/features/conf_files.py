@@ -4,12 +4,17 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from egsflow.errors import EgsflowError
-from egsflow.features.signal.conf_options import RECIPES_VAD, FeatureOptions, VadOptions
+from egsflow.features.signal.conf_options import (
+    NOT_FOR,
+    RECIPES_VAD,
+    FeatureOptions,
+    VadOptions,
+    kaldis_defaults,
+)
 from egsflow.kaldi.options import read_options
 
 Options = TypeVar("Options", FeatureOptions, VadOptions)
 
-_NOT_FOR = {"fbank": ("num_ceps", "cepstral_lifter"), "mfcc": ("use_log_fbank", "use_power")}
 # These change no value that Kaldi computes. Only their types are checked.
 _WITHOUT_EFFECT = {
     # Without these two, Kaldi stops at another rate. Here it is always resampled.
@@ -75,8 +80,7 @@ def _read(path: str, options: Options, program: str, others: tuple[str, ...] = (
 
 
 def read_feature_options(path: str, kind: str) -> FeatureOptions:
-    defaults = FeatureOptions(kind, use_energy=kind == "mfcc")
-    return _read(path, defaults, f"compute-{kind}-feats", _NOT_FOR[kind])
+    return _read(path, kaldis_defaults(kind), f"compute-{kind}-feats", NOT_FOR[kind])
 
 
 def read_vad_options(path: str | None) -> VadOptions:

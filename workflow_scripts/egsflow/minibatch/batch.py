@@ -20,11 +20,12 @@ class Batch(Generic[Array]):
     has `to(device, non_blocking=False)`.
 
     Attributes:
-        features: The first feature stream: float32, (examples, frames, dim).
+        features: The first feature stream: float32, (examples, frames, dim). Waveforms are
+            (examples, samples).
         labels: The first label stream: int64, (examples,) or (examples, frames); or None.
         keys: The name of each example.
         streams: Every feature and label stream, by name.
-        lengths: The frames of each example that are not padding.
+        lengths: The frames of each example that are not padding; for waveforms, the samples.
         mask: One value per example. A rank that would get nothing gets a repeated example, marked
             false, so that it still takes the step. Multiply the loss by it.
         sentence_ends: True at each utterance's last frame. This and the next three come from
@@ -78,7 +79,8 @@ def transformed(
 ) -> Batch[np.ndarray]:
     """Run a user's transform, and bring the rest of the batch in line with what it changed."""
     aliases = _aliases(batch)
-    frames, dim = batch.features.shape[-2:]
+    frames = batch.features.shape[1]
+    frame_shape = batch.features.shape[2:]
     lengths = batch.lengths
 
     result = transform(batch, rng)
@@ -88,7 +90,7 @@ def transformed(
     # The generator draws doubles, and adding those makes doubles of the features.
     if result.features.dtype == np.float64:
         result.features = result.features.astype(np.float32)
-    has_same_layout = result.features.shape[2:] == (dim,)
+    has_same_layout = result.features.shape[2:] == frame_shape and result.features.ndim > 1
     if result.lengths is lengths and has_same_layout:
         result.lengths = np.where(lengths == frames, result.features.shape[1], lengths)
     for field, name, old in aliases:

@@ -32,8 +32,8 @@ class Minibatches:
     call `set_epoch` before each epoch. For tensors, see `egsflow.torch.MinibatchDataset`.
 
     Args:
-        source: A `CorpusSource`, `ChunkSource`, `FrameSource`, `UtteranceSource`, or a `Source`
-            of your own.
+        source: An `AudioSource`, `CorpusSource`, `ChunkSource`, `FrameSource`, `UtteranceSource`,
+            or a `Source` of your own.
         batch_size: The examples in a batch, on each rank. Give this or `batch_frames`.
         batch_frames: The frames in a batch, on each rank, without padding or context. A batch has
             at least one example, and a rank's share of a step can pass the budget by up to one.

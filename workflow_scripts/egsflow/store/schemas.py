@@ -189,6 +189,7 @@ CORPUS = Schema(
 )
 CHUNKS = Schema("chunks", version=1, fields=(*UTTERANCE_ARRAYS, "rows", "starts", "corpus_rows"))
 ORDER = Schema("order", version=1, fields=("order",))
+MEASURES = Schema("cached lengths", version=1, fields=_names("keys measures"))
 
 
 def digested_fields(options: Any, first_fields: Names) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from egsflow.audio.augment.mixing import Looped, Mixer, Track, blocks_of, mean_power
-from egsflow.audio.augment.recipe import Recipe
+from egsflow.audio.augment.recipe import LONGEST_RESPONSE, MOST_DRAWS, SILENCE, Recipe
 from egsflow.audio.augment.sounds import ListedSound
 from egsflow.audio.decoding.decode import SetupError, Sound, open_sound, read_channels, resampled
 from egsflow.compute.randomness import Purpose, SeededRandom
@@ -20,10 +20,6 @@ from egsflow.errors import EgsflowError
 from egsflow.wording import as_text
 
 T = TypeVar("T")
-_LONGEST_RESPONSE = 30
-_MOST_DRAWS = 50
-_SILENCE = 1e-6
-"""A mean power that is far below one step of 16 bits."""
 
 
 @dataclass
@@ -97,7 +93,7 @@ class Augmenter:
 
     def _draw(self, copy: Draws, read: Callable[[Draws, bytes, Sound], T | None]) -> T:
         """`read` gives None for silence."""
-        for _ in range(_MOST_DRAWS):
+        for _ in range(MOST_DRAWS):
             source = copy.choice(self._groups[copy.kind]).draw(copy)
             try:
                 with open_sound(source, self._launch_dir) as sound:
@@ -114,7 +110,7 @@ class Augmenter:
             if sound.rate != self._rate:
                 copy.notes[f"resampled a sound for the {copy.kind} copy from {sound.rate} Hz"] = 1
             return found
-        raise EgsflowError(f"{as_text(source)}: it is silent, as were all {_MOST_DRAWS} draws")
+        raise EgsflowError(f"{as_text(source)}: it is silent, as were all {MOST_DRAWS} draws")
 
     def _read(self, sound: Sound, *span: int) -> Spool:
         return read_channels(sound, [0], self._rate, *span)[0]
@@ -124,9 +120,9 @@ class Augmenter:
         return math.ceil(length * sound.rate / self._rate)
 
     def _response(self, copy: Draws, source: bytes, sound: Sound) -> np.ndarray | None:
-        response = self._read(sound, 0, _LONGEST_RESPONSE * sound.rate + 10)
-        if len(response) > _LONGEST_RESPONSE * self._rate:
-            raise EgsflowError(f"an impulse response may last {_LONGEST_RESPONSE} s at most")
+        response = self._read(sound, 0, LONGEST_RESPONSE * sound.rate + 10)
+        if len(response) > LONGEST_RESPONSE * self._rate:
+            raise EgsflowError(f"an impulse response may last {LONGEST_RESPONSE} s at most")
         if not response[:].any():
             return None
         copy.sounds.append({"file": as_text(source)})
@@ -148,7 +144,7 @@ class Augmenter:
                 part = Looped(whole, first, mixer.length)
                 offset = first / self._rate
             power = mean_power(part)
-            if power < _SILENCE:
+            if power < SILENCE:
                 return None
             snr = copy.choice(snrs)
             copy.sounds.append({"file": as_text(source), "snr": snr, "offset": round(offset, 7)})
@@ -170,7 +166,7 @@ class Augmenter:
                 noise = self._read(sound)
                 self._measured[source] = mean_power(noise), len(noise)
             power, length = self._measured[source]
-            if power < _SILENCE:
+            if power < SILENCE:
                 return None
             # A cut would change the resampler's last samples, and so tell a first use from others.
             span = (0, left) if sound.rate == self._rate else ()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
+from egsflow.audio.augment.recipe import snr_gain
 from egsflow.audio.decoding.decode import FULL_SCALE
 from egsflow.compute.array_types import Floats
 from egsflow.compute.spool import Joined, Sliceable, Spool
@@ -61,7 +62,7 @@ class Mixer:
         self._limit = max(FULL_SCALE - 1, *(abs(block).max() for block in blocks_of(clean)))
 
     def gain(self, snr: float, noise_power: float) -> float:
-        return float(np.sqrt(10 ** (-snr / 10) * self._power / noise_power))
+        return float(snr_gain(snr, self._power, noise_power))
 
     def reverberated(self, response: Floats) -> tuple[Sliceable, bool]:
         """Moved back by the response's peak. Also tells whether it clipped."""

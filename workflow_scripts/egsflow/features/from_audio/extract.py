@@ -5,7 +5,7 @@ from egsflow.compute.spool import Spool
 from egsflow.features.from_audio.cut import Utterance
 from egsflow.features.index import SHORT, LeftOutError
 from egsflow.features.plan import AudioPlan
-from egsflow.features.signal.front_end import FrontEnd
+from egsflow.features.signal.analyzer import Analyzer
 from egsflow.features.signal.vad import Mask, voiced_frames
 
 # The default of Kaldi's extract-segments.
@@ -18,7 +18,7 @@ class Extractor:
     def __init__(self, plan: AudioPlan) -> None:
         self._options = plan.options
         self._vad = plan.vad
-        self._front_end = FrontEnd(plan.options, plan.settings.seed)
+        self._analyzer = Analyzer(plan.options, plan.settings.seed)
 
     def extract(self, utterance: Utterance, decisions: dict[bytes, Mask]) -> tuple[Spool, Mask]:
         """A copy with sounds takes its original's decisions, which `decisions` keeps by id."""
@@ -27,10 +27,10 @@ class Extractor:
         shortest = self._options.min_duration
         if entry.part:
             shortest = max(shortest, _SHORTEST_SEGMENT)
-        if seconds < shortest or not self._front_end.num_frames(len(samples)):
+        if seconds < shortest or not self._analyzer.num_frames(len(samples)):
             raise LeftOutError(SHORT, f"{seconds:g} s")
         warp = float(entry.warp or self._options.vtln_warp)
-        features, levels = self._front_end.compute(samples, row.id, warp)
+        features, levels = self._analyzer.compute(samples, row.id, warp)
         if kind in SOUND_OPTIONS:
             return features, decisions[row.original]
         decisions[row.id] = voiced_frames(levels, self._vad)

@@ -9,6 +9,8 @@ import numpy as np
 WINDOW_TYPES = ("povey", "hamming", "hanning", "sine", "rectangular", "blackman")
 WARPS = (0.5, 2)
 """The least and the greatest VTLN factor."""
+NOT_FOR = {"fbank": ("num_ceps", "cepstral_lifter"), "mfcc": ("use_log_fbank", "use_power")}
+"""The options that each kind of features does not have."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,13 @@ class FeatureOptions:
     def samples(self, milliseconds: float) -> int:
         """Rounded down from Kaldi's mix of float and double."""
         return int(self.sample_frequency * 0.001 * float(np.float32(milliseconds)))
+
+    def samples_for(self, frames: int) -> int:
+        """Those of a chunk that gives so many frames."""
+        shift = self.samples(self.frame_shift)
+        if self.snip_edges:
+            return (frames - 1) * shift + self.samples(self.frame_length)
+        return frames * shift
 
     @property
     def fft_size(self) -> int:
@@ -129,6 +138,10 @@ class FeatureOptions:
             is_inside = self.low_freq < self.vtln_low and self._vtln_top < self.top_frequency
             if not is_inside or low >= high:
                 yield "--vtln-low and --vtln-high must rise between --low-freq and --high-freq"
+
+
+def kaldis_defaults(kind: str) -> FeatureOptions:
+    return FeatureOptions(kind, use_energy=kind == "mfcc")
 
 
 @dataclass(frozen=True)

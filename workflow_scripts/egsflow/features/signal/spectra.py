@@ -7,10 +7,10 @@ scalar algorithm, on `lanes`. Arrays of shape (n, LANES) hold n such values.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
+from egsflow.compute.fft import complex_fft, get_complex, turned
 from egsflow.compute.lanes import LANES, load, spread, store, transpose, vectors
 
 
@@ -47,74 +47,6 @@ def _cut_frames(
 
 
 @helper
-def _get(values: Floats, index: int) -> Any:
-    """The real and the imaginary part of a complex value."""
-    return load(values, 2 * index * LANES), load(values, (2 * index + 1) * LANES)
-
-
-@helper
-def _put(values: Floats, index: int, real: Any, imaginary: Any) -> None:
-    store(values, 2 * index * LANES, real)
-    store(values, (2 * index + 1) * LANES, imaginary)
-
-
-@helper
-def _sum_and_difference(a: Any, b: Any) -> Any:
-    return a + b, a - b
-
-
-@helper
-def _turned(real: Any, imaginary: Any, root: complex) -> Any:
-    cos = spread(root.real)
-    sin = spread(root.imag)
-    return real * cos - imaginary * sin, real * sin + imaginary * cos
-
-
-@helper
-def _complex_fft(values: Floats, roots: NDArray[np.complex64]) -> None:
-    """In place, in radix 4, decimating in frequency. The result is in bit-reversed order."""
-    size = len(roots) // 2
-    span = size
-    while span >= 4:
-        quarter = span // 4
-        stride = 2 * size // span
-        for step in range(quarter):
-            once = roots[step * stride]
-            twice = roots[2 * step * stride]
-            thrice = roots[3 * step * stride]
-            for at in range(step, size, span):
-                # Four complex values, a to d, each as its real and its imaginary part.
-                ar, ai = _get(values, at)
-                br, bi = _get(values, at + quarter)
-                cr, ci = _get(values, at + 2 * quarter)
-                dr, di = _get(values, at + 3 * quarter)
-                ar, cr = _sum_and_difference(ar, cr)
-                ai, ci = _sum_and_difference(ai, ci)
-                br, dr = _sum_and_difference(br, dr)
-                bi, di = _sum_and_difference(bi, di)
-                _put(values, at, ar + br, ai + bi)
-                _put(values, at + quarter, *_turned(ar - br, ai - bi, twice))
-                _put(values, at + 2 * quarter, *_turned(cr + di, ci - dr, once))
-                _put(values, at + 3 * quarter, *_turned(cr - di, ci + dr, thrice))
-        span = quarter
-    if span == 2:  # The size is no power of four, so a pass in radix 2 is left.
-        for at in range(0, size, 2):
-            ar, ai = _get(values, at)
-            br, bi = _get(values, at + 1)
-            _put(values, at, ar + br, ai + bi)
-            _put(values, at + 1, ar - br, ai - bi)
-
-
-def fft_tables(size: int) -> tuple[NDArray[np.complex64], Numbers]:
-    """The roots of unity, and where `_complex_fft` leaves each bin. `size` is a power of two."""
-    order = np.zeros(1, np.int64)
-    while len(order) < size // 2:
-        order = np.concatenate([2 * order, 2 * order + 1])
-    roots = np.exp(-2j * np.pi * np.arange(size) / size)
-    return roots.astype(np.complex64), np.append(order, 0)
-
-
-@helper
 def _power(real: Any, imaginary: Any) -> Any:
     """Of a value that untangling has doubled."""
     return (real * real + imaginary * imaginary) * spread(0.25)
@@ -124,15 +56,15 @@ def _power(real: Any, imaginary: Any) -> Any:
 def power_spectra(frames: Floats, tables: Any, power: Floats) -> None:
     """Takes the real frames for complex ones of half the length, and untangles the result."""
     roots, order = tables
-    _complex_fft(frames, roots)
+    complex_fft(frames, roots)
     size = len(roots) // 2
     for low in range(size // 2 + 1):
         high = size - low
-        ar, ai = _get(frames, order[low])
-        br, bi = _get(frames, order[high])
+        ar, ai = get_complex(frames, order[low])
+        br, bi = get_complex(frames, order[high])
         even_real = ar + br
         even_imaginary = ai - bi
-        odd_real, odd_imaginary = _turned(ai + bi, br - ar, roots[low])
+        odd_real, odd_imaginary = turned(ai + bi, br - ar, roots[low])
         store(power, low * LANES, _power(even_real + odd_real, even_imaginary + odd_imaginary))
         store(power, high * LANES, _power(even_real - odd_real, even_imaginary - odd_imaginary))
 

@@ -30,6 +30,8 @@ class Spans:
     """Rows of the sampler's table."""
     starts: Indexes
     length: int
+    places: Indexes
+    """The number of each chunk in its sweep, whatever the batch size and the ranks."""
 
 
 ReadSpans = Callable[[Spans, Allocate], Examples]
@@ -128,7 +130,8 @@ class ChunkSampler:
         own_fractions = fractions.reshape(-1, self._group_size)[places].ravel()
         possible_starts = np.maximum(self._frames[utterances] - length, 0) + 1
         starts = (own_fractions * possible_starts).astype(np.int64)
-        return Spans(utterances, starts, length)
+        in_sweep = indexes[:, None] * self._group_size + np.arange(self._group_size)
+        return Spans(utterances, starts, length, in_sweep.ravel())
 
     def _read(self, seed: int, sweep: int, read_spans: ReadSpans, indexes: Indexes) -> Examples:
         share = as_share(indexes)

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Floats
+from egsflow.compute.buffers import Buffers
+from egsflow.compute.fft import fft_tables
 from egsflow.compute.lanes import LANES
-from egsflow.compute.randomness import Purpose, SeededRandom
+from egsflow.compute.randomness import KeyedRandom, Purpose, SeededRandom
 from egsflow.compute.spool import Sliceable, Spool
 from egsflow.features.signal import spectra
 from egsflow.features.signal.conf_options import FeatureOptions
@@ -39,6 +41,14 @@ def _mirrored(samples: Sliceable, first: int, end: int) -> Floats:
     if end > len(samples):
         parts.append(_reflected(samples, np.arange(len(samples), end)))
     return np.concatenate(parts, dtype=np.float32)
+
+
+def _mirrored_rows(chunks: Floats, first: int, end: int) -> Floats:
+    before = max(-first, 0)
+    after = max(end - chunks.shape[1], 0)
+    if before or after:
+        chunks = np.pad(chunks, [(0, 0), (before, after)], "symmetric")
+    return chunks[:, first + before : end + before]
 
 
 def _gaussians(seed: int) -> Floats:
@@ -88,8 +98,8 @@ def _liftered_dct(options: FeatureOptions) -> Floats:
     return np.ascontiguousarray(dct, np.float32)
 
 
-class FrontEnd:
-    """Threads may share one."""
+class Analyzer:
+    """Takes samples on the scale of 16-bit integers. Threads may share one."""
 
     def __init__(self, options: FeatureOptions, seed: int) -> None:
         self.options = options
@@ -97,10 +107,13 @@ class FrontEnd:
         self._taper = _taper(options)
         size = options.fft_size
         is_usual = options.use_power and size >= LANES and size.bit_count() == 1
-        self._tables = spectra.fft_tables(size) if is_usual else None
+        self._tables = fft_tables(size) if is_usual else None
         self._dct = _liftered_dct(options) if options.kind == "mfcc" else None
         self._dither = _gaussians(seed) * np.float32(options.dither)
         self._shift = options.samples(options.frame_shift)
+        self._origin = 0 if options.snip_edges else self._shift // 2 - len(self._taper) // 2
+        """Where the first frame starts."""
+        self._buffers = Buffers()
 
     def num_frames(self, num_samples: int) -> int:
         if self.options.snip_edges:
@@ -118,7 +131,6 @@ class FrontEnd:
         length = len(self._taper)
         shift = self._shift
         random = SeededRandom.for_id(self._seed, Purpose.DITHER, utterance)
-        origin = 0 if options.snip_edges else shift // 2 - length // 2
         features = Spool()
         levels = []
         total = self.num_frames(len(samples))
@@ -128,19 +140,46 @@ class FrontEnd:
         step = _whole_groups(_BLOCK_VALUES // widest)
         for begin in range(0, total, step):
             count = min(step, total - begin)
-            first = origin + begin * shift
+            first = self._origin + begin * shift
             starts = random.below(_DITHER_VALUES - _whole_groups(length), _whole_groups(count))
             end = first + (len(starts) - 1) * shift + _whole_groups(length)
-            mel, energies = self._mel_spectra(_mirrored(samples, first, end), starts, warp)
-            if options.use_log_fbank:
-                np.log(np.maximum(mel, _FLOOR, out=mel), mel)
-            energies = np.log(np.maximum(energies, max(_FLOOR, np.float32(options.energy_floor))))
+            mel, energies = self._log_spectra(_mirrored(samples, first, end), starts, warp)
             values, level = self._arranged(mel.T[:count], energies[:count])
             features.append(values)
             levels.append(level)
         if options.subtract_mean:
             features = _centered(features)
         return features, np.concatenate(levels)
+
+    def compute_each(self, chunks: Floats, random: KeyedRandom, out: Floats) -> None:
+        """What `compute` gives for each row of `chunks`, in a few calls that hold no GIL."""
+        count, frames, _ = out.shape
+        length = len(self._taper)
+        # The chunks lie end to end as one signal. Frames that span two are computed, and dropped.
+        span = (frames - 1) * self._shift + length
+        room_in_frames = _whole_groups(-(-span // self._shift))
+        room = room_in_frames * self._shift
+        signal = self._buffers.empty((count * room + _whole_groups(length),))
+        rows = signal[: count * room].reshape(count, room)
+        rows[:, :span] = _mirrored_rows(chunks, self._origin, self._origin + span)
+        rows[:, span:] = 0
+        signal[count * room :] = 0
+
+        starts = random.many_below("dither", _DITHER_VALUES - _whole_groups(length), room_in_frames)
+        mel, energies = self._log_spectra(signal, starts.ravel(), None)
+        mel = mel.T.reshape(count, room_in_frames, -1)[:, :frames]
+        values, _ = self._arranged(mel, energies.reshape(count, -1)[:, :frames])
+        means = values.mean(axis=1, keepdims=True) if self.options.subtract_mean else 0
+        np.subtract(values, means, out=out)
+
+    def _log_spectra(
+        self, samples: Floats, starts: NDArray[np.int64], warp: float | None
+    ) -> tuple[Floats, Floats]:
+        mel, energies = self._mel_spectra(samples, starts, warp)
+        if self.options.use_log_fbank:
+            np.log(np.maximum(mel, _FLOOR, out=mel), mel)
+        lowest_energy = max(_FLOOR, np.float32(self.options.energy_floor))
+        return mel, np.log(np.maximum(energies, lowest_energy))
 
     def _mel_spectra(
         self, samples: Floats, starts: NDArray[np.int64], warp: float | None
@@ -153,7 +192,7 @@ class FrontEnd:
         shaping = self._taper, options.remove_dc_offset, preemphasis, options.raw_energy
         framing = samples, self._shift, self._dither, starts, shaping
         if self._tables:
-            mel = np.empty((len(weights), len(starts)), np.float32)
+            mel = self._buffers.empty((len(weights), len(starts)))
             return mel, spectra.mel_spectra(*framing, self._tables, weights, bands, mel)
         import scipy.fft
 
@@ -168,17 +207,17 @@ class FrontEnd:
         if self._dct is None:
             if not options.use_energy:
                 return mel, energies
-            energy = energies[:, None]
+            energy = energies[..., None]
             columns = [mel, energy] if options.htk_compat else [energy, mel]
-            return np.hstack(columns), energies
+            return np.concatenate(columns, axis=-1), energies
         cepstra = mel @ self._dct
         if options.use_energy:
-            cepstra[:, 0] = energies
+            cepstra[..., 0] = energies
         if not options.htk_compat:  # The recipes' VAD takes column 0, even if that is C0.
-            return cepstra, cepstra[:, 0].copy()
+            return cepstra, cepstra[..., 0].copy()
         if not options.use_energy:
-            cepstra[:, 0] *= np.sqrt(2)
-        return np.roll(cepstra, -1, axis=1), energies
+            cepstra[..., 0] *= np.sqrt(2)
+        return np.roll(cepstra, -1, axis=-1), energies
 
 
 def _centered(features: Spool) -> Spool:

@@ -1,0 +1,73 @@
+"""A change of speed and reverberation, for many chunks of one length at once."""
+
+import math
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+
+from egsflow.audio.augment import kernels
+from egsflow.compute.array_types import Floats, Numbers
+from egsflow.compute.fft import fft_tables
+from egsflow.compute.lanes import LANES
+
+# A Kaiser-windowed sinc that is close to soxr's, which the stored copies use.
+_HALF_TAPS = 64
+_CUTOFF = 0.955
+_KAISER_BETA = 7.5
+_FEWEST_FFT_VECTORS = 4
+
+_tables_for = cache(fft_tables)
+
+
+class SpeedChange:
+    """As `sox speed`: pitch and tempo change together. Threads may share one."""
+
+    margin = _HALF_TAPS
+    """The samples before and after a span that take part."""
+
+    def __init__(self, speed: Fraction) -> None:
+        self._speed = speed
+        # After a period, the new samples fall between the old ones in the same way again.
+        self._period = math.lcm(speed.denominator, LANES)
+        self._step = int(self._period * speed)
+        times = (np.arange(self._period) * float(speed)).reshape(-1, 1, LANES)
+        self._firsts = np.floor(times[:, 0, 0]).astype(np.int64)
+        self._taps = 2 * _HALF_TAPS + math.ceil((LANES - 1) * speed) + 1
+        old_times = self._firsts[:, None] + np.arange(self._taps) - self.margin
+        distances = old_times[..., None] - times
+        bandwidth = _CUTOFF * min(1, 1 / float(speed))
+        weights = bandwidth * np.sinc(bandwidth * distances) * _kaiser(distances / _HALF_TAPS)
+        self._weights = weights.astype(np.float32)
+
+    def needed(self, length: int) -> int:
+        """The samples of the span that gives a chunk of that length."""
+        return math.ceil((length - 1) * self._speed) + 1
+
+    def room(self, length: int) -> int:
+        """The width that `apply` needs of its sources: the span, its margins and some slack."""
+        rounds = math.ceil(length / (kernels.PERIODS_AT_ONCE * self._period))
+        return rounds * kernels.PERIODS_AT_ONCE * self._step + self._taps
+
+    def apply(self, sources: Floats, chunks: Floats, rows: Numbers) -> None:
+        kernels.resample_each(sources, self._weights, self._firsts, self._step, chunks, rows)
+
+
+def _kaiser(places: np.ndarray) -> np.ndarray:
+    """The window from -1 to 1."""
+    window = np.i0(_KAISER_BETA * np.sqrt(np.maximum(1 - places**2, 0))) / np.i0(_KAISER_BETA)
+    return np.where(abs(places) < 1, window, 0)
+
+
+def reverberate(
+    chunks: Floats, rows: Numbers, responses: Floats, lengths: Numbers, gains: np.ndarray
+) -> None:
+    """Convolve each of those rows with its response, of that length and times its gain."""
+    length = chunks.shape[1]
+    heard = np.minimum(lengths, length)
+    vectors = np.maximum(((length + 1) // 2 + heard - 1) / LANES, _FEWEST_FFT_VECTORS)
+    sizes = 1 << np.ceil(np.log2(vectors)).astype(np.int64)
+    for size in set(sizes.tolist()):
+        own = np.flatnonzero(sizes == size)
+        tables = _tables_for(2 * size)
+        kernels.convolve_each(chunks, rows[own], responses, own, heard[own], gains[own], tables)

@@ -1,0 +1,220 @@
+"""What a user asks of fresh augmentation. `fresh` carries it out."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+from egsflow.audio.augment.recipe import SOUND_OPTIONS
+from egsflow.audio.augment.sounds import ListedSound, list_sounds
+from egsflow.audio.reading.measure_cache import cache_folder
+from egsflow.errors import EgsflowError
+
+Folder = str | os.PathLike[str]
+Sounds = Folder | Sequence[Folder] | None
+Span = float | tuple[float, float]
+
+NOISE_KINDS = ("noise", "music", "babble")
+_MUSAN_KINDS = {b"noise": b"noise", b"music": b"music", b"speech": b"babble"}
+_FINEST_SPEED = 1000
+_WESPEAKER: dict[str, Any] = {
+    "speeds": (1, 0.9, 1.1),
+    "speed_labels": True,
+    "babble_voices": 1,
+    "normalize": True,
+}
+
+
+class Augment:
+    """Speed, reverberation and noise, drawn afresh for every chunk of an `AudioSource`.
+
+    `Augment()` changes nothing, and a kind whose sounds are not given is never drawn. Sounds are
+    named as for `make-feats`: a folder, a packed or Kaldi directory, a `rir_list` or `noise_list`;
+    or a list of those, which are equally likely. A silent stretch of a sound is drawn again.
+
+    Args:
+        speeds: Equally likely factors from 0.5 to 2, of pitch and tempo together. Include 1.
+        speed_labels: Each speed has its own classes, as if its speakers were others.
+        rirs: Impulse responses. Each is scaled to unit energy.
+        noises: Noises. A chunk gets a random span of one; a short one is repeated.
+        music: Music, likewise.
+        babble: Speech, of which a chunk gets several equally loud voices.
+        noise_snr: The least and the greatest SNR in dB, between the two chunks' powers.
+        music_snr: Those of music.
+        babble_snr: Those of all voices together.
+        babble_voices: The fewest and the most voices.
+        reverb_prob: The share of chunks that get reverberation.
+        noise_prob: The share that get noise, music or babble, which are equally likely.
+        exclusive: No chunk gets both. Otherwise they are drawn independently, and noise is added
+            after reverberation.
+        normalize: Scale a chunk with either to a peak of 1. Otherwise an augmented chunk is only
+            scaled down, if it would pass 1.
+
+    Example:
+        >>> augment = egsflow.Augment(speeds=(1, 1.1), speed_labels=True, babble="example/audio")
+        >>> source = egsflow.AudioSource("example/audio", augment=augment)
+        >>> source.speakers[-1].startswith("sp1.1-")
+        True
+    """
+
+    def __init__(
+        self,
+        *,
+        speeds: float | Sequence[float] = (1.0,),
+        speed_labels: bool = False,
+        rirs: Sounds = None,
+        noises: Sounds = None,
+        music: Sounds = None,
+        babble: Sounds = None,
+        noise_snr: Span = (0, 15),
+        music_snr: Span = (5, 15),
+        babble_snr: Span = (10, 30),
+        babble_voices: int | tuple[int, int] = (3, 7),
+        reverb_prob: float = 0.3,
+        noise_prob: float = 0.3,
+        exclusive: bool = True,
+        normalize: bool = False,
+    ) -> None:
+        self.speeds = _speeds(speeds)
+        self.speed_labels = _truth("speed_labels", speed_labels)
+        self.snrs = {
+            "noise": _span("noise_snr", noise_snr, -50, 100),
+            "music": _span("music_snr", music_snr, -50, 100),
+            "babble": _span("babble_snr", babble_snr, -50, 100),
+        }
+        self.babble_voices = _span("babble_voices", babble_voices, 1, 50)
+        if any(count % 1 for count in self.babble_voices):
+            raise EgsflowError(f"babble_voices must be whole numbers, not {babble_voices!r}")
+        self.exclusive = _truth("exclusive", exclusive)
+        self.normalize = _truth("normalize", normalize)
+        self._reverb_prob = _number("reverb_prob", reverb_prob, 0, 1)
+        self._noise_prob = _number("noise_prob", noise_prob, 0, 1)
+
+        self.launch_dir = os.getcwd()
+        self.sounds: list[ListedSound] = []
+        self.sound_paths: list[str] = []
+        self.noise_shares: dict[str, float] = {}
+        """Of the kinds that are given, against each other."""
+        for kind, given in zip(SOUND_OPTIONS, (rirs, noises, music, babble), strict=True):
+            self.sounds += self._listed(kind, given)
+            if given is not None and kind in NOISE_KINDS:
+                self.noise_shares[kind] = 1
+        self._check_shares()
+
+    @classmethod
+    def wespeaker(
+        cls, rirs: Sounds = None, musan: Folder | None = None, **options: Any
+    ) -> "Augment":
+        """The policy of WeSpeaker's VoxCeleb recipe.
+
+        Speeds are 1, 0.9 and 1.1, each with its own classes. 30% of the chunks get reverberation,
+        and another 30% one file, which is drawn from all of MUSAN. Both are scaled to a peak of 1.
+
+        Args:
+            rirs: Impulse responses, such as `RIRS_NOISES/simulated_rirs`.
+            musan: The folder that holds `noise`, `music` and `speech`, or a packed directory of it.
+            **options: Any arguments of `Augment` that are to differ.
+
+        Example:
+            >>> egsflow.Augment.wespeaker(reverb_prob=0.5).speed_labels
+            True
+        """
+        augment = cls(rirs=rirs, **(_WESPEAKER | options))
+        if musan is not None:
+            augment._add_musan(musan)
+        return augment
+
+    def _add_musan(self, musan: Folder) -> None:
+        if self.noise_shares:
+            raise EgsflowError("give musan, or noises, music and babble, not both")
+        for sound in self._listed("noise", musan):
+            # In Kaldi's directory of it, each file is a speaker, such as music-fma-0001.
+            kind = _MUSAN_KINDS.get(sound.speaker.partition(b"-")[0])
+            if kind is None:
+                raise EgsflowError(
+                    f"musan: {os.fsdecode(sound.source)} is in none of the folders noise, music "
+                    "and speech; give the folder that holds those, or other sounds as `noises`"
+                )
+            self.sounds.append(sound._replace(kind=kind))
+            self.noise_shares[kind.decode()] = self.noise_shares.get(kind.decode(), 0) + 1
+        self._check_shares()
+
+    def _listed(self, kind: str, given: Sounds) -> list[ListedSound]:
+        if given is None:
+            return []
+        paths: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise EgsflowError(f"{SOUND_OPTIONS[kind]} is a path or a list of paths, not {given!r}")
+        sounds = []
+        for number, path in enumerate(paths):
+            self.sound_paths.append(os.path.abspath(path))
+            for sound in list_sounds({kind: os.fspath(path)}, cache_folder()):
+                sounds.append(sound._replace(group=b"%d %b" % (number, sound.group)))
+        return sounds
+
+    def _check_shares(self) -> None:
+        has_responses = any(sound.kind == b"reverb" for sound in self.sounds)
+        self.reverb_prob = self._reverb_prob if has_responses else 0.0
+        self.noise_prob = self._noise_prob if self.noise_shares else 0.0
+        if self.exclusive and self.reverb_prob + self.noise_prob > 1 + 1e-9:
+            raise EgsflowError(
+                f"reverb_prob ({self.reverb_prob:g}) and noise_prob ({self.noise_prob:g}) add up "
+                "to more than 1; lower them, or allow both at once with exclusive=False"
+            )
+
+    @property
+    def identity(self) -> list[object]:
+        """All that decides the draws, but not where the sounds lie."""
+        return [
+            [str(speed) for speed in self.speeds],
+            [self.speed_labels, self.exclusive, self.normalize],
+            [self.reverb_prob, self.noise_prob, self.babble_voices, len(self.sounds)],
+            [(kind, share, self.snrs[kind]) for kind, share in sorted(self.noise_shares.items())],
+        ]
+
+    def __repr__(self) -> str:
+        speeds = ", ".join(f"{float(speed):g}" for speed in self.speeds)
+        return (
+            f"Augment(speeds {speeds}; reverberation {self.reverb_prob:g}, "
+            f"noise {self.noise_prob:g}; {len(self.sounds):,} sounds)"
+        )
+
+
+def _truth(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise EgsflowError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def _number(name: str, value: object, least: float, greatest: float) -> float:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not least <= float(value) <= greatest:  # type: ignore[arg-type]
+        raise EgsflowError(f"{name} takes numbers from {least} to {greatest}, not {value!r}")
+    return float(value)  # type: ignore[arg-type]
+
+
+def _numbers(name: str, values: object, least: float, greatest: float) -> list[float]:
+    if not isinstance(values, Iterable) or isinstance(values, str):
+        values = [values]
+    return [_number(name, value, least, greatest) for value in values]
+
+
+def _span(name: str, value: object, least: float, greatest: float) -> tuple[float, float]:
+    numbers = _numbers(name, value, least, greatest)
+    if len(numbers) not in (1, 2) or numbers[0] > numbers[-1]:
+        raise EgsflowError(f"{name} is a number or (least, greatest), not {value!r}")
+    return numbers[0], numbers[-1]
+
+
+def _speeds(given: object) -> list[Fraction]:
+    speeds = []
+    for number in _numbers("speeds", given, 0.5, 2):
+        speed = Fraction(number).limit_denominator(_FINEST_SPEED)
+        if not math.isclose(speed, number, rel_tol=1e-6):
+            raise EgsflowError(f"speeds may have three decimals at most, unlike {number}")
+        speeds.append(speed)
+    if not speeds:
+        raise EgsflowError("speeds is empty; for no change of speed, leave it out")
+    return speeds

@@ -1,0 +1,112 @@
+"""The sounds of an `Augment`, from which many chunks draw at once. None is held in memory."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from egsflow.audio.augment import kernels
+from egsflow.audio.augment.policy import Augment
+from egsflow.audio.augment.recipe import LONGEST_RESPONSE, MOST_DRAWS, SILENCE
+from egsflow.audio.augment.sounds import ListedSound
+from egsflow.audio.listing.entries import Entry
+from egsflow.audio.reading.bad_audio import BadAudio
+from egsflow.audio.reading.span_reader import Faults, SpanReader
+from egsflow.audio.reading.table import AudioTable, listed_table
+from egsflow.compute.array_types import Floats, Numbers
+from egsflow.compute.buffers import Buffers
+from egsflow.compute.randomness import KeyedRandom
+from egsflow.errors import EgsflowError
+
+Read = Callable[[Numbers, Numbers, KeyedRandom], tuple[np.ndarray, Faults]]
+"""Takes sounds, the chunks that they are for, and their draws. Gives each one's level, or 0."""
+
+
+class SoundBank:
+    """Threads may share one."""
+
+    def __init__(self, augment: Augment, rate: int, bad_audio: BadAudio) -> None:
+        sounds = augment.sounds
+        self._bad_audio = bad_audio
+        self._buffers = Buffers()
+        entries = [Entry(b"", b"", b"", each.source, channel=b"0") for each in sounds]
+        listing = ", ".join(augment.sound_paths)
+        self.table = listed_table(entries, rate, 0, augment.launch_dir, listing)
+        _refuse_long_responses(sounds, self.table)
+        bad_audio.met_at_the_start(self.table.faults)
+        self._reader = SpanReader(self.table)
+        self._choices = {kind.decode(): _choices(sounds, kind) for kind in {s.kind for s in sounds}}
+
+    def responses(self, random: KeyedRandom, count: int) -> tuple[Floats, Numbers, np.ndarray]:
+        """A response in each row, its length, and its energy."""
+        rows, _ = self._choices["reverb"]
+        longest = int(self.table.lengths[rows].max())
+        out = self._buffers.empty((count, longest))
+        lengths = np.zeros(count, np.int64)
+
+        def read(sounds: Numbers, own: Numbers, _: KeyedRandom) -> tuple[np.ndarray, Faults]:
+            lengths[own] = self.table.lengths[sounds]
+            starts = np.zeros_like(sounds)
+            faults = self._reader.read(sounds, starts, longest, out, own, repeats=False)
+            return kernels.energies(out, own, lengths[own]), faults
+
+        return out, lengths, self._draw("reverb", random, count, read)
+
+    def spans(
+        self, kind: str, random: KeyedRandom, count: int, length: int
+    ) -> tuple[Floats, np.ndarray]:
+        """A span of a sound in each row, and its mean power."""
+        out = self._buffers.empty((count, length))
+
+        def read(sounds: Numbers, own: Numbers, random: KeyedRandom) -> tuple[np.ndarray, Faults]:
+            starts = random.below("start", np.maximum(self.table.lengths[sounds] - length, 0) + 1)
+            faults = self._reader.read(sounds, starts, length, out, own)
+            powers = mean_powers(out, own)
+            return np.where(powers < SILENCE, 0, powers), faults
+
+        return out, self._draw(kind, random, count, read)
+
+    def _draw(self, kind: str, random: KeyedRandom, count: int, read: Read) -> np.ndarray:
+        """Until each chunk has a sound that can be heard. Returns their levels."""
+        rows, summed_shares = self._choices[kind]
+        levels = np.zeros(count)
+        waiting = np.arange(count)
+        for _ in range(MOST_DRAWS):
+            own_random = random[waiting]
+            sounds = rows[
+                np.searchsorted(summed_shares[:-1], own_random.fractions("sound"), "right")
+            ]
+            levels[waiting], faults = read(sounds, waiting, own_random)
+            self._bad_audio.met(faults)
+            is_silent = levels[waiting] == 0
+            if not is_silent.any():
+                return levels
+            waiting = waiting[is_silent]
+            random = random.branch("again")
+        last = int(is_silent.argmax())
+        cause = faults.get(last) or f"{self.table.name_of(sounds[last])}: it is silent"
+        raise EgsflowError(f"{cause}; all {MOST_DRAWS} draws of a sound for {kind} failed")
+
+
+def mean_powers(chunks: Floats, rows: Numbers) -> np.ndarray:
+    length = chunks.shape[1]
+    return np.asarray(kernels.energies(chunks, rows, np.full(len(rows), length)) / length)
+
+
+def _choices(sounds: list[ListedSound], kind: bytes) -> tuple[Numbers, np.ndarray]:
+    """The kind's rows, and their summed shares: groups alike, and their sounds by weight."""
+    rows = [row for row, sound in enumerate(sounds) if sound.kind == kind]
+    weights = [float(sounds[row].weight or 1) for row in rows]
+    totals: Counter[bytes] = Counter()
+    for row, weight in zip(rows, weights, strict=True):
+        totals[sounds[row].group] += weight  # type: ignore[assignment]
+    shares = np.divide(weights, [totals[sounds[row].group] for row in rows]) / len(totals)
+    return np.array(rows), np.cumsum(shares)
+
+
+def _refuse_long_responses(sounds: list[ListedSound], table: AudioTable) -> None:
+    for row in np.flatnonzero(table.lengths > LONGEST_RESPONSE * table.rate).tolist():
+        if sounds[row].kind == b"reverb":
+            raise EgsflowError(
+                f"{table.name_of(row)}: an impulse response may last {LONGEST_RESPONSE} s at most"
+            )

@@ -1,0 +1,1 @@
+"""Reading short spans of many wavs at random, as training does."""

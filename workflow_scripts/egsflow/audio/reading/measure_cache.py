@@ -1,0 +1,142 @@
+"""Measuring a listing's wavs once, in threads. The cache is the user's, not the corpus's."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from egsflow.audio.decoding.decode import SetupError
+from egsflow.audio.reading.measuring import Measure, measure_wav
+from egsflow.audio.sources import file_and_offset
+from egsflow.compute.array_types import Numbers
+from egsflow.compute.read_ahead import read_ahead
+from egsflow.corpus.stamps import Stamper
+from egsflow.errors import EgsflowError, describe
+from egsflow.store import schemas
+from egsflow.store.bundles import load_arrays, save_arrays
+from egsflow.store.digests import digest_of
+from egsflow.store.stamps import file_stamp
+
+logger = logging.getLogger("egsflow")
+_NO_KEY = 0
+_WAVS_AT_ONCE = 8
+# More than there are cores, since most of the time goes to waiting for a disk or a server.
+_THREADS = 16
+
+
+@dataclass
+class Measured:
+    """A row for each wav."""
+
+    measures: Numbers
+    """The fields of `Measure`; zeros for a wav with a fault."""
+    stamps: Numbers
+    faults: dict[int, str]
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home, "egsflow", "lengths")
+
+
+def measure_all(
+    sources: list[bytes], finds_speech: list[bool], launch_dir: str, listing: str
+) -> Measured:
+    """`listing` names the cache. A wav is measured again when its file has changed."""
+    stamps, keys = _stamps_and_keys(sources, finds_speech, launch_dir)
+    path = cache_folder() / f"{digest_of(listing)[:24]}.npz"
+    with _one_process_at_a_time(path):
+        measured = Measured(_cached(path, keys), stamps, {})
+        unknown = np.flatnonzero(measured.measures[:, 0] == 0)
+        try:
+            _measure(unknown, sources, finds_speech, launch_dir, measured)
+        finally:  # What an interrupted run has measured is kept.
+            is_lasting = (measured.measures[:, 0] > 0) & (keys != _NO_KEY)
+            if is_lasting[unknown].any():
+                _save(path, keys[is_lasting], measured.measures[is_lasting])
+    return measured
+
+
+def _stamps_and_keys(
+    sources: list[bytes], finds_speech: list[bool], launch_dir: str
+) -> tuple[Numbers, NDArray[np.uint64]]:
+    """A key is a hash of all that a measure depends on."""
+    stamper = Stamper(launch_dir)
+    stamp_of_file = lru_cache(1000)(file_stamp)
+    stamps = np.empty((len(sources), 2), np.int64)
+    keys = np.empty(len(sources), np.uint64)
+    for row, source in enumerate(sources):
+        place = file_and_offset(source, launch_dir)
+        stamp = stamp_of_file(place[0]) if place else stamper.stamp(source)
+        stamps[row] = stamp
+        # No change in the output of a pipe that names no file could be noticed.
+        if stamper.blind_pipes:
+            stamper.blind_pipes.clear()
+            keys[row] = _NO_KEY
+            continue
+        identity = (place or (source, launch_dir), stamp, finds_speech[row])
+        keys[row] = xxhash.xxh3_64_intdigest(b"%r" % (identity,))
+    return stamps, keys
+
+
+@contextmanager
+def _one_process_at_a_time(path: Path) -> Iterator[None]:
+    """Ranks start together, and all but one should find the work done."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # Without the lock, the work is only repeated.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context(open(path.with_suffix(".lock"), "ab"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _cached(path: Path, keys: NDArray[np.uint64]) -> Numbers:
+    measures = np.zeros((len(keys), len(Measure._fields)), np.int64)
+    try:
+        stored = load_arrays(path, schemas.MEASURES)
+    except EgsflowError:  # It is missing, damaged or newer, and can be made again.
+        return measures
+    places = np.minimum(np.searchsorted(stored["keys"], keys), len(stored["keys"]) - 1)
+    is_known = stored["keys"][places] == keys
+    measures[is_known] = stored["measures"][places[is_known]]
+    return measures
+
+
+def _save(path: Path, keys: NDArray[np.uint64], measures: Numbers) -> None:
+    order = np.argsort(keys)
+    try:
+        save_arrays(path, schemas.MEASURES, {"keys": keys[order], "measures": measures[order]})
+    except (EgsflowError, OSError) as error:
+        logger.warning(
+            f"the audio's lengths will be read again next time ({describe(error)}); "
+            "set XDG_CACHE_HOME to a folder that can be written"
+        )
+
+
+def _measure(
+    rows: Numbers, sources: list[bytes], finds_speech: list[bool], launch_dir: str, into: Measured
+) -> None:
+    def measure_some(some: list[int]) -> int:
+        for row in some:
+            try:
+                into.measures[row] = measure_wav(sources[row], launch_dir, finds_speech[row])
+            except SetupError:
+                raise
+            except EgsflowError as error:
+                into.faults[row] = str(error)
+        return len(some)
+
+    firsts = range(0, len(rows), _WAVS_AT_ONCE)
+    tasks = (partial(measure_some, rows[at : at + _WAVS_AT_ONCE].tolist()) for at in firsts)
+    with tqdm(desc="egsflow: reading lengths", total=len(rows), unit=" files", delay=2) as bar:
+        for count in read_ahead(tasks, 4 * _THREADS, _THREADS):
+            bar.update(count)

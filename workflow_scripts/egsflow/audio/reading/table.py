@@ -1,0 +1,134 @@
+"""Where the samples of each utterance are, and how many."""
+
+import logging
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.audio import spans
+from egsflow.audio.decoding.channels import DifferentSpeechError
+from egsflow.audio.listing.entries import Entry, described
+from egsflow.audio.reading.decoded_span import Cut, resampled_length
+from egsflow.audio.reading.measure_cache import Measured, measure_all
+from egsflow.audio.reading.measuring import DECODED, NO_CHANNEL, Measure
+from egsflow.audio.sources import file_and_offset
+from egsflow.compute.array_types import Numbers
+from egsflow.errors import EgsflowError
+from egsflow.wording import as_text, counted
+
+logger = logging.getLogger("egsflow")
+
+
+@dataclass
+class AudioTable:
+    """The arrays have a row for each utterance, but `stamps` has one for each of `files`."""
+
+    rate: int
+    lengths: Numbers
+    """In samples at that rate; 0 for one with a fault."""
+    files: list[str]
+    """A pipe has an empty name."""
+    stamps: Numbers
+    file_numbers: NDArray[np.integer]
+    offsets: Numbers
+    """Of the first sample in its file; or DECODED, and then it has a cut or a fault."""
+    cuts: dict[int, Cut] = field(default_factory=dict)
+    faults: dict[int, str] = field(default_factory=dict)
+
+    def name_of(self, row: int) -> str:
+        """For messages."""
+        return self.files[self.file_numbers[row]] or as_text(self.cuts[row].source)
+
+
+def listed_table(
+    entries: list[Entry], rate: int | None, channel: int, launch_dir: str, listing: str
+) -> AudioTable:
+    """Without a `rate`, the audio must have just one. `channel` is the default one, or -1."""
+    numbers: dict[bytes, int] = {}
+    file_numbers = [numbers.setdefault(entry.source, len(numbers)) for entry in entries]
+    sources = list(numbers)
+    finds_speech = [False] * len(sources)
+    for entry, number in zip(entries, file_numbers, strict=True):
+        finds_speech[number] |= not entry.channel and not entry.side and channel < 0
+    measured = measure_all(sources, finds_speech, launch_dir, listing)
+
+    places = (file_and_offset(source, launch_dir) for source in sources)
+    table = AudioTable(
+        rate=rate or _only_rate(entries, file_numbers, measured),
+        lengths=np.zeros(len(entries), np.int64),
+        files=[place[0] if place else "" for place in places],
+        stamps=measured.stamps,
+        file_numbers=np.array(file_numbers),
+        offsets=np.full(len(entries), DECODED),
+    )
+    for row, (entry, number) in enumerate(zip(entries, file_numbers, strict=True)):
+        try:
+            if number in measured.faults:
+                raise EgsflowError(measured.faults[number])
+            measure = Measure(*measured.measures[number].tolist())
+            _enter(table, row, _cut_of(entry, measure, table.rate, channel, launch_dir), measure)
+        except EgsflowError as error:
+            segment = f" ({as_text(entry.id)})" if entry.part else ""
+            table.faults[row] = f"{described(entry)}: {error}{segment}"
+    _tell_of_resampling(measured, table.rate, listing)
+    return table
+
+
+def _only_rate(entries: list[Entry], file_numbers: list[int], measured: Measured) -> int:
+    file_rates = measured.measures[:, Measure._fields.index("rate")].tolist()
+    examples = {}
+    for entry, number in zip(entries, file_numbers, strict=True):
+        if file_rates[number]:
+            examples[spans.resampled_rate(entry, file_rates[number])] = entry.source
+    if not examples:
+        fault = f"{described(entries[0])}: {measured.faults[0]}"
+        raise EgsflowError(f"none of the audio can be read, such as {fault}")
+    if len(examples) > 1:
+        found = [f"{rate} Hz ({as_text(examples[rate])})" for rate in sorted(examples)[:2]]
+        raise EgsflowError(
+            f"the audio has several rates: {' and '.join(found)}; to resample, give sample_rate"
+        )
+    [rate] = examples
+    return rate
+
+
+def _cut_of(
+    entry: Entry, measure: Measure, rate: int, default_channel: int, launch_dir: str
+) -> Cut:
+    spans.listed_rate(entry, measure.rate)  # It refuses a listing that states another rate.
+    channel = spans.channel_of(entry, measure.channels, default_channel)
+    if channel is None:
+        channel = measure.speech_channel
+    if channel == NO_CHANNEL:
+        raise DifferentSpeechError
+    if channel >= measure.channels:
+        raise EgsflowError(f"it has no channel {channel}; they are counted from 0")
+    narrowest = spans.narrowest_rate(entry, measure.rate, rate)
+    length = resampled_length(measure.frames, measure.rate, narrowest, rate)
+    ranges = spans.sample_ranges(entry, length, rate)
+    if not any(ranges):
+        raise EgsflowError("it is empty")
+    return Cut(entry.source, launch_dir, channel, narrowest, length, ranges)
+
+
+def _enter(table: AudioTable, row: int, cut: Cut, measure: Measure) -> None:
+    table.lengths[row] = sum(map(len, cut.ranges))
+    first, *others = cut.ranges
+    is_as_stored = measure.offset != DECODED and measure.rate == table.rate and not cut.by_way_of
+    if is_as_stored and not others and first.stop <= measure.frames:
+        table.offsets[row] = measure.offset + 2 * first.start
+    else:
+        table.cuts[row] = cut
+
+
+def _tell_of_resampling(measured: Measured, rate: int, listing: str) -> None:
+    file_rates = Counter(measured.measures[:, Measure._fields.index("rate")].tolist())
+    for other, count in sorted(file_rates.items()):
+        if other not in (0, rate):
+            logger.warning(
+                f"{os.path.basename(listing)}: resampling {counted(count, 'file')} "
+                f"from {other} to {rate} Hz"
+            )

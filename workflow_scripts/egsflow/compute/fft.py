@@ -1,0 +1,81 @@
+"""Sixteen FFTs at once, one in each lane. A complex value is two vectors, side by side."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.compute.array_types import Floats, Numbers
+from egsflow.compute.compiled import helper
+from egsflow.compute.lanes import LANES, load, spread, store
+
+
+@helper
+def get_complex(values: Floats, index: int) -> Any:
+    """The real and the imaginary part of a complex value."""
+    return load(values, 2 * index * LANES), load(values, (2 * index + 1) * LANES)
+
+
+@helper
+def put_complex(values: Floats, index: int, real: Any, imaginary: Any) -> None:
+    store(values, 2 * index * LANES, real)
+    store(values, (2 * index + 1) * LANES, imaginary)
+
+
+@helper
+def _sum_and_difference(a: Any, b: Any) -> Any:
+    return a + b, a - b
+
+
+@helper
+def turned(real: Any, imaginary: Any, root: complex) -> Any:
+    cos = spread(root.real)
+    sin = spread(root.imag)
+    return real * cos - imaginary * sin, real * sin + imaginary * cos
+
+
+@helper
+def complex_fft(values: Floats, roots: NDArray[np.complex64]) -> None:
+    """In place, in radix 4, decimating in frequency. The result is in bit-reversed order."""
+    size = len(roots) // 2
+    span = size
+    while span >= 4:
+        quarter = span // 4
+        stride = 2 * size // span
+        for step in range(quarter):
+            once = roots[step * stride]
+            twice = roots[2 * step * stride]
+            thrice = roots[3 * step * stride]
+            for at in range(step, size, span):
+                # Four complex values, a to d, each as its real and its imaginary part.
+                ar, ai = get_complex(values, at)
+                br, bi = get_complex(values, at + quarter)
+                cr, ci = get_complex(values, at + 2 * quarter)
+                dr, di = get_complex(values, at + 3 * quarter)
+                ar, cr = _sum_and_difference(ar, cr)
+                ai, ci = _sum_and_difference(ai, ci)
+                br, dr = _sum_and_difference(br, dr)
+                bi, di = _sum_and_difference(bi, di)
+                put_complex(values, at, ar + br, ai + bi)
+                put_complex(values, at + quarter, *turned(ar - br, ai - bi, twice))
+                put_complex(values, at + 2 * quarter, *turned(cr + di, ci - dr, once))
+                put_complex(values, at + 3 * quarter, *turned(cr - di, ci + dr, thrice))
+        span = quarter
+    if span == 2:  # The size is no power of four, so a pass in radix 2 is left.
+        for at in range(0, size, 2):
+            ar, ai = get_complex(values, at)
+            br, bi = get_complex(values, at + 1)
+            put_complex(values, at, ar + br, ai + bi)
+            put_complex(values, at + 1, ar - br, ai - bi)
+
+
+def fft_tables(size: int) -> tuple[NDArray[np.complex64], Numbers]:
+    """The roots of unity, and where `complex_fft` leaves each bin.
+
+    `size` is a power of two, and twice the number of complex values.
+    """
+    order = np.zeros(1, np.int64)
+    while len(order) < size // 2:
+        order = np.concatenate([2 * order, 2 * order + 1])
+    roots = np.exp(-2j * np.pi * np.arange(size) / size)
+    return roots.astype(np.complex64), np.append(order, 0)

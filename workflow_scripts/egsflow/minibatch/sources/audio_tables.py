@@ -1,0 +1,120 @@
+"""The utterances that an AudioSource draws from: a packed directory's, or any listing's."""
+
+import logging
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.audio import survey
+from egsflow.audio.listing.entries import Listing
+from egsflow.audio.listing.formats import read_listing
+from egsflow.audio.packed import PackedCorpus, read_packed
+from egsflow.audio.reading.measure_cache import cache_folder
+from egsflow.audio.reading.span_reader import SpanReader
+from egsflow.audio.reading.table import AudioTable, listed_table
+from egsflow.corpus.arrays import Strings, factorize, string_array
+from egsflow.corpus.copies import originals_by_name, originals_by_table
+from egsflow.corpus.recordings import recording_numbers
+from egsflow.corpus.tables import optional_table
+from egsflow.errors import EgsflowError
+from egsflow.store.stamps import file_stamp
+from egsflow.wording import size_text
+
+logger = logging.getLogger("egsflow")
+_CHUNKS_TIMED = 9
+# What a chunk of packed audio costs, with features and augmentation, for a second of its length.
+_PACKED_SECONDS = 0.00025
+
+
+@dataclass
+class OpenAudio:
+    """A row for each utterance, in the byte order of the ids."""
+
+    table: AudioTable
+    ids: Strings
+    speakers: list[bytes]
+    labels: NDArray[np.int32]
+    recordings: NDArray[np.int32] | None
+
+
+def open_audio(
+    path: Path, rate: int | None, channel: int, speaker_level: int | None, needs_recordings: bool
+) -> OpenAudio:
+    """Without a `rate`, it is the audio's own. `channel` is the default one, or -1."""
+    if not path.exists():
+        raise EgsflowError(f"{path} does not exist")
+    packed = read_packed(path) if path.is_dir() else None
+    if packed and rate in (None, packed.rate) and channel <= 0 and not speaker_level:
+        return _from_packed(packed, needs_recordings)
+
+    launch_dir = os.getcwd()
+    listing = read_listing(path, cache_folder(), max(channel, 0), speaker_level)
+    if listing.files and speaker_level:
+        raise EgsflowError(
+            f"speaker_level is for a folder of audio, but {path} lists its speakers; leave it out"
+        )
+    if channel < 0:
+        survey.check_choices(listing.choices, launch_dir)
+    for note in listing.notes:
+        logger.info(note)
+    for warning in listing.warnings:
+        logger.warning(warning)
+    entries = listing.entries
+    entries.sort()
+    ids = [entry.id for entry in entries]
+    speakers, labels = factorize([entry.speaker for entry in entries])
+    recordings = _recordings(listing, ids, labels) if needs_recordings else None
+    table = listed_table(entries, rate, channel, launch_dir, str(path))
+    return OpenAudio(table, string_array(ids), speakers, labels, recordings)
+
+
+def _from_packed(packed: PackedCorpus, needs_recordings: bool) -> OpenAudio:
+    table = AudioTable(
+        rate=packed.rate,
+        lengths=packed.lengths,
+        files=packed.shards,
+        stamps=np.array([file_stamp(shard) for shard in packed.shards]),
+        file_numbers=packed.shard_numbers,
+        offsets=packed.offsets,
+    )
+    recordings = packed.recordings if needs_recordings else None
+    return OpenAudio(table, packed.ids, packed.speakers, packed.labels, recordings)
+
+
+def _recordings(listing: Listing, ids: list[bytes], labels: NDArray[np.int32]) -> NDArray[np.int32]:
+    uniqs = optional_table(listing.kaldi_dir / "utt2uniq") if listing.kaldi_dir else {}
+    originals: Strings | None
+    if uniqs:
+        originals = originals_by_table(ids, [uniqs.get(each, each) for each in ids])
+    else:
+        originals = originals_by_name(ids)
+    listed = {entry.id: entry.recording for entry in listing.entries}
+    return recording_numbers(ids, labels, None if originals is None else originals.tolist(), listed)
+
+
+def advise_packing(table: AudioTable, length: int, what: str) -> None:
+    """If much of the audio needs a decoder. A few chunks of that length are timed."""
+    decoded_share = len(table.cuts) / len(table.lengths)
+    if decoded_share < 0.1:
+        return
+    reader = SpanReader(table)
+    out = np.empty((1, length), np.float32)
+    rows = list(table.cuts)
+    seconds = []
+    for row in rows[:: len(rows) // _CHUNKS_TIMED + 1]:
+        middle = max(table.lengths[row] - length, 0) // 2
+        started = time.perf_counter()
+        reader.read(np.array([row]), np.array([middle]), length, out)
+        seconds.append(time.perf_counter() - started)
+    # The first read also loads the code.
+    cost = float(np.median(seconds) if len(seconds) > 2 else min(seconds))
+    gain = 1 + decoded_share * cost / (_PACKED_SECONDS * length / table.rate)
+    logger.warning(
+        f"decoding a chunk of {what} takes {cost * 1000:.1f} ms; `egsflow pack-audio` would make "
+        f"such chunks about {gain:.0f} times as fast, for {size_text(2 * table.lengths.sum())} "
+        "of disk"
+    )
