@@ -80,7 +80,7 @@ def check_choices(choices: list[Channels], launch_dir: str) -> None:
             raise EgsflowError(
                 f"a supervision of {as_text(choice[0][0])} has several channels, and the first "
                 "lacks speech that another has; give each supervision one 'channel', or name one "
-                "for all with --channel=0 or --channel=1 in a conf file"
+                "for all with --channel=0 or --channel=1, which make-feats takes in a conf file"
             )
 
 

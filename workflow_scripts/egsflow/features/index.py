@@ -1,8 +1,10 @@
 """The rows of a shard's index: what became of each utterance."""
 
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
+from egsflow.store.bundles import save_rows
 from egsflow.wording import as_bytes
 
 # Why an utterance is left out.
@@ -29,6 +31,7 @@ class Written(NamedTuple):
     additions: bytes = b""
     """Of a copy, its line of utt2augmentation."""
     frames: bytes = b""
+    """Of features or, in a tar, of audio: its samples."""
     offset: bytes = b"0"
     vad_offset: bytes = b"0"
     channel: bytes = b""
@@ -47,6 +50,14 @@ class Note(NamedTuple):
     text: bytes
     recordings: bytes
     """How many wavs it is true of. The name is that of the stored column."""
+
+
+def save_index(
+    path: Path, written: list[Written], skipped: list[Skipped], counts: Counter[str]
+) -> None:
+    """`counts` has the number of wavs that each note is true of."""
+    notes = [Note(text.encode(), b"%d" % count) for text, count in sorted(counts.items())]
+    save_rows(path, written=written, skipped=skipped, notes=notes)
 
 
 class LeftOutError(Exception):

@@ -27,17 +27,18 @@ class FeatureRequest:
     settings: FeatureSettings
     feat_dir: str | None = None
 
-    def require_source(self) -> None:
-        if not self.source.exists():
-            raise EgsflowError(f"{self.source} does not exist")
 
-    def refuse_speaker_level(self) -> None:
-        """For a source that names its speakers."""
-        if self.settings.speaker_level:
-            raise EgsflowError(
-                f"speaker_level is for a folder of audio, but {self.source} lists "
-                "its speakers; leave it out"
-            )
+def require_source(source: Path) -> None:
+    if not source.exists():
+        raise EgsflowError(f"{source} does not exist")
+
+
+def refuse_speaker_level(source: Path, speaker_level: int | None) -> None:
+    """For a source that names its speakers."""
+    if speaker_level:
+        raise EgsflowError(
+            f"speaker_level is for a folder of audio, but {source} lists its speakers; leave it out"
+        )
 
 
 @dataclass(frozen=True)

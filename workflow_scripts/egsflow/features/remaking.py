@@ -2,14 +2,10 @@
 
 import json
 import os
-import struct
 import time
 from pathlib import Path
-from typing import BinaryIO
 
-import numpy as np
-
-from egsflow.compute.spool import Sliceable
+from egsflow.audio.pcm import blocks_of, pcm_bytes, wav_header
 from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.errors import EgsflowError
@@ -21,9 +17,6 @@ from egsflow.features.shards import Shard
 from egsflow.kaldi.io.filenames import is_regular_file, open_output
 from egsflow.store.bundles import load_rows
 from egsflow.wording import as_bytes, as_text
-
-_BLOCK = 1 << 20
-_MOST_SAMPLES = 2**31 - 32
 
 
 def write_wav(data_dir: Path, utterance: bytes, output: str, index: str | None = None) -> None:
@@ -57,7 +50,8 @@ def write_wav(data_dir: Path, utterance: bytes, output: str, index: str | None =
             "run make-feats again"
         )
     with open_output(output) as file:
-        _write_samples(file, found.samples, plan.options.rate)
+        file.write(wav_header(len(found.samples), plan.options.rate))
+        file.writelines(map(pcm_bytes, blocks_of(found.samples)))
 
 
 def _is_newer(source: bytes, plan: AudioPlan, index: Path) -> bool:
@@ -89,16 +83,3 @@ def _refuse_input(output: str, data_dir: Path, sources: list[bytes], launch_dir:
     is_stored = path.suffix != ".wav" and any(map(path.is_relative_to, folders))
     if path in inputs or is_stored:
         raise EgsflowError(f"{output} is an input, and would be lost; name another output")
-
-
-def _write_samples(file: BinaryIO, samples: Sliceable, rate: int) -> None:
-    """In 16 bits, which is all that Kaldi reads. Libraries seek back, which a pipe cannot."""
-    if len(samples) > _MOST_SAMPLES:
-        raise EgsflowError("the utterance is above the 4 GiB that a wav file can hold")
-    size = 2 * len(samples)
-    file.write(struct.pack("<4sI4s", b"RIFF", 36 + size, b"WAVE"))
-    file.write(struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16))
-    file.write(struct.pack("<4sI", b"data", size))
-    for first in range(0, len(samples), _BLOCK):
-        block = samples[first : first + _BLOCK].round().clip(-32768, 32767)
-        file.write(block.astype(np.dtype("<i2")).tobytes())

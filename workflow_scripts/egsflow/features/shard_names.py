@@ -1,13 +1,15 @@
 """Naming shards, so that one name never stands for two contents.
 
-Other tables may point into a shard, as a subset's do. When its features change, they must find
+Other tables may point into a shard, as a subset's do. When its content changes, they must find
 the file gone, and not other values at their offsets. A shard that is kept keeps its name.
 """
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 from egsflow.errors import EgsflowError
-from egsflow.features.plan import FeaturePlan, load_feature_plan
+from egsflow.features.shards import Shard
 from egsflow.store.digests import digest_of
 from egsflow.store.layout import RECEIPTS
 from egsflow.store.receipts import read_receipt
@@ -16,12 +18,25 @@ from egsflow.store.seals import NewerFormatError
 _NAME_DIGITS = 12
 
 
+class ShardedPlan(Protocol):
+    @property
+    def shards(self) -> list[Shard]: ...
+
+    @property
+    def method_digest(self) -> str:
+        """Of all that decides the bytes of a shard, beside its own entries."""
+
+
+PlanLoader = Callable[[Path], ShardedPlan]
+"""Gives the plan that an earlier run stored in a directory."""
+
+
 class ShardNames:
     """`plan` is the new one, which has no shards yet. A `digest` is that of a `Shard`."""
 
-    def __init__(self, plan: FeaturePlan, data_dir: Path) -> None:
+    def __init__(self, plan: ShardedPlan, data_dir: Path, load_plan: PlanLoader) -> None:
         self._method = plan.method_digest
-        self._known = _known_names(data_dir)
+        self._known = _known_names(data_dir, load_plan)
 
     @property
     def is_first_run(self) -> bool:
@@ -40,14 +55,14 @@ def next_name(name: str) -> str:
     return digest_of(name)[:_NAME_DIGITS]
 
 
-def _known_names(data_dir: Path) -> dict[str, str]:
+def _known_names(data_dir: Path, load_plan: PlanLoader) -> dict[str, str]:
     """By the digest of what each is made from. Either the receipts or the plan may be lost."""
     names = {}
     for path in sorted((data_dir / RECEIPTS).glob("*.json")):
         if receipt := read_receipt(path.stem, data_dir):
             names[receipt["digest"]] = path.stem
     try:
-        plan = load_feature_plan(data_dir)
+        plan = load_plan(data_dir)
     except NewerFormatError:
         raise
     except (EgsflowError, OSError):

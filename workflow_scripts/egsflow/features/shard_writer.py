@@ -7,10 +7,9 @@ from pathlib import Path
 from egsflow.compute.read_ahead import read_ahead
 from egsflow.features.from_audio.pipeline import audio_work
 from egsflow.features.from_features.pipeline import preparation_work
-from egsflow.features.index import Note, Skipped, Written
+from egsflow.features.index import Skipped, Written, save_index
 from egsflow.features.plan import AudioPlan, FeaturePlan
 from egsflow.features.shards import Shard
-from egsflow.store.bundles import save_rows
 from egsflow.store.files import WriteBehind, atomic_write
 
 
@@ -42,5 +41,4 @@ def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int)
             write_behind.note(ark, len(results.records))
             if vad:
                 vad.writelines(block.data for block in results.vad_records.blocks())
-    notes = [Note(text.encode(), b"%d" % count) for text, count in sorted(counts.items())]
-    save_rows(data_dir / shard.index, written=written, skipped=skipped, notes=notes)
+    save_index(data_dir / shard.index, written, skipped, counts)

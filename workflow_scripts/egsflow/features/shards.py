@@ -34,6 +34,11 @@ class Shard:
         return f"shards/{self.name}.vad.ark"
 
     @property
+    def tar(self) -> str:
+        """What pack-audio writes instead of the arks."""
+        return f"shards/{self.name}.tar"
+
+    @property
     def index(self) -> str:
         return f"shards/{self.name}.index.npz"
 

@@ -35,7 +35,7 @@ class DifferentSpeechError(EgsflowError):
         super().__init__(
             "its channels hold different speech, and nothing says which to take; name it in a "
             "fifth field of segments or in reco2file_and_channel, or for all recordings with "
-            "--channel=0 or --channel=1 in a conf file"
+            "--channel=0 or --channel=1, which make-feats takes in a conf file"
         )
 
 

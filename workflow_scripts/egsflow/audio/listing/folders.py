@@ -144,9 +144,19 @@ def _listing(folder: AudioFolder, paths: list[bytes], level: int) -> Listing:
     return listing
 
 
-def read_folder(root: Path, avoided: Path, level: int | None = None) -> Listing:
-    """`level` is that of the speakers' folders, 1 for the top ones. Without it, it is told."""
-    folder = AudioFolder(root, avoided)
+def _flat_listing(folder: AudioFolder, paths: list[bytes]) -> Listing:
+    """Where the speakers are not known, Kaldi's custom makes each utterance its own."""
+    stems = [as_word(path).rpartition(b".")[0] for path in paths]
+    ids = made_distinct(stems, paths)
+    listing = Listing(list(map(Entry, ids, ids, ids, folder.sources(paths))))
+    listing.warnings.append(
+        "there are no speakers' folders, so each file is its own speaker; that suits noises"
+    )
+    return listing
+
+
+def _speakers_paths(root: Path, folder: AudioFolder, level: int | None) -> tuple[list[bytes], int]:
+    """The files that are in speakers' folders, and the level of those."""
     nested = [path for path in folder.files if b"/" in path]
     if not nested:
         files = counted(len(folder.files), "audio file")
@@ -160,8 +170,25 @@ def read_folder(root: Path, avoided: Path, level: int | None = None) -> Listing:
     paths = [path for path in nested if path.count(b"/") >= level]
     if not paths:
         raise EgsflowError(f"speaker_level is {level}, but {root} has no audio in so deep a folder")
+    return paths, level
+
+
+def read_folder(
+    root: Path, avoided: Path, level: int | None = None, may_be_flat: bool = False
+) -> Listing:
+    """`level` is that of the speakers' folders, 1 for the top ones. Without it, it is told.
+
+    With `may_be_flat`, all files may be at the top instead.
+    """
+    folder = AudioFolder(root, avoided)
+    is_flat = bool(folder.files) and not any(b"/" in path for path in folder.files)
+    if is_flat and may_be_flat and not level:
+        paths = folder.files
+        level = 0
+    else:
+        paths, level = _speakers_paths(root, folder, level)
     kept = without_twins(paths, level, SUFFIXES)
-    listing = _listing(folder, kept, level)
+    listing = _listing(folder, kept, level) if level else _flat_listing(folder, kept)
     if folder.others:
         listing.notes.append(_others(folder))
     if folder.outputs:

@@ -10,13 +10,15 @@ from egsflow.audio.listing.suffixes import SUFFIXES
 from egsflow.errors import EgsflowError
 
 
-def read_listing(source: Path, avoided: Path, channel: int, speaker_level: int | None) -> Listing:
+def read_listing(
+    source: Path, avoided: Path, channel: int, speaker_level: int | None, may_be_flat: bool = False
+) -> Listing:
     """`source` is a Kaldi directory, a manifest, or a folder of speakers' folders.
 
     `avoided` is a folder that egsflow writes, which is never searched for audio. `channel` is the
-    one to take where a manifest offers several.
+    one to take where a manifest offers several. With `may_be_flat`, a folder needs no speakers.
     """
-    listing = _read_any_format(source, avoided, channel, speaker_level)
+    listing = _read_any_format(source, avoided, channel, speaker_level, may_be_flat)
     if listing.kaldi_dir:
         entries = origins.with_listed_origins(listing.entries, listing.kaldi_dir)
     else:
@@ -25,7 +27,9 @@ def read_listing(source: Path, avoided: Path, channel: int, speaker_level: int |
     return listing
 
 
-def _read_any_format(source: Path, avoided: Path, channel: int, level: int | None) -> Listing:
+def _read_any_format(
+    source: Path, avoided: Path, channel: int, level: int | None, may_be_flat: bool
+) -> Listing:
     if source.name == "wav.scp" or (source / "wav.scp").exists():
         return _read_kaldi_audio(source, channel)
     if source.is_file() and os.fsencode(source.suffix.lower()) in SUFFIXES:
@@ -33,7 +37,7 @@ def _read_any_format(source: Path, avoided: Path, channel: int, level: int | Non
     manifest = manifests.find_manifest(source) if source.is_dir() else source
     if manifest:
         return manifests.read_manifest(manifest, channel)
-    return read_folder(source, avoided, level)
+    return read_folder(source, avoided, level, may_be_flat)
 
 
 def _read_kaldi_audio(source: Path, channel: int) -> Listing:

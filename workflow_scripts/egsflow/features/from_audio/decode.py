@@ -1,14 +1,15 @@
 """The first step: from a wav to the samples of each channel that its utterances are on."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from egsflow.audio import spans
 from egsflow.audio.decoding.channels import DifferentSpeechError, speech_channel
-from egsflow.audio.decoding.decode import SetupError, open_sound, read_channels
+from egsflow.audio.decoding.decode import SetupError, open_sound, prefetch, read_channels
 from egsflow.audio.listing.entries import Entry, described
 from egsflow.audio.sources import is_wav
 from egsflow.compute.spool import Spool
@@ -25,6 +26,8 @@ from egsflow.features.index import (
 )
 from egsflow.features.plan import AudioPlan
 from egsflow.wording import as_text
+
+_WAVS_AHEAD = 8
 
 
 class Part(NamedTuple):
@@ -49,12 +52,21 @@ class _Decoded(NamedTuple):
     holder: bytes
 
 
+@dataclass(frozen=True)
 class Decoder:
     """Threads may share one."""
 
-    def __init__(self, plan: AudioPlan) -> None:
-        self._plan = plan
-        self._rate = plan.options.rate
+    launch_dir: str
+    rate: int
+    channel: int
+    """The one to take where the listing names none, or -1."""
+    refuse_rates: Callable[[str], str] | None
+    """Without it, other rates are resampled. It makes the message, from those that were found."""
+
+    @classmethod
+    def for_features(cls, plan: AudioPlan) -> Self:
+        refuse_rates = None if plan.is_rate_fixed else several_rates
+        return cls(plan.launch_dir, plan.options.rate, plan.options.channel, refuse_rates)
 
     def decode(self, entries: list[Entry], remarks: Remarks) -> Iterator[Channel]:
         """`entries` share a wav. What cannot be read is noted in `remarks`, and passed over."""
@@ -71,14 +83,13 @@ class Decoder:
 
     def _read(self, entries: list[Entry], remarks: Remarks) -> list[_Decoded]:
         first = entries[0]
-        rate = self._rate
-        default = self._plan.options.channel
-        with open_sound(first.source, self._plan.launch_dir) as sound:
+        rate = self.rate
+        default = self.channel
+        with open_sound(first.source, self.launch_dir) as sound:
             own_rate = spans.listed_rate(first, sound.rate)
-            if own_rate != rate and not self._plan.is_rate_fixed:
-                raise SetupError(
-                    several_rates(f"{rate} Hz and {own_rate} Hz ({as_text(first.source)})")
-                )
+            if own_rate != rate and self.refuse_rates:
+                found = f"{rate} Hz and {own_rate} Hz ({as_text(first.source)})"
+                raise SetupError(self.refuse_rates(found))
             named = [spans.channel_of(entry, sound.channels, default) for entry in entries]
             wanted = {number for number in named if number is not None}
             if None in named:
@@ -109,7 +120,7 @@ class Decoder:
 
     def _choose_channel(self, channels: list[Spool], remarks: Remarks) -> int:
         try:
-            chosen = speech_channel(channels, self._rate)
+            chosen = speech_channel(channels, self.rate)
         except DifferentSpeechError:
             remarks.notes["left out, since the channels hold different speech"] += 1
             raise
@@ -118,7 +129,7 @@ class Decoder:
 
     def _holder(self, entry: Entry, samples: Spool) -> bytes:
         # Any other depth, and any resampling, leaves floats.
-        is_plain = samples[:0].dtype == np.int16 and is_wav(entry.source, self._plan.launch_dir)
+        is_plain = samples[:0].dtype == np.int16 and is_wav(entry.source, self.launch_dir)
         return PLAIN_WAV if is_plain else OTHER_FILE
 
     def _parts(self, channel: _Decoded, remarks: Remarks) -> list[Part]:
@@ -128,7 +139,7 @@ class Decoder:
         parts = []
         for entry in channel.entries:
             try:
-                ranges = spans.sample_ranges(entry, length, self._rate)
+                ranges = spans.sample_ranges(entry, length, self.rate)
             except EgsflowError as error:
                 remarks.skip(entry.id, BAD, f"{described(entry)}: {error} ({as_text(entry.id)})")
                 continue
@@ -140,3 +151,11 @@ class Decoder:
             row = Written(entry.id, entry.speaker, entry.id, channel=taken, holder=holder)
             parts.append(Part(entry, row, ranges))
         return parts
+
+
+def prefetched(wavs: list[list[Entry]], launch_dir: str) -> Iterator[list[Entry]]:
+    """Each in turn, while the disk fetches those that follow."""
+    for later, entries in enumerate(wavs, _WAVS_AHEAD):
+        if later < len(wavs):
+            prefetch(wavs[later][0].source, launch_dir)
+        yield entries

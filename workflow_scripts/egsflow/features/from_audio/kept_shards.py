@@ -7,14 +7,12 @@ import numpy as np
 
 from egsflow.audio.augment.sounds import ListedSound
 from egsflow.audio.listing.entries import Entry
-from egsflow.errors import EgsflowError
 from egsflow.features.from_audio.released_shards import ReleasedShards, without_new_fields
 from egsflow.features.from_audio.sharding import by_wav, shard_digest
-from egsflow.features.index import BAD, Skipped
-from egsflow.features.plan import AudioPlan
+from egsflow.features.outcomes import bad_ids
+from egsflow.features.plan import AudioPlan, load_feature_plan
 from egsflow.features.shard_names import ShardNames, next_name
 from egsflow.features.shards import Shard
-from egsflow.store.bundles import load_rows
 
 
 class KeptShards:
@@ -23,7 +21,7 @@ class KeptShards:
     def __init__(self, plan: AudioPlan, sounds: list[ListedSound], data_dir: Path) -> None:
         self._plan = plan
         self._data_dir = data_dir
-        self._names = ShardNames(plan, data_dir)
+        self._names = ShardNames(plan, data_dir, load_feature_plan)
         self.released = ReleasedShards(plan, sounds, data_dir)
 
     def named(self, shard: Shard, entries: list[Entry], stamps: np.ndarray) -> Shard:
@@ -49,11 +47,7 @@ class KeptShards:
 
     def _has_recovered(self, shard: Shard, entries: list[Entry]) -> bool:
         """Whether any of its bad audio can be read now, as when a pipe's program is installed."""
-        try:
-            skipped = load_rows(self._data_dir / shard.index, "skipped", Skipped)
-        except EgsflowError:
-            return False
-        bad = {row.id for row in skipped if row.reason == BAD}
+        bad = bad_ids(shard, self._data_dir)
         if not bad:
             return False
         # Numba takes a second to import.

@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from egsflow.audio.decoding.decode import prefetch
 from egsflow.audio.listing.entries import Entry
 from egsflow.errors import EgsflowError
 from egsflow.features.from_audio.copy import Copier
 from egsflow.features.from_audio.cut import Utterance, cut
-from egsflow.features.from_audio.decode import Decoder
+from egsflow.features.from_audio.decode import Decoder, prefetched
 from egsflow.features.from_audio.extract import Extractor
 from egsflow.features.from_audio.sharding import by_wav, load_entries
 from egsflow.features.index import BAD, LeftOutError, Remarks
@@ -21,15 +20,13 @@ from egsflow.features.shards import Shard
 from egsflow.features.signal.vad import Mask
 from egsflow.wording import as_text
 
-_WAVS_AHEAD = 8
-
 
 class AudioPipeline:
     """Threads may share one."""
 
     def __init__(self, plan: AudioPlan, data_dir: Path) -> None:
         self._plan = plan
-        self._decoder = Decoder(plan)
+        self._decoder = Decoder.for_features(plan)
         self._copier = Copier(plan, data_dir)
         self._extractor = Extractor(plan)
 
@@ -63,7 +60,5 @@ def audio_work(plan: AudioPlan, shard: Shard, data_dir: Path) -> Iterator[Callab
     """A call for each wav of the shard."""
     pipeline = AudioPipeline(plan, data_dir)
     wavs = list(by_wav(load_entries(shard, data_dir)))
-    for later, entries in enumerate(wavs, _WAVS_AHEAD):
-        if later < len(wavs):
-            prefetch(wavs[later][0].source, plan.launch_dir)
+    for entries in prefetched(wavs, plan.launch_dir):
         yield partial(pipeline.compute, entries)

@@ -1,27 +1,20 @@
 """Making the plan of a data directory from audio."""
 
-import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
-from typing import NamedTuple
 
-import numpy as np
-
-from egsflow.audio import survey
 from egsflow.audio.augment.recipe import SOUND_OPTIONS
 from egsflow.audio.augment.sounds import list_sounds, sounds_digest
 from egsflow.audio.listing.entries import Entry, Listing
-from egsflow.audio.listing.formats import read_listing
-from egsflow.audio.sources import quoted_file
 from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
 from egsflow.features import conf_files
 from egsflow.features.from_audio import kinds, warps
 from egsflow.features.from_audio.kept_shards import KeptShards
-from egsflow.features.from_audio.sharding import by_wav, in_shard_order, shard_digest
+from egsflow.features.from_audio.sharding import in_shard_order
 from egsflow.features.from_audio.voices import with_voices
+from egsflow.features.from_audio.wavs import AudioInput, Draft, Wavs
 from egsflow.features.plan import AudioPlan
 from egsflow.features.planned import (
     FeatureRequest,
@@ -32,10 +25,9 @@ from egsflow.features.planned import (
     grouping_digest,
 )
 from egsflow.features.settings import FeatureSettings
-from egsflow.features.shards import EntryRow, Shard, shard_edges
+from egsflow.features.shards import EntryRow, Shard
 from egsflow.features.signal.conf_options import FeatureOptions
-from egsflow.store.stamps import Stamp, file_stamp
-from egsflow.wording import as_text, counted
+from egsflow.wording import counted
 
 _DEFAULT_MEL_BINS = 80
 
@@ -55,14 +47,6 @@ class PlannedAudio(Planned):
         yield from (sound.source for sound in self.sounds)
 
 
-class _Draft(NamedTuple):
-    """A shard that has no name yet."""
-
-    shard: Shard
-    entries: list[Entry]
-    stamps: np.ndarray
-
-
 def plan_features(request: FeatureRequest) -> PlannedAudio:
     """List the audio, look at some of it, and divide it into shards. Nothing is written."""
     settings = request.settings
@@ -71,26 +55,23 @@ def plan_features(request: FeatureRequest) -> PlannedAudio:
     conf = given or FeatureOptions()
     vad = conf_files.read_vad_options(settings.vad_config)
     sounds = list(list_sounds(settings.sound_paths, request.data_dir))
-    listing = _checked_listing(request, conf)
+    audio = AudioInput(
+        request.source, launch_dir, conf.channel, settings.speaker_level, settings.skip_bad_audio
+    )
+    listing = audio.listing(request.data_dir)
+    warps.add_warps(listing, conf.vtln_warp)
     entries = kinds.with_copies(in_shard_order(listing.entries), settings)
-    wavs = list(by_wav(entries))
 
     stamper = Stamper(launch_dir)
-    stamps = np.array([_stamp(own[0].source, stamper, launch_dir) for own in wavs], np.int64)
+    wavs = Wavs.surveyed(entries, audio, stamper)
     digest = sounds_digest(sounds, stamper) if sounds else None
     listing.warnings += blind_pipe_warnings(stamper)
     sounds = with_voices(sounds, listing, launch_dir)
     for kind, count in Counter(sound.kind.decode() for sound in sounds).items():
         listing.notes.append(f"the {kind} copies draw from {counted(count, 'sound')}")
 
-    if not settings.skip_bad_audio:
-        survey.refuse_special_files(wavs, stamps[:, 0], launch_dir)
-    sizes = np.maximum(stamps[:, 0], 1)
-    rates, seconds = survey.survey_audio(
-        wavs, sizes, launch_dir, settings.skip_bad_audio, conf.channel
-    )
-    options = warps.options_for_warps(given or _default_options(rates), entries)
-    drafts = list(_divided(wavs, stamps, sizes, seconds, settings))
+    options = warps.options_for_warps(given or _default_options(wavs), entries)
+    drafts = list(_divided(wavs, settings))
 
     counts = kinds.count_copies(entries, settings)
     copies = {kind: count for kind, count in counts.items() if count}
@@ -133,58 +114,21 @@ def _given_options(settings: FeatureSettings) -> FeatureOptions | None:
     return conf_files.read_feature_options(path, kind) if path else None
 
 
-def _default_options(rates: dict[int, bytes]) -> FeatureOptions:
-    if len(rates) > 1:
-        found = " and ".join(f"{rate} Hz ({as_text(rates[rate])})" for rate in sorted(rates)[:2])
-        raise EgsflowError(conf_files.several_rates(found))
-    options = FeatureOptions(sample_frequency=float(min(rates)), num_mel_bins=_DEFAULT_MEL_BINS)
+def _default_options(wavs: Wavs) -> FeatureOptions:
+    rate = wavs.only_rate(conf_files.several_rates)
+    options = FeatureOptions(sample_frequency=float(rate), num_mel_bins=_DEFAULT_MEL_BINS)
     for fault in options.faults():
         raise EgsflowError(f"at {options.rate} Hz, {fault} in an fbank_config")
     return options
 
 
-def _checked_listing(request: FeatureRequest, conf: FeatureOptions) -> Listing:
-    request.require_source()
-    channel = max(conf.channel, 0)
-    listing = read_listing(
-        request.source, request.data_dir, channel, request.settings.speaker_level
-    )
-    if conf.channel < 0:
-        survey.check_choices(listing.choices, request.launch_dir)
-    warps.add_warps(listing, conf.vtln_warp)
-    if listing.files:
-        request.refuse_speaker_level()
-    return listing
-
-
-def _stamp(source: bytes, stamper: Stamper, launch_dir: str) -> Stamp:
-    if name := quoted_file(source):
-        return file_stamp(os.path.join(launch_dir, os.fsdecode(name)))
-    return stamper.stamp(source)
-
-
-def _divided(
-    wavs: list[list[Entry]],
-    stamps: np.ndarray,
-    sizes: np.ndarray,
-    seconds: np.ndarray,
-    settings: FeatureSettings,
-) -> Iterator[_Draft]:
-    """The arrays have a row for each wav. Its copies count towards the size of its shard."""
-    factors = kinds.length_factors(wavs, settings)
-    sizes = (sizes * factors).astype(np.int64)
-    seconds = seconds * factors
-    wav_ids = [own[0].wav_id for own in wavs]
-    for first, end in pairwise(shard_edges(wav_ids, sizes, settings.shard_mb * 1e6)):
-        entries = list(chain.from_iterable(wavs[first:end]))
-        num_copies = sum(kinds.count_copies(entries, settings).values())
-        shard = Shard(
-            name="",
-            digest=shard_digest(entries, stamps[first:end]),
-            num_utterances=len(entries) + num_copies,
-            seconds=round(float(seconds[first:end].sum()), 2),
-        )
-        yield _Draft(shard, entries, stamps[first:end])
+def _divided(wavs: Wavs, settings: FeatureSettings) -> Iterator[Draft]:
+    """A wav's copies count towards its shard."""
+    factors = kinds.length_factors(wavs.entries, settings)
+    for draft in wavs.divided(settings.shard_mb, factors):
+        num_copies = sum(kinds.count_copies(draft.entries, settings).values())
+        shard = replace(draft.shard, num_utterances=len(draft.entries) + num_copies)
+        yield draft._replace(shard=shard)
 
 
 def _grouping(entry: Entry) -> bytes:

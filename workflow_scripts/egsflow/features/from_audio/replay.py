@@ -16,7 +16,7 @@ class Replay:
 
     def __init__(self, plan: AudioPlan, data_dir: Path) -> None:
         self._rate = plan.options.rate
-        self._decoder = Decoder(plan)
+        self._decoder = Decoder.for_features(plan)
         self._copier = Copier(plan, data_dir)
 
     def utterances(self, entries: list[Entry], remarks: Remarks) -> Iterator[Utterance]:

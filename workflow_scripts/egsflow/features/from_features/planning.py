@@ -16,7 +16,7 @@ from egsflow.errors import EgsflowError
 from egsflow.features.conf_files import read_vad_options
 from egsflow.features.from_features.listing import StoredUtterance, read_features_dir
 from egsflow.features.from_features.reading import StoredFeatures
-from egsflow.features.plan import FeaturePlan
+from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.planned import (
     FeatureRequest,
     Planned,
@@ -24,6 +24,8 @@ from egsflow.features.planned import (
     carried_tables,
     common_tables,
     grouping_digest,
+    refuse_speaker_level,
+    require_source,
 )
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shard_names import ShardNames
@@ -52,9 +54,9 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
     """List the features, look at some of them, and divide them into shards. Nothing is written."""
     settings = request.settings
     _refuse_settings_of_audio(settings)
-    request.require_source()
+    require_source(request.source)
     utterances, files = read_features_dir(request.source)
-    request.refuse_speaker_level()
+    refuse_speaker_level(request.source, request.settings.speaker_level)
     warnings = order_warnings(utterances)
     # A speaker's utterances stand together, so that a new speaker disturbs few shards.
     utterances.sort(key=lambda each: each.speaker + b" " + each.id)
@@ -97,7 +99,7 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
         grouping_digest=grouping_digest(groupings, sounds=[]),
     )
 
-    names = ShardNames(plan, request.data_dir)
+    names = ShardNames(plan, request.data_dir, load_feature_plan)
     shards = []
     by_shard = {}
     for run in runs:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.errors import EgsflowError
+from egsflow.features.outcomes import BAD_AUDIO_LOG
 from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
 from egsflow.plan.settings import Settings
@@ -76,7 +77,7 @@ class FeatureStage(Stage):
         return self.new_plan.input_files() if self.new_plan else ()
 
     def logs(self) -> list[str]:
-        return [*super().logs(), "log/bad_audio"]
+        return [*super().logs(), BAD_AUDIO_LOG]
 
     def linked_folders(self) -> dict[str, str]:
         """A feat-dir may serve several data directories, each with a folder of its own."""
@@ -95,7 +96,7 @@ class FeatureStage(Stage):
         return summary.describe_plan(self.plan, self.directory, disk, self.egs_settings)
 
     def describe_jobs(self, jobs: dict[Job, list[Task]], removals: list[str]) -> str:
-        return summary.describe_jobs(self.plan, jobs)
+        return summary.describe_jobs(self.plan.shards, jobs)
 
     def describe_result(self, done: set[str], seconds: float) -> str:
         return summary.describe_result(self.plan, self.directory, done, seconds)

@@ -84,10 +84,10 @@ def write_tables(stage: FeatureStage) -> Iterator[Task]:
     directory = stage.directory
 
     def work(_: int) -> None:
-        from egsflow.features import data_dir
+        from egsflow.features import data_dir, outcomes
 
         files = files_of(earlier_receipts(stage).values())
-        data_dir.require_good_audio(plan, directory)
+        outcomes.require_good_audio(plan.shards, directory, plan.settings.skip_bad_audio)
         tables = data_dir.Tables(plan, directory)
         *others, feats_scp = plan.tables
         files |= write_listed(directory, ((name, tables.text(name)) for name in others))

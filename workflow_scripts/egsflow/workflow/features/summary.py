@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from egsflow.features.data_dir import remarks
+from egsflow.features.outcomes import remarks
 from egsflow.features.plan import FeaturePlan
+from egsflow.features.shards import Shard
 from egsflow.plan.settings import Settings
 from egsflow.store.files import size_of
 from egsflow.wording import counted, duration_text, size_text
@@ -41,11 +42,9 @@ def _egs_estimate(plan: FeaturePlan, frames: float, given: Settings | None) -> s
 
 def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Settings | None) -> str:
     seconds = sum(shard.seconds for shard in plan.shards)
-    utterances = counted(sum(shard.num_utterances for shard in plan.shards), "utterance")
-    speakers = counted(plan.num_speakers, "speaker")
     size = sum(map(plan.ark_bytes, plan.shards))
     copies = ", ".join(f"{count:,} {kind}" for kind, count in plan.copies.items())
-    facts = [("data", f"{utterances}, {speakers}, about {duration_text(seconds)}")]
+    facts = [("data", data_text(plan.shards, plan.num_speakers))]
     if copies:
         facts.append(("copies", f"{copies}, included above"))
     facts += [
@@ -55,12 +54,22 @@ def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Setti
         *(("disk", need) for need in disk),
         ("egs", _egs_estimate(plan, seconds / plan.frame_seconds, egs)),
     ]
+    return plan_text(data_dir, facts, plan.warnings)
+
+
+def data_text(shards: list[Shard], num_speakers: int) -> str:
+    utterances = counted(sum(shard.num_utterances for shard in shards), "utterance")
+    duration = duration_text(sum(shard.seconds for shard in shards))
+    return f"{utterances}, {counted(num_speakers, 'speaker')}, about {duration}"
+
+
+def plan_text(data_dir: Path, facts: list[tuple[str, str]], warnings: list[str]) -> str:
     lines = [f"plan for {data_dir}", *(f"  {name + ':':14}{text}" for name, text in facts)]
-    return "\n".join(lines + [f"warning: {warning}" for warning in plan.warnings])
+    return "\n".join(lines + [f"warning: {warning}" for warning in warnings])
 
 
-def describe_jobs(plan: FeaturePlan, jobs: dict[Job, list[Task]]) -> str:
-    shards = {shard.name: shard for shard in plan.shards}
+def describe_jobs(planned: list[Shard], jobs: dict[Job, list[Task]]) -> str:
+    shards = {shard.name: shard for shard in planned}
     lines = [f"{counted(len(jobs), 'job')} to run:"]
     lines.append(f"  {'rule':18}{'memory':>9}  {'shard':12}{'utterances':>12}{'length':>15}")
     for (rule, *names), tasks in jobs.items():
@@ -85,4 +94,4 @@ def describe_result(plan: FeaturePlan, data_dir: Path, done: set[str], seconds: 
         f"{counted(speakers, 'speaker')}, {duration_text(sum(frames) * plan.frame_seconds)} of "
         f"frames, {size_text(size)}, in {data_dir}"
     )
-    return "\n".join([*remarks(plan, data_dir), result])
+    return "\n".join([*remarks(plan.shards, data_dir), result])
