@@ -3,6 +3,8 @@
 #   begin -> store_shards -> compute_shard -> write_tables
 #   begin -> store_corpus, store_plan -> split_lists, allocate_ranges, shuffle -> dump_archive -> merge_scp
 #
+# With `packed_dir`, the audio is packed into tars there: rules/packs.smk and docs/packing.md.
+#
 # The egs can be planned only when the features' lengths are known. So if both are to be made,
 # Snakemake starts a second time by itself. Paths in the rules, and targets, are relative to the
 # directory that is being made; docs/audio.md and docs/egs-directory.md list them.

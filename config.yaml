@@ -6,6 +6,8 @@ data: example/data
 egs_dir: example/egs
 # With a folder of audio, a wav.scp or a manifest here, `data` is made from it first.
 audio: null
+# With this too, `audio` is packed into tar shards there: docs/packing.md.
+packed_dir: null
 
 # Each training archive has one chunk length, drawn from this range. The longest chunk must fit
 # in most speakers' utterances. VoxCeleb recipes use 200 to 400.
@@ -99,6 +101,13 @@ noise_interval: 1.0
 num_wavs: 0
 # Audio for each job, on average. It decides which ark holds an utterance, and not its values.
 shard_mb: 600
+
+# The packed audio, if `packed_dir` is given. skip_bad_audio, speaker_level and shard_mb apply too.
+
+# Resample to this rate, in Hz. Without it, all audio must have one rate, which is kept.
+sample_rate: null
+# Of several channels, where the listing names none; 0 is the first. Without it, the sound decides.
+channel: null
 
 # The rest never changes the output.
 

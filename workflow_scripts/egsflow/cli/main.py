@@ -11,6 +11,7 @@ _COMMANDS = (
     "make-feats",
     "prepare-feats",
     "write-wav",
+    "pack-audio",
     "get-egs",
     "verify",
     "inspect",

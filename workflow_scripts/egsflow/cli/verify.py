@@ -13,7 +13,7 @@ from egsflow.workflow.messages import say
 @click.option("--quick", is_flag=True, help="Check large files by their size and date only.")
 @click.argument("egs_dir", metavar="DIRECTORY", type=click.Path(path_type=Path))
 def command(egs_dir: Path, quick: bool) -> None:
-    """Check that an egs directory, ours or Kaldi's, or our data directory is whole and current."""
+    """Check that a directory of ours, or an egs directory of Kaldi's, is whole and current."""
     verdict = verify(egs_dir, quick)
     say("\n".join(verdict.problems))
     if verdict.problems:

@@ -9,7 +9,7 @@ from egsflow.store.digests import file_checksum
 _SAMPLES = 64
 # Of those, a file that was damaged in place still has this share. A reordered one has far fewer.
 _LEAST_INTACT = 0.9
-_BINARY_SUFFIXES = (".ark", ".npz", ".wav")
+_BINARY_SUFFIXES = (".ark", ".npz", ".tar", ".wav")
 
 
 class Trace(NamedTuple):

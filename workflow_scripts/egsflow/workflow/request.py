@@ -31,7 +31,7 @@ def plan_run(values: Mapping[str, Any], is_dry: bool, run_id: str = "") -> Run:
 def _check_settings(given: Given, stages: list[type[Stage]], wanted: list[type[Stage]]) -> None:
     """One that only an earlier stage would heed is refused, if that is not asked for."""
     heeded = {name for stage in wanted for name in stage.settings_model.known()}
-    for stage in stages:
+    for stage in reversed(stages):  # Of those that share a setting, the nearest is named.
         settings = given.settings(stage.settings_model)
         if stage.order >= wanted[0].order:
             continue

@@ -1,0 +1,49 @@
+"""The order of the wavs, across the shards and within each.
+
+WeSpeaker reads a shard from its start, and shuffles only 2,500 utterances at a time. If a speaker's
+wavs stood together, each batch would have a dozen speakers. If all were scattered, a new speaker
+would change most shards. So a speaker's wavs form small *bunches*, and those are scattered.
+
+Every place comes from a hash of ids, so what is added moves nothing else. Changing one packs
+everyone's audio again.
+"""
+
+import math
+from collections import Counter
+
+import xxhash
+
+from egsflow.audio.listing.entries import Entry
+from egsflow.features.from_audio.sharding import by_wav, in_shard_order
+
+_UTTERANCES_IN_BUNCH = 16
+# The shards' edges go by hashes of the same ids, with the seed 0.
+_BUNCH_SEED = 1
+_TAR_SEED = 2
+
+
+def _num_bunches(num_utterances: int) -> int:
+    """A power of two, so that it seldom changes as the speaker gains utterances."""
+    least = math.ceil(num_utterances / _UTTERANCES_IN_BUNCH)
+    return 1 << (least - 1).bit_length()
+
+
+def scattered(entries: list[Entry]) -> list[Entry]:
+    """In the order of the shards. The utterances of one wav stay together."""
+    counts = Counter(entry.speaker for entry in entries)
+    bunches = {speaker: _num_bunches(count) for speaker, count in counts.items()}
+
+    def place(wav: list[Entry]) -> int:
+        first = wav[0]
+        bunch = xxhash.xxh3_64_intdigest(first.wav_id, _BUNCH_SEED) % bunches[first.speaker]
+        return xxhash.xxh3_64_intdigest(b"%b %d" % (first.speaker, bunch))
+
+    wavs = sorted(by_wav(in_shard_order(entries)), key=place)
+    return [entry for wav in wavs for entry in wav]
+
+
+def wavs_of_tar(entries: list[Entry]) -> list[list[Entry]]:
+    """Those of one shard, with its bunches mixed."""
+    return sorted(
+        by_wav(entries), key=lambda wav: xxhash.xxh3_64_intdigest(wav[0].wav_id, _TAR_SEED)
+    )

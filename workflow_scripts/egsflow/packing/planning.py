@@ -1,0 +1,141 @@
+"""Making the plan of a packed directory."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from egsflow.audio.listing.entries import Entry, Listing
+from egsflow.corpus.entry_files import files_read_by
+from egsflow.corpus.stamps import Stamper
+from egsflow.errors import EgsflowError
+from egsflow.features.from_audio.sharding import by_wav
+from egsflow.features.from_audio.wavs import AudioInput, Draft, Wavs
+from egsflow.features.outcomes import bad_ids
+from egsflow.features.planned import blind_pipe_warnings, carried_tables, grouping_digest
+from egsflow.features.shard_names import ShardNames, next_name
+from egsflow.features.shards import EntryRow, Shard
+from egsflow.packing.order import scattered
+from egsflow.packing.pipeline import Packer
+from egsflow.packing.plan import PackPlan, load_pack_plan, save_pack_plan
+from egsflow.packing.settings import PackSettings, several_rates
+from egsflow.store.bundles import save_rows
+
+# ESPnet writes utt2num_samples, which resampling and cutting would make untrue.
+_OUTDATED_TABLES = ("wav.scp", "segments", "utt2dur", "utt2num_samples")
+
+
+@dataclass(frozen=True)
+class PlannedPacks:
+    """A plan, with the utterances that are too many for its own file."""
+
+    plan: PackPlan
+    entries: dict[str, list[Entry]]
+    """By the name of their shard."""
+
+    def store(self, directory: Path) -> None:
+        """Write the files of plan/, which are all that a job reads of the planning."""
+        for shard in self.plan.shards:
+            rows = list(map(EntryRow._make, self.entries[shard.name]))
+            save_rows(directory / shard.entries, entries=rows)
+        save_pack_plan(self.plan, directory)
+
+    def input_files(self) -> Iterator[str]:
+        """All that a run reads, and so must never remove or replace."""
+        plan = self.plan
+        yield from plan.input_files
+        yield from (f"{plan.source}/{name}" for name in plan.side_tables)
+        sources = (entry.source for own in self.entries.values() for entry in own)
+        yield from files_read_by(dict.fromkeys(sources), plan.launch_dir)
+
+
+def plan_packs(
+    source: Path, directory: Path, launch_dir: str, settings: PackSettings
+) -> PlannedPacks:
+    """List the audio, look at some of it, and divide it into shards. Nothing is written."""
+    audio = AudioInput(
+        source,
+        launch_dir,
+        settings.default_channel,
+        settings.speaker_level,
+        settings.skip_bad_audio,
+    )
+    _refuse_responses_with_noises(source)
+    listing = audio.listing(directory, may_be_flat=True)
+    stamper = Stamper(launch_dir)
+    wavs = Wavs.surveyed(scattered(listing.entries), audio, stamper)
+    drafts = list(wavs.divided(settings.shard_mb))
+    recordings = ((entry.origin for entry in draft.entries) for draft in drafts)
+    plan = PackPlan(
+        settings=settings.content_only(),
+        source=str(listing.kaldi_dir or source),
+        launch_dir=launch_dir,
+        rate=settings.sample_rate or wavs.only_rate(several_rates),
+        input_files=list(map(str, listing.files)),
+        side_tables=_side_tables(listing),
+        num_speakers=len({entry.speaker for entry in listing.entries}),
+        shards=[],
+        notes=listing.notes,
+        warnings=listing.warnings + blind_pipe_warnings(stamper),
+        grouping_digest=grouping_digest(recordings, []),
+    )
+
+    names = ShardNames(plan, directory, load_pack_plan)
+    shards = [_named(draft, names, plan, directory) for draft in drafts]
+    by_shard = {shard.name: draft.entries for shard, draft in zip(shards, drafts, strict=True)}
+    return PlannedPacks(replace(plan, shards=shards), by_shard)
+
+
+def _refuse_responses_with_noises(source: Path) -> None:
+    """In RIRS_NOISES only the lists say which file is which, and a packed directory has none."""
+    if (source / "wav.scp").exists():
+        return
+    rir_lists = _lists_near(source, "rir_list")
+    noise_lists = _lists_near(source, "noise_list")
+    if rir_lists and noise_lists:
+        raise EgsflowError(
+            f"{source} has both impulse responses and noises, by {rir_lists[0]} and "
+            f"{noise_lists[0]}; pack a folder of one kind, such as simulated_rirs or "
+            "pointsource_noises"
+        )
+
+
+def _lists_near(folder: Path, name: str) -> list[str]:
+    """As deep as RIRS_NOISES has both kinds. To walk a large corpus once more would take long."""
+    paths = [folder / name, *folder.glob(f"*/{name}")]
+    return sorted(os.path.relpath(path, folder) for path in paths if path.is_file())
+
+
+def _side_tables(listing: Listing) -> dict[str, str]:
+    """Tables by wav, such as reco2dur, stay true only if each utterance is a whole wav."""
+    if not listing.kaldi_dir:
+        return {}
+    carried = carried_tables(listing.kaldi_dir, _OUTDATED_TABLES)
+    are_whole = all(entry.id == entry.wav_id and not entry.part for entry in listing.entries)
+    if are_whole:
+        return carried
+    return {name: checksum for name, checksum in carried.items() if not name.startswith("reco")}
+
+
+def _named(draft: Draft, names: ShardNames, plan: PackPlan, directory: Path) -> Shard:
+    """One that an earlier run made from the same entries and files keeps its name."""
+    name = names.known(draft.shard.digest)
+    if not name:
+        return replace(draft.shard, name=names.new(draft.shard.digest))
+    earlier = replace(draft.shard, name=name)
+    if _has_recovered(bad_ids(earlier, directory), draft.entries, plan):
+        return replace(earlier, name=next_name(name))
+    return earlier
+
+
+def _has_recovered(bad: set[bytes], entries: list[Entry], plan: PackPlan) -> bool:
+    """Whether any bad audio can be read now, as when a pipe's program is installed."""
+    if not bad:
+        return False
+    packer = Packer(plan)
+    for wav in by_wav(entries):
+        if bad.isdisjoint(entry.id for entry in wav):
+            continue
+        if any(utterance.row.id in bad for utterance in packer.pack(wav).utterances):
+            return True
+    return False
