@@ -74,6 +74,12 @@ def test_from_audio(clone):
     assert shard_bytes("exp/data") == shard_bytes("example/feats")
 
 
+@pytest.mark.long
+def test_packing():
+    make_audio.main("example/audio")
+    assert "kept; 200 utterances of 20 speakers" in follow("packing.md")
+
+
 def test_the_python_api(clone):
     printed = follow("python.md").splitlines()
     shapes = [re.match(r"\(8, (\d+), 80\)", line) for line in printed]

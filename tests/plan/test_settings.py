@@ -8,6 +8,7 @@ import yaml
 from egsflow import EgsflowError
 from egsflow.cli.config_file import read_config_file
 from egsflow.features.settings import FeatureSettings
+from egsflow.packing.settings import PackSettings
 from egsflow.plan.settings import Settings
 from support.running import ROOT
 
@@ -32,9 +33,11 @@ def test_defaults_are_kaldis():
 
 def test_config_yaml_and_the_manual_have_every_setting():
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
-    paths = {"data": "example/data", "egs_dir": "example/egs", "audio": None}
-    assert config == paths | asdict(FeatureSettings()) | asdict(Settings())
-    for model, pages in ((Settings, "settings.md"), (FeatureSettings, "au*.md")):
+    paths = {"data": "example/data", "egs_dir": "example/egs", "audio": None, "packed_dir": None}
+    assert config == paths | asdict(PackSettings()) | asdict(FeatureSettings()) | asdict(Settings())
+    assert asdict(PackSettings()).items() <= config.items()
+    manuals = {Settings: "settings.md", FeatureSettings: "au*.md", PackSettings: "packing.md"}
+    for model, pages in manuals.items():
         manual = "".join(page.read_text() for page in (ROOT / "docs").glob(pages))
         assert [name for name in model.known() if not re.search(f"[|,] `{name}`", manual)] == []
 
