@@ -29,7 +29,8 @@ Rates = dict[str, float]
 def packed_case() -> Case:
     speech = training_audio.packed(training_audio.wav())
     musan = training_audio.packed(training_audio.musan())
-    return Case(speech, training_audio.rirs(), musan)
+    rirs = training_audio.packed(training_audio.rirs(), "--speaker-level", "1")
+    return Case(speech, rirs, musan)
 
 
 def unpacked_case(speech: Path) -> Case:
