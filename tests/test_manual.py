@@ -108,6 +108,15 @@ def test_training(clone):
     assert "16 speakers train, and 40 utterances are scored" in printed
 
 
+@pytest.mark.long
+def test_moving_from_wespeaker_or_lhotse(clone):
+    pytest.importorskip("torch")
+    printed = follow("from-wespeaker-or-lhotse.md")
+    assert printed.count("torch.Size([128, 200, 80]) of 60 classes") == 2
+    assert "[300, 300, 200, 200, 200, 200]" in printed
+    assert "torch.Size([20, 300, 80])" in printed
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
