@@ -94,9 +94,18 @@ def test_the_python_api(clone):
 def test_the_readme(clone):
     pytest.importorskip("torch")
     printed = follow("../README.md")
-    assert len(re.findall(r"Size\(\[128, \d+, 80\]\) torch.Size\(\[128\]\)", printed)) == 600 // 128
+    assert len(re.findall(r"Size\(\[64, 200, 80\]\) torch.Size\(\[64\]\)", printed)) == 2 * 3
     assert len(keys("scp:exp/more-egs/egs.1.scp")) == 20 * 20
     assert len(keys("scp:exp/egs/egs.1.scp")) == len(read_lines("example/data/spk2utt")) * 50
+
+
+@pytest.mark.long
+def test_training_from_audio(clone):
+    pytest.importorskip("torch")
+    *batches, inferred = re.findall(r"^(?:torch\.Size|\().*", follow("from-audio.md"), re.M)
+    assert len(set(batches)) == 6
+    assert all(line.startswith("torch.Size([64, 200, 80]) 60 spk") for line in batches)
+    assert re.fullmatch(r"\(\d+, 80\)", inferred)
 
 
 @pytest.mark.long

@@ -13,8 +13,8 @@ from egsflow.compute.lanes import LANES
 
 # A Kaiser-windowed sinc that is close to soxr's, which the stored copies use.
 _HALF_TAPS = 64
-_CUTOFF = 0.955
-_KAISER_BETA = 7.5
+_CUTOFF = 0.956
+_KAISER_BETA = 7.0
 _FEWEST_FFT_VECTORS = 4
 
 _tables_for = cache(fft_tables)

@@ -120,4 +120,4 @@ class ChunkMaker:
             voices, own_powers = sounds.spans("babble", own_random, len(own), babble.shape[1])
             kernels.add_scaled(babble, own, voices, snr_gain(0, powers[own], own_powers))
         # Two spans of one sound may cancel each other.
-        return np.maximum(mean_powers(babble, np.arange(len(babble))), SILENCE)
+        return mean_powers(babble, np.arange(len(babble))).clip(min=SILENCE)
