@@ -63,3 +63,11 @@ def test_the_examples_run():
         runner.run(test)
     assert runner.tries > len(DOCUMENTED) > 20
     assert runner.failures == 0
+
+
+def test_type_checkers_see_the_same_names():
+    declared = vars(importlib.import_module("egsflow._public"))
+    public = {name: value for name, value in declared.items() if not name.startswith("_")}
+    assert public == {
+        name: getattr(egsflow, name) for name in {*egsflow.__all__} - {"EgsflowError"}
+    }

@@ -14,43 +14,43 @@ from egsflow.errors import EgsflowError
 if TYPE_CHECKING:
     from egsflow._public import *  # noqa: F403
 
-__all__ = [
-    "AudioSource",
-    "Augment",
-    "Batch",
-    "Block",
-    "ChunkSource",
-    "CompressedMatrix",
-    "CorpusSource",
-    "DiscriminativeExample",
-    "DiscriminativeOutput",
-    "EgsflowError",
-    "Examples",
-    "FrameRandomizer",
-    "FrameSource",
-    "FrontEnd",
-    "Lattice",
-    "Lengths",
-    "Minibatches",
-    "Nnet2Example",
-    "Nnet3Example",
-    "NnetIo",
-    "Share",
-    "Source",
-    "SparseMatrix",
-    "UtteranceSource",
-    "read_egs",
-    "write_egs",
-]
+_MODULES = {
+    "AudioSource": "minibatch.sources.audio_source",
+    "Augment": "audio.augment.policy",
+    "Batch": "minibatch.batch",
+    "Block": "minibatch.source",
+    "ChunkSource": "minibatch.sources.chunk_source",
+    "CompressedMatrix": "kaldi.matrix.compression",
+    "CorpusSource": "minibatch.sources.corpus_source",
+    "DiscriminativeExample": "kaldi.egs.discriminative",
+    "DiscriminativeOutput": "kaldi.egs.discriminative",
+    "Examples": "minibatch.source",
+    "FrameRandomizer": "tools.randomizer",
+    "FrameSource": "minibatch.sources.frame_source",
+    "FrontEnd": "features.front_end",
+    "Lattice": "kaldi.labels.lattices",
+    "Lengths": "minibatch.block_arrays",
+    "Minibatches": "minibatch.iterator",
+    "Nnet2Example": "kaldi.egs.nnet2",
+    "Nnet3Example": "kaldi.egs.nnet3",
+    "NnetIo": "kaldi.egs.nnet3",
+    "Share": "minibatch.block_arrays",
+    "Source": "minibatch.source",
+    "SparseMatrix": "kaldi.matrix.formats",
+    "UtteranceSource": "minibatch.sources.utterance_source",
+    "read_egs": "kaldi.egs.examples",
+    "write_egs": "kaldi.egs.examples",
+}
+__all__ = ["EgsflowError", *_MODULES]
 
 
 def __getattr__(name: str) -> object:
-    """Every job imports this package, so the public names load only when one is used."""
+    """Every job imports this package, so each public name loads only when it is used."""
     if name == "torch":
         return importlib.import_module("egsflow.torch")
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'egsflow' has no attribute {name!r}")
-    return getattr(importlib.import_module("egsflow._public"), name)
+    return getattr(importlib.import_module(f"egsflow.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

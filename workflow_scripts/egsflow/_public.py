@@ -1,4 +1,4 @@
-"""Where the public names come from."""
+"""The public names, for editors and type checkers. At run time, each is loaded on its own."""
 
 from egsflow.audio.augment.policy import Augment as Augment
 from egsflow.features.front_end import FrontEnd as FrontEnd

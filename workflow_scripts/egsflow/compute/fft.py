@@ -9,6 +9,9 @@ from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper
 from egsflow.compute.lanes import LANES, load, spread, store
 
+# A transform of this many values is finished while it is in the nearest cache.
+_MOST_CACHED = 256
+
 
 @helper
 def get_complex(values: Floats, index: int) -> Any:
@@ -35,38 +38,52 @@ def turned(real: Any, imaginary: Any, root: complex) -> Any:
 
 
 @helper
+def _pass_in_radix_4(
+    values: Floats, roots: NDArray[np.complex64], span: int, first: int, end: int
+) -> None:
+    """Splits each transform of `span` values, from `first` to `end`, into four."""
+    quarter = span // 4
+    stride = len(roots) // span
+    for step in range(quarter):
+        once = roots[step * stride]
+        twice = roots[2 * step * stride]
+        thrice = roots[3 * step * stride]
+        for at in range(first + step, end, span):
+            # Four complex values, a to d, each as its real and its imaginary part.
+            ar, ai = get_complex(values, at)
+            br, bi = get_complex(values, at + quarter)
+            cr, ci = get_complex(values, at + 2 * quarter)
+            dr, di = get_complex(values, at + 3 * quarter)
+            ar, cr = _sum_and_difference(ar, cr)
+            ai, ci = _sum_and_difference(ai, ci)
+            br, dr = _sum_and_difference(br, dr)
+            bi, di = _sum_and_difference(bi, di)
+            put_complex(values, at, ar + br, ai + bi)
+            put_complex(values, at + quarter, *turned(ar - br, ai - bi, twice))
+            put_complex(values, at + 2 * quarter, *turned(cr + di, ci - dr, once))
+            put_complex(values, at + 3 * quarter, *turned(cr - di, ci + dr, thrice))
+
+
+@helper
 def complex_fft(values: Floats, roots: NDArray[np.complex64]) -> None:
     """In place, in radix 4, decimating in frequency. The result is in bit-reversed order."""
     size = len(roots) // 2
-    span = size
-    while span >= 4:
-        quarter = span // 4
-        stride = 2 * size // span
-        for step in range(quarter):
-            once = roots[step * stride]
-            twice = roots[2 * step * stride]
-            thrice = roots[3 * step * stride]
-            for at in range(step, size, span):
-                # Four complex values, a to d, each as its real and its imaginary part.
+    block = size
+    while block > _MOST_CACHED:
+        for first in range(0, size, block):
+            _pass_in_radix_4(values, roots, block, first, first + block)
+        block //= 4
+    for first in range(0, size, block):
+        span = block
+        while span >= 4:
+            _pass_in_radix_4(values, roots, span, first, first + block)
+            span //= 4
+        if span == 2:  # The size is no power of four, so a pass in radix 2 is left.
+            for at in range(first, first + block, 2):
                 ar, ai = get_complex(values, at)
-                br, bi = get_complex(values, at + quarter)
-                cr, ci = get_complex(values, at + 2 * quarter)
-                dr, di = get_complex(values, at + 3 * quarter)
-                ar, cr = _sum_and_difference(ar, cr)
-                ai, ci = _sum_and_difference(ai, ci)
-                br, dr = _sum_and_difference(br, dr)
-                bi, di = _sum_and_difference(bi, di)
+                br, bi = get_complex(values, at + 1)
                 put_complex(values, at, ar + br, ai + bi)
-                put_complex(values, at + quarter, *turned(ar - br, ai - bi, twice))
-                put_complex(values, at + 2 * quarter, *turned(cr + di, ci - dr, once))
-                put_complex(values, at + 3 * quarter, *turned(cr - di, ci + dr, thrice))
-        span = quarter
-    if span == 2:  # The size is no power of four, so a pass in radix 2 is left.
-        for at in range(0, size, 2):
-            ar, ai = get_complex(values, at)
-            br, bi = get_complex(values, at + 1)
-            put_complex(values, at, ar + br, ai + bi)
-            put_complex(values, at + 1, ar - br, ai - bi)
+                put_complex(values, at + 1, ar - br, ai - bi)
 
 
 def fft_tables(size: int) -> tuple[NDArray[np.complex64], Numbers]:

@@ -169,8 +169,10 @@ class Analyzer:
         mel, energies = self._log_spectra(signal, starts.ravel(), None)
         mel = mel.T.reshape(count, room_in_frames, -1)[:, :frames]
         values, _ = self._arranged(mel, energies.reshape(count, -1)[:, :frames])
-        means = values.mean(axis=1, keepdims=True) if self.options.subtract_mean else 0
-        np.subtract(values, means, out=out)
+        means = np.zeros((count, self.options.dim), np.float32)
+        if self.options.subtract_mean:
+            means = values.mean(axis=1)
+        spectra.subtract_each(values, means, out)
 
     def _log_spectra(
         self, samples: Floats, starts: NDArray[np.int64], warp: float | None
