@@ -16,12 +16,13 @@ from pathlib import Path
 import psutil
 
 import make_sounds
-from egsflow import CorpusSource, Minibatches
+from egsflow import AudioSource, CorpusSource, Minibatches
 from egsflow.report import plots
 from support import corpora
 from support.audio import make_feats, write_folder
 from support.damage import check_flip, lasting_content, read_egs_dir, stored_files
 from support.halting import is_unlocked, started, wait_until, with_hook
+from support.packing import pack
 from support.running import EGSFLOW, build, get_egs_command, tool
 
 
@@ -51,6 +52,10 @@ def egs_stage():
     return Subject("egs", "info/num_archives", settings, build, get_egs_command, read_egs_dir)
 
 
+def flags_of(settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
 def audio_stage():
     write_folder(speakers=4, each=3)
     make_sounds.main("sounds")
@@ -63,13 +68,29 @@ def audio_stage():
     ]
 
     def command(**given):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-        return [*EGSFLOW, "make-feats", *flags, "wav", "data"]
+        return [*EGSFLOW, "make-feats", *flags_of(given), "wav", "data"]
 
     def read(directory):
         list(Minibatches(CorpusSource(directory, 20), 8))
 
     return Subject("data", "feats.scp", settings, make_feats, command, read)
+
+
+def packing_stage():
+    write_folder(speakers=4, each=3)
+    settings = [{"shard_mb": 0.2}, {"shard_mb": 0.1, "sample_rate": 8000}, {}]
+
+    def build_packed(**given):
+        pack(**given)
+        return Path("packed")
+
+    def command(**given):
+        return [*EGSFLOW, "pack-audio", *flags_of(given), "wav", "packed"]
+
+    def read(directory):
+        list(Minibatches(AudioSource(directory, 20), 8))
+
+    return Subject("packed", "wav.scp", settings, build_packed, command, read)
 
 
 # Half of the jobs dawdle before they publish, and do not notice their command's end, as on a node.
@@ -151,7 +172,7 @@ if __name__ == "__main__":
     count, seed = map(int, numbers + [{"kills": 300, "flips": 1000}[kind], 0][len(numbers) :])
     os.makedirs(work)
     os.chdir(work)
-    subject = {"egs": egs_stage, "audio": audio_stage}[stage]()
+    subject = {"egs": egs_stage, "audio": audio_stage, "packing": packing_stage}[stage]()
     with open("soak.log", "w") as log, redirect_stderr(log):
         result = {"kills": kills, "flips": flips}[kind](subject, random.Random(seed), count)
     print(f"all {result.total()} {kind} ended in a clean run's bytes: {dict(result)}")

@@ -20,6 +20,7 @@ from support.chunks import (
     stored_samples,
     write_hiss,
 )
+from support.packing import pack
 
 
 @pytest.fixture
@@ -97,6 +98,25 @@ def test_a_chunk_is_the_same_for_any_batch_size_and_ranks(augment):
     ranks = [chunks(batch_size=5, rank=rank, world_size=3) for rank in range(3)]
     assert ranks[0] | ranks[1] | ranks[2] == chunks(batch_size=90) == chunks(batch_size=7)
     assert not chunks(seed=1).items() & chunks(epoch=1).items() & chunks().items()
+
+
+def test_packed_speech_and_sounds_give_the_same_batches_and_take_the_state():
+    write_hiss()
+    for number, kind in enumerate(["noise", "music", "speech"]):
+        write_sound(f"musan/{kind}/{kind}-0.wav", hiss(number, 5000))
+
+    def batches(audio, musan):
+        augment = Augment.wespeaker(musan=musan, noise_prob=0.8)
+        source = AudioSource(audio, 10, augment=augment, chunks_per_speaker=2)
+        return list(Minibatches(source, 4, epoch_frames=1000))
+
+    expected = batches("wav", "musan")
+    pack("wav", "packed", shard_mb=0.05)
+    pack("musan", "packed-musan")
+    Path("packed").rename("moved")
+    found = batches("moved", "packed-musan")
+    assert content(found) == content(expected)
+    assert found[0].state == expected[0].state
 
 
 def test_a_state_is_refused_under_another_policy(augment):
