@@ -31,6 +31,7 @@ egsflow get-egs --num-repeats 20 --num-heldout-utts 10 data more-egs
 egsflow verify data
 egsflow verify more-egs
 cmp egs/egs.1.ark more-egs/egs.1.ark
+egsflow pack-audio audio packed
 
 python - <<'END'
 import kaldiio
@@ -40,7 +41,12 @@ import egsflow
 
 # 53 recordings, each with four copies.
 assert len(kaldiio.load_scp("data/feats.scp")) == 53 * 5
-for source in (egsflow.CorpusSource("data", frames=(100, 200)), egsflow.ChunkSource("egs")):
+fbank = egsflow.FrontEnd("fbank", num_mel_bins=80)
+augment = egsflow.Augment(speeds=(0.9, 1), rirs="sounds/rirs", noises="sounds/noises")
+sources = [egsflow.CorpusSource("data", frames=(100, 200)), egsflow.ChunkSource("egs")]
+for audio in ("audio", "packed"):
+    sources.append(egsflow.AudioSource(audio, features=fbank, augment=augment))
+for source in sources:
     batches = list(egsflow.Minibatches(source, batch_size=8))
     assert batches
     for batch in batches:

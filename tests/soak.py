@@ -1,4 +1,4 @@
-"""Seeded soaks, too long for CI: `soak.py kills|flips egs|audio <work-dir> [count] [seed]`."""
+"""Seeded soaks, too long for CI: `soak.py kills|flips egs|audio|packing <dir> [count] [seed]`."""
 
 import os
 import random
