@@ -52,7 +52,7 @@ def test_without_arguments_it_changes_nothing():
 
 
 @pytest.mark.parametrize("frames", [1, 50, 201])
-@pytest.mark.parametrize("taps", [1, 17, 4000, 16_649, 40_000])
+@pytest.mark.parametrize("taps", [1, 17, 369, 370, 4000, 40_000])
 def test_reverberation_is_scipys_convolution(frames, taps):
     response = hiss(1, taps) * np.exp(-np.arange(taps) / 9000) / 32768
     write_sound("rirs/a.wav", response, subtype="FLOAT")

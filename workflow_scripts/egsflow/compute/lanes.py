@@ -63,12 +63,12 @@ def _repeated(builder: Any, value: Any, vector_type: Any) -> Any:
     return builder.shuffle_vector(in_first_lane, in_first_lane, _INTEGERS([0] * LANES))
 
 
-def _interleaved(builder: Any, first: Any, second: Any, start: int) -> Any:
-    """Lanes from `start` on, of each vector in turn."""
-    picks = []
-    for lane in range(start, start + LANES // 2):
-        picks += [lane, LANES + lane]
-    return builder.shuffle_vector(first, second, _INTEGERS(picks))
+def _with_blocks_swapped(builder: Any, upper: Any, lower: Any, width: int) -> tuple[Any, Any]:
+    """Every second run of `width` lanes of the upper changes places with the lower's run before."""
+    uppers = [LANES + lane - width if lane & width else lane for lane in range(LANES)]
+    lowers = [LANES + lane if lane & width else lane + width for lane in range(LANES)]
+    new_upper = builder.shuffle_vector(upper, lower, _INTEGERS(uppers))
+    return new_upper, builder.shuffle_vector(upper, lower, _INTEGERS(lowers))
 
 
 @intrinsic
@@ -139,14 +139,13 @@ def transpose(_: Any, array: Any, index: Any) -> Any:
         first = _pointer(context, builder, signature, arguments, _FLOATS)
         places = [builder.gep(first, [_INT32(row)]) for row in range(LANES)]
         rows = [builder.load(place, align=4) for place in places]
-        half = LANES // 2
-        # Interleaving the upper rows with the lower ones, log2(LANES) times, transposes them.
-        for _ in range(half.bit_length()):
-            mixed = []
-            for upper, lower in zip(rows[:half], rows[half:], strict=True):
-                mixed.append(_interleaved(builder, upper, lower, 0))
-                mixed.append(_interleaved(builder, upper, lower, half))
-            rows = mixed
+        # Swapping the corners of ever larger squares transposes them. Few of these moves cross
+        # the middle of a register, which is slow on processors with narrower vectors.
+        for width in (1 << power for power in range((LANES - 1).bit_length())):
+            for upper in (row for row in range(LANES) if not row & width):
+                lower = upper + width
+                pair = _with_blocks_swapped(builder, rows[upper], rows[lower], width)
+                rows[upper], rows[lower] = pair
         for row, place in zip(rows, places, strict=True):
             builder.store(row, place, align=4)
 
@@ -190,6 +189,22 @@ def floor(_: Any, value: Any) -> Any:
         return call_external(builder, f"llvm.floor.v{LANES}f32", _FLOATS, arguments)
 
     return _lanes(_lanes), build
+
+
+@intrinsic
+def split_exponent(_: Any, value: Any) -> Any:
+    """For positive, normal values: a factor from sqrt(1/2) to sqrt(2), and a power of two."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], _INTEGERS)
+        least_factor = _INTEGERS([int(np.float32(0.5**0.5).view(np.int32))] * LANES)
+        fraction_bits = _INTEGERS([np.finfo(np.float32).nmant] * LANES)
+        exponent = builder.ashr(builder.sub(bits, least_factor), fraction_bits)
+        factor = builder.sub(bits, builder.shl(exponent, fraction_bits))
+        parts = [builder.bitcast(factor, _FLOATS), builder.sitofp(exponent, _FLOATS)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_lanes, 2)(_lanes), build
 
 
 @intrinsic

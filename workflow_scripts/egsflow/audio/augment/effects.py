@@ -17,8 +17,6 @@ _CUTOFF = 0.956
 _KAISER_BETA = 7.0
 _FEWEST_FFT_VECTORS = 4
 
-_tables_for = cache(fft_tables)
-
 
 class SpeedChange:
     """As `sox speed`: pitch and tempo change together. Threads may share one."""
@@ -59,15 +57,24 @@ def _kaiser(places: np.ndarray) -> np.ndarray:
     return np.where(abs(places) < 1, window, 0)
 
 
+@cache
+def convolution_tables(size: int) -> tuple[np.ndarray, ...]:
+    """For so many vectors: those of the FFT, each vector's twist, and each bin's delay by one."""
+    steps = np.arange(size)
+    twists = np.exp(0.5j * np.pi * steps / size)
+    delays = twists[1] * np.exp(-2j * np.pi * steps / size)
+    return *fft_tables(2 * size), twists.astype(np.complex64), delays.astype(np.complex64)
+
+
 def reverberate(
     chunks: Floats, rows: Numbers, responses: Floats, lengths: Numbers, gains: np.ndarray
 ) -> None:
     """Convolve each of those rows with its response, of that length and times its gain."""
     length = chunks.shape[1]
     heard = np.minimum(lengths, length)
-    vectors = np.maximum(((length + 1) // 2 + heard - 1) / LANES, _FEWEST_FFT_VECTORS)
+    vectors = np.maximum((length + heard - 1) / (2 * LANES), _FEWEST_FFT_VECTORS)
     sizes = 1 << np.ceil(np.log2(vectors)).astype(np.int64)
     for size in set(sizes.tolist()):
         own = np.flatnonzero(sizes == size)
-        tables = _tables_for(2 * size)
+        tables = convolution_tables(size)
         kernels.convolve_each(chunks, rows[own], responses, own, heard[own], gains[own], tables)

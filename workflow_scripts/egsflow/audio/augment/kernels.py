@@ -120,15 +120,17 @@ def resample_each(
 
 
 @helper
-def _fill(values: Floats, part: int, samples: Floats) -> None:
-    """Make the samples, and zeros after them, the real (0) or the imaginary (1) part."""
-    whole = len(samples) // LANES
-    for time in range(whole):
-        store(values, (2 * time + part) * LANES, load(samples, time * LANES))
-    for time in range(whole, len(values) // (2 * LANES)):
-        store(values, (2 * time + part) * LANES, spread(0))
-    for lane in range(len(samples) - whole * LANES):
-        values[(2 * whole + part) * LANES + lane] = samples[whole * LANES + lane]
+def _transform(samples: Floats, tables: Any, padded: Floats, out: Floats) -> None:
+    """The second half of the padded samples goes as the imaginary part."""
+    roots, _, twists, _ = tables
+    size = len(twists)
+    _copy(samples, padded[: len(samples)])
+    padded[len(samples) :] = 0
+    for time in range(size):
+        early = load(padded, time * LANES)
+        late = load(padded, (size + time) * LANES)
+        put_complex(out, time, *turned(early, late, twists[time]))
+    complex_fft(out, roots)
 
 
 @helper
@@ -138,11 +140,11 @@ def _multiply(signal: Floats, response: Floats, tables: Any, room: Floats, out: 
     Lane n has the spectrum of the samples n, n + 16 and so on. So lane n of the result sums the
     response's lane m times the signal's lane n - m. Below 0, that is a lane of the vector before.
     """
-    roots, order = tables
-    for frequency in range(len(roots) // 2):
+    _, order, _, delays = tables
+    for frequency in range(len(delays)):
         place = order[frequency]
         real, imaginary = get_complex(signal, place)
-        earlier_real, earlier_imaginary = turned(real, imaginary, roots[2 * frequency])
+        earlier_real, earlier_imaginary = turned(real, imaginary, delays[frequency])
         store(room, 0, earlier_real)
         store(room, LANES, real)
         store(room, 2 * LANES, earlier_imaginary)
@@ -175,37 +177,28 @@ def convolve_each(
     gains: Any,
     tables: Any,
 ) -> None:
-    """In place, cut to the chunk's length. Half a chunk and a response must fit into the FFT.
+    """In place, cut to the chunk's length. `tables` are those of `effects.convolution_tables`.
 
-    A response is real, so the chunk's two halves can go as the real and the imaginary part.
+    It is a right-angle convolution: with the samples twisted by a quarter turn in all, what would
+    wrap round lands in the imaginary part. So a complex FFT of n values gives 2n real ones.
     """
-    roots, order = tables
-    size = len(roots) // 2
-    half = (chunks.shape[1] + 1) // 2
+    roots, order, twists, _ = tables
+    size = len(twists)
     signal = vectors(2 * size)
     response = vectors(2 * size)
     product = vectors(2 * size)
     room = vectors(4)
     for index, row in enumerate(rows):
-        samples = chunks[row]
-        _fill(signal, 0, samples[:half])
-        _fill(signal, 1, samples[half:])
-        complex_fft(signal, roots)
-        _fill(response, 0, responses[response_rows[index], : lengths[index]])
-        _fill(response, 1, samples[:0])
-        complex_fft(response, roots)
+        _transform(chunks[row], tables, product, signal)
+        _transform(responses[response_rows[index], : lengths[index]], tables, product, response)
         _multiply(signal, response, tables, room, product)
-        # With the parts swapped before and after, the FFT is its own inverse.
+        # With the parts swapped before and after, the FFT is its own inverse, and so is the twist.
         complex_fft(product, roots)
-
         wet = signal
         gain = spread(gains[index] / size)
         for time in range(size):
-            _, of_first_half = get_complex(product, order[time])
-            store(wet, time * LANES, of_first_half * gain)
-            store(wet, (size + time) * LANES, spread(0))
-        for time in range(-(-half // LANES)):
-            of_second_half, _ = get_complex(product, order[time])
-            at = half + time * LANES
-            store(wet, at, multiply_add(of_second_half, gain, load(wet, at)))
-        _copy(wet, samples)
+            real, imaginary = get_complex(product, order[time])
+            late, early = turned(real, imaginary, twists[time])
+            store(wet, time * LANES, early * gain)
+            store(wet, (size + time) * LANES, late * gain)
+        _copy(wet, chunks[row])

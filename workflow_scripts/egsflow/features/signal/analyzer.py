@@ -12,11 +12,13 @@ from egsflow.compute.fft import fft_tables
 from egsflow.compute.lanes import LANES
 from egsflow.compute.randomness import KeyedRandom, Purpose, SeededRandom
 from egsflow.compute.spool import Sliceable, Spool
-from egsflow.features.signal import spectra
+from egsflow.features.signal import batch_kernels, spectra
 from egsflow.features.signal.conf_options import FeatureOptions
 
 _FLOOR = np.finfo(np.float32).eps
 _DITHER_VALUES = 1 << 20
+# A batch takes its dither from the start of those, which stays in the cache.
+_BATCH_DITHER_VALUES = 1 << 15
 _BLOCK_VALUES = 1 << 21
 
 
@@ -143,7 +145,10 @@ class Analyzer:
             first = self._origin + begin * shift
             starts = random.below(_DITHER_VALUES - _whole_groups(length), _whole_groups(count))
             end = first + (len(starts) - 1) * shift + _whole_groups(length)
-            mel, energies = self._log_spectra(_mirrored(samples, first, end), starts, warp)
+            mel, energies = self._mel_spectra(_mirrored(samples, first, end), starts, warp)
+            if options.use_log_fbank:
+                np.log(np.maximum(mel, _FLOOR, out=mel), mel)
+            energies = self._log_energies(energies)
             values, level = self._arranged(mel.T[:count], energies[:count])
             features.append(values)
             levels.append(level)
@@ -165,23 +170,28 @@ class Analyzer:
         rows[:, span:] = 0
         signal[count * room :] = 0
 
-        starts = random.many_below("dither", _DITHER_VALUES - _whole_groups(length), room_in_frames)
-        mel, energies = self._log_spectra(signal, starts.ravel(), None)
-        mel = mel.T.reshape(count, room_in_frames, -1)[:, :frames]
-        values, _ = self._arranged(mel, energies.reshape(count, -1)[:, :frames])
-        means = np.zeros((count, self.options.dim), np.float32)
-        if self.options.subtract_mean:
-            means = values.mean(axis=1)
-        spectra.subtract_each(values, means, out)
-
-    def _log_spectra(
-        self, samples: Floats, starts: NDArray[np.int64], warp: float | None
-    ) -> tuple[Floats, Floats]:
-        mel, energies = self._mel_spectra(samples, starts, warp)
+        starts = random.many_below("dither", _BATCH_DITHER_VALUES, room_in_frames)
+        mel, energies = self._mel_spectra(signal, starts.ravel(), None)
         if self.options.use_log_fbank:
-            np.log(np.maximum(mel, _FLOOR, out=mel), mel)
-        lowest_energy = max(_FLOOR, np.float32(self.options.energy_floor))
-        return mel, np.log(np.maximum(energies, lowest_energy))
+            batch_kernels.take_logs(mel.reshape(-1), _FLOOR)
+        self._arrange_each(mel.reshape(len(mel), count, -1), energies.reshape(count, -1), out)
+
+    def _arrange_each(self, mel: Floats, energies: Floats, out: Floats) -> None:
+        """`mel` is of shape (bins, chunks, frames and more)."""
+        options = self.options
+        is_mel_alone = self._dct is None and not options.use_energy
+        if is_mel_alone and len(mel) >= LANES and out.flags.c_contiguous:
+            batch_kernels.by_frame(mel, options.subtract_mean, out)
+            return
+        frames = out.shape[1]
+        mel = mel.transpose(1, 2, 0)[:, :frames]
+        values, _ = self._arranged(mel, self._log_energies(energies[:, :frames]))
+        means = values.mean(axis=1, keepdims=True) if options.subtract_mean else 0
+        np.subtract(values, means, out=out)
+
+    def _log_energies(self, energies: Floats) -> Floats:
+        lowest = max(_FLOOR, np.float32(self.options.energy_floor))
+        return np.asarray(np.log(np.maximum(energies, lowest)))
 
     def _mel_spectra(
         self, samples: Floats, starts: NDArray[np.int64], warp: float | None

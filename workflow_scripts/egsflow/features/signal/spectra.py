@@ -7,7 +7,6 @@ scalar algorithm, on `lanes`. Arrays of shape (n, LANES) hold n such values.
 from typing import Any
 
 import numpy as np
-from numba import uint64
 
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
@@ -23,15 +22,15 @@ def _cut_frames(
     taper, removes_mean, preemphasis, is_energy_raw = shaping
     length = len(taper)
     zero = spread(0)
+    total = zero
     for first in range(0, length, LANES):
         for lane in range(LANES):
             value = load(samples, lane * shift + first) + load(dither, starts[lane] + first)
             store(frames, (first + lane) * LANES, value)
         transpose(frames, first * LANES)
-    total = zero
-    if removes_mean:
-        for step in range(length):
-            total = total + load(frames, step * LANES)
+        if removes_mean:
+            for step in range(first, min(first + LANES, length)):
+                total = total + load(frames, step * LANES)
     mean = total * spread(1 / length)
     factor = spread(preemphasis)
     energy = zero
@@ -114,14 +113,3 @@ def mel_spectra(
                 total = total + load(power, step * LANES) * spread(weights[band, step])
             store(mel, band * len(starts) + first, total)
     return energies
-
-
-@kernel
-def subtract_each(values: Floats, means: Floats, out: Floats) -> None:
-    """`values - means[:, None]`. NumPy is several times slower where `values` lie bin by bin."""
-    count, frames, dim = out.shape
-    for chunk in range(uint64(count)):
-        for first in range(uint64(0), uint64(dim), uint64(4)):
-            for frame in range(uint64(frames)):
-                for column in range(first, min(first + uint64(4), uint64(dim))):
-                    out[chunk, frame, column] = values[chunk, frame, column] - means[chunk, column]
