@@ -10,6 +10,7 @@ import pytest
 
 from support.audio import make_feats, shard_bytes, write_folder
 from support.corpora import read_lines, write_data_dir
+from support.packing import pack, tar_bytes
 from support.running import (
     EGSFLOW,
     ROOT,
@@ -161,3 +162,10 @@ def test_shards_are_submitted_and_their_bytes_are_local_ones():
     on_slurm([*EGSFLOW, "make-feats", "--profile", "slurm", write_folder(), "my data"])
     assert [job.state for job in submitted_jobs()] == ["COMPLETED"]
     assert shard_bytes("my data") == shard_bytes(make_feats())
+
+
+def test_packing_is_submitted_and_its_bytes_are_local_ones():
+    on_slurm([*EGSFLOW, "pack-audio", "--profile", "slurm", write_folder(), "my tars"])
+    assert [job.state for job in submitted_jobs()] == ["COMPLETED"]
+    pack()
+    assert tar_bytes("my tars") == tar_bytes()
