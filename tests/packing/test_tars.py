@@ -167,11 +167,12 @@ def test_side_tables_are_carried_where_they_stay_true():
         "text": {"a-1": "good day", "b-1": "bonjour"},
     }
     by_wav = {"reco2dur": dict.fromkeys(wavs, "1.5")}
-    kaldi_dir(wav_scp=wavs, utt2num_samples=dict.fromkeys(wavs, 24000), **true, **by_wav)
+    counts = dict.fromkeys(wavs, 24000)
+    kaldi_dir(wav_scp=wavs, utt2num_samples=counts, reco2num_samples=counts, **true, **by_wav)
     pack("kaldi")
     for name, table in (true | by_wav).items():
         assert read_table(f"packed/{name}") == table
-    assert not Path("packed/utt2num_samples").exists()
+    assert not list(Path("packed").glob("*2num_samples"))
 
     kaldi_dir(segments={key: f"{key} 0 1" for key in wavs})
     pack("kaldi")

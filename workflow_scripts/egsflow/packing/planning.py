@@ -21,8 +21,8 @@ from egsflow.packing.plan import PackPlan, load_pack_plan, save_pack_plan
 from egsflow.packing.settings import PackSettings, several_rates
 from egsflow.store.bundles import save_rows
 
-# ESPnet writes utt2num_samples, which resampling and cutting would make untrue.
-_OUTDATED_TABLES = ("wav.scp", "segments", "utt2dur", "utt2num_samples")
+# Resampling and cutting would make counts of samples untrue.
+_OUTDATED_TABLES = ("wav.scp", "segments", "utt2dur", "utt2num_samples", "reco2num_samples")
 
 
 @dataclass(frozen=True)
