@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ import pytest
 from egsflow import EgsflowError
 from egsflow.audio.packed import read_packed
 from egsflow.store.seals import sealed
-from support.audio import speech, write_folder, write_sound
+from support.audio import make_feats, speech, write_folder, write_sound
 from support.listings import kaldi_dir
 from support.packing import pack, packed_samples
+from support.running import tool
 
 
 @pytest.fixture
@@ -49,7 +51,9 @@ def test_a_moved_directory_opens_at_once(packed):
 def test_anything_else_is_not_packed():
     kaldi_dir(wav_scp={"a": "a.wav"}, utt2spk={"a": "a"})
     Path("kaldi/manifest.json").write_text('{"audio_filepath": "a.wav"}\n{}')
-    for path in ("kaldi", "kaldi/wav.scp", "missing"):
+    Path("other").mkdir()
+    Path("other/packed.npz").write_text("mine")
+    for path in ("kaldi", "kaldi/wav.scp", "missing", "other"):
         assert read_packed(Path(path)) is None
 
 
@@ -76,6 +80,70 @@ def test_a_directory_that_is_not_whole_is_refused(packed, pattern, damage, messa
     damage(min(packed.glob(pattern)))
     with pytest.raises(EgsflowError, match=f"{message}.*pack-audio"):
         read_packed(packed)
+
+
+def alter(tar, keeps_date):
+    date = tar.stat().st_mtime_ns + (0 if keeps_date else 10**12)
+    content = bytearray(tar.read_bytes())
+    content[5000] ^= 1
+    tar.write_bytes(content)
+    os.utime(tar, ns=(date, date))
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr("egsflow.store.damage._SMALL_DIRECTORY_BYTES", 0)
+    monkeypatch.setattr("egsflow.store.damage.SMALL_FILE_BYTES", 0)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        read_packed,
+        make_feats,
+        lambda packed: make_feats("wav", noises=f"wav,{packed}"),
+        lambda packed: pack(packed, "again"),
+        lambda packed: pack(shutil.copytree(packed, "copy"), "again"),
+    ],
+)
+def test_an_altered_tar_is_refused(packed, read):
+    alter(min(packed.glob("shards/*.tar")), keeps_date=True)
+    with pytest.raises(EgsflowError, match=r"packed/shards/\w+\.tar has a wrong checksum.*pack-"):
+        read(packed)
+
+
+def test_a_large_directory_is_refused_once_verify_has_found_damage(packed, as_if_large):
+    alter(min(packed.glob("shards/*.tar")), keeps_date=True)
+    assert read_packed(packed)
+    tool("verify", "packed", fails=True)
+    with pytest.raises(EgsflowError, match="wrong checksum"):
+        read_packed(packed)
+    pack(shard_mb=0.05)
+    assert read_packed(packed)
+
+
+def test_a_new_date_has_a_large_tar_read_unless_it_is_a_copys(packed, as_if_large):
+    alter(min(packed.glob("shards/*.tar")), keeps_date=False)
+    with pytest.raises(EgsflowError, match="wrong checksum"):
+        read_packed(packed)
+    assert read_packed(shutil.copytree(packed, Path("copy")))
+
+
+@pytest.mark.parametrize("read", [make_feats, lambda source: pack(source, "again")])
+def test_the_commands_say_that_their_input_has_moved_or_is_unfinished(packed, read):
+    moved = packed.rename("moved")
+    with pytest.raises(EgsflowError, match=r"points into .*packed,.*with the new path"):
+        read(moved)
+    (moved / "wav.scp").unlink()
+    with pytest.raises(EgsflowError, match="is unfinished"):
+        read(moved)
+
+
+def test_a_moved_directory_is_read_by_a_wav_scp_that_is_mended_by_hand(packed):
+    scp = packed.rename("moved") / "wav.scp"
+    scp.write_text(scp.read_text().replace("/packed/shards/", "/moved/shards/"))
+    pack("moved", "again")
+    assert len(packed_samples("again")) == 4
 
 
 def test_a_newer_format_is_refused(packed):

@@ -4,6 +4,7 @@ They are little-endian 16-bit integers of one channel, so any span is one read o
 """
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,15 +17,17 @@ from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.errors import EgsflowError
 from egsflow.store import schemas
 from egsflow.store.bundles import load_arrays, save_arrays
-from egsflow.store.files import describe_file, size_of
+from egsflow.store.damage import Suspicion, damage_to
+from egsflow.store.files import describe_file
 from egsflow.store.layout import MANIFEST
-from egsflow.store.manifests import Listed, read_any_manifest
+from egsflow.store.manifests import Listed, Manifest, read_any_manifest
 from egsflow.store.zips import pack_strings, unpack_strings
 
 PACK_PLAN = "plan/packing.json"
 PACKED_INDEX = "packed.npz"
 # The index stands for all that a listing of the directory would read.
 _INDEXED_TABLES = ("wav.scp", "utt2spk", "utt2uniq", *RECORDING_TABLES, RAW_LIST)
+_AFTER_ANY_DATE = sys.maxsize
 
 
 @dataclass
@@ -53,11 +56,10 @@ def read_packed(directory: Path) -> PackedCorpus | None:
 
     It is then an ordinary Kaldi directory, and its tables have the last word.
     """
-    if not (directory / PACKED_INDEX).is_file() and not (directory / PACK_PLAN).is_file():
+    manifest = _packed_manifest(directory)
+    if manifest is None:
         return None
-    if not (directory / MANIFEST).is_file() or not (directory / "wav.scp").is_file():
-        raise EgsflowError(f"{directory} is unfinished; run the same `egsflow pack-audio` again")
-    listed = read_any_manifest(directory).files
+    listed = manifest.files
     if not all(_is_as_listed(directory, name, listed) for name in _INDEXED_TABLES):
         return None
     if not _is_as_listed(directory, PACKED_INDEX, listed):
@@ -65,20 +67,39 @@ def read_packed(directory: Path) -> PackedCorpus | None:
 
     arrays = load_arrays(directory / PACKED_INDEX, schemas.PACKED_INDEX)
     names = unpack_paths(arrays["shards"])
-    for name in names:
-        _require_size(directory, name, listed[name]["size"])
-    home = directory.resolve()
+    _require_sound_tars(directory, manifest)
+    here = directory.resolve()
     return PackedCorpus(
         ids=string_array(unpack_strings(arrays["ids"])),
         speakers=unpack_strings(arrays["speakers"]),
         labels=arrays["labels"],
         recordings=arrays["recordings"],
-        shards=[str(home / name) for name in names],
+        shards=[str(here / name) for name in names],
         shard_numbers=arrays["shard_numbers"],
         offsets=arrays["offsets"],
         lengths=arrays["lengths"],
         rate=int(arrays["rate"]),
     )
+
+
+def require_sound_packs(source: Path) -> None:
+    """For a reader that goes by wav.scp, whose paths are those of the directory as it was written.
+
+    Anything but a packed directory passes, and so does one whose wav.scp has been edited.
+    """
+    manifest = _packed_manifest(source)
+    if manifest is None or not _is_as_listed(source, "wav.scp", manifest.files):
+        return
+    home = manifest.home
+    if home == source.resolve():
+        _require_sound_tars(source, manifest)
+    elif not all((home / name).exists() for name in _tars(manifest)):
+        raise EgsflowError(
+            f"{source / 'wav.scp'} points into {home}, where the directory was written; "
+            "to rewrite it, run `egsflow pack-audio` again with the new path"
+        )
+    elif original := _packed_manifest(home):
+        _require_sound_tars(home, original)
 
 
 def write_index(directory: Path, corpus: PackedCorpus) -> None:
@@ -98,6 +119,17 @@ def write_index(directory: Path, corpus: PackedCorpus) -> None:
     save_arrays(directory / PACKED_INDEX, schemas.PACKED_INDEX, arrays)
 
 
+def _packed_manifest(directory: Path) -> Manifest | None:
+    """None if it is no packed directory. A copy of one may lack plan/."""
+    has_manifest = (directory / MANIFEST).is_file()
+    has_index = (directory / PACKED_INDEX).is_file()
+    if not (directory / PACK_PLAN).is_file() and not (has_manifest and has_index):
+        return None
+    if not has_manifest or not (directory / "wav.scp").is_file():
+        raise EgsflowError(f"{directory} is unfinished; run the same `egsflow pack-audio` again")
+    return read_any_manifest(directory)
+
+
 def _is_as_listed(directory: Path, name: str, listed: Listed) -> bool:
     """A file that the manifest lacks must not be there."""
     path = directory / name
@@ -106,12 +138,23 @@ def _is_as_listed(directory: Path, name: str, listed: Listed) -> bool:
     return path.is_file() and describe_file(path) == listed[name]
 
 
-def _require_size(directory: Path, name: str, expected: int) -> None:
-    size = size_of(directory / name)
-    if size is None:
-        raise _damaged(directory, name, "is missing")
-    if size != expected:
-        raise _damaged(directory, name, f"has {size:,} bytes, not {expected:,}")
+def _tars(manifest: Manifest) -> Listed:
+    return {name: listed for name, listed in manifest.files.items() if name.endswith(".tar")}
+
+
+def _require_sound_tars(directory: Path, manifest: Manifest) -> None:
+    """They are read in full where a run would read them, but not for the dates of a copy.
+
+    Those say nothing, and each rank would read a whole corpus at each start.
+    """
+    tars = _tars(manifest)
+    suspicion = Suspicion(directory, sum(listed["size"] for listed in tars.values()))
+    vouched_at = _AFTER_ANY_DATE
+    if manifest.home == directory.resolve():
+        vouched_at = (directory / MANIFEST).stat().st_mtime_ns
+    for name, listed in tars.items():
+        if problem := damage_to(directory, name, listed, vouched_at, suspicion):
+            raise _damaged(directory, name, problem)
 
 
 def _damaged(directory: Path, name: str, problem: str) -> EgsflowError:

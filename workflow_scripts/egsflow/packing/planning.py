@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from egsflow.audio.listing.entries import Entry, Listing
+from egsflow.audio.packed import require_sound_packs
 from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
@@ -61,6 +62,7 @@ def plan_packs(
         settings.skip_bad_audio,
     )
     _refuse_responses_with_noises(source)
+    require_sound_packs(source)
     listing = audio.listing(directory, may_be_flat=True)
     stamper = Stamper(launch_dir)
     wavs = Wavs.surveyed(scattered(listing.entries), audio, stamper)
