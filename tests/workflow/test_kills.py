@@ -11,7 +11,7 @@ import pytest
 
 from support import corpora
 from support.damage import lasting_content
-from support.halting import halted, is_unlocked, started, state_of, wait_until
+from support.halting import halted, is_unlocked, started, state_of, wait_until, with_hook
 from support.running import (
     FRONT_ENDS,
     ark_digests,
@@ -94,6 +94,32 @@ def test_ctrl_c_stops_the_run_with_one_message(data):
     assert said.count("error: ") == 1
     assert "error: interrupted" in said
     assert "Traceback" not in said
+
+
+# Snakemake as it is when SIGTERM finds its scheduler holding the lock.
+HANGING_SNAKEMAKE = """
+import pathlib, signal, sys, time
+
+if "snakemake" in sys.orig_argv and "--dry-run" not in sys.orig_argv:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    pathlib.Path("hanging").touch()
+    time.sleep(600)
+"""
+
+
+@pytest.mark.parametrize("profile", [False, True])
+def test_a_snakemake_that_hangs_at_sigterm_is_ended(data, profile):
+    Path("site").mkdir()
+    Path("site/config.yaml").write_text("cores: 1\n")
+    command = get_egs_command(profile="site") if profile else get_egs_command()
+    with started(command, env=with_hook(HANGING_SNAKEMAKE)) as process:
+        wait_until(Path("hanging").exists)
+        process.terminate()
+        if profile:  # Its jobs may be anywhere, so only the user can tell.
+            wait_until(lambda: "interrupt again" in Path("started.log").read_text())
+            process.terminate()
+        assert process.wait(60)
+    assert "error: interrupted" in Path("started.log").read_text()
 
 
 STEPS = {

@@ -1,7 +1,6 @@
 """A command of egsflow. It plans and holds the lock, and has Snakemake run the jobs."""
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from egsflow.workflow.messages import say
 from egsflow.workflow.progress import AGAIN, Progress, failure, say_beside_the_bar
 from egsflow.workflow.request import plan_run
 from egsflow.workflow.run import Run
+from egsflow.workflow.stopping import passing_signals_to
 from egsflow.workflow.tasks import perform
 
 _SNAKEMAKE = [sys.executable, "-P", "-m", "snakemake", "--nocolor"]
@@ -37,7 +37,7 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
                     if task.is_in_planner:
                         perform(task, run.stage.directory, threads=1)
             with Progress(run, has_bar=sys.stderr.isatty()):
-                _run_jobs(run, options, variables)
+                _run_jobs(run, options, variables, has_only_children=not profile)
     say(run.describe_result())
 
 
@@ -96,7 +96,9 @@ def _profile_options(name: str, run: Run, variables: dict[str, str]) -> list[str
     return ["--profile", name, *_resources(run, options.get("resources", []))]
 
 
-def _run_jobs(run: Run, options: list[str], variables: dict[str, str]) -> None:
+def _run_jobs(
+    run: Run, options: list[str], variables: dict[str, str], has_only_children: bool
+) -> None:
     stage = run.stage
     root = profiles.workflow_root()
     command = [
@@ -117,7 +119,7 @@ def _run_jobs(run: Run, options: list[str], variables: dict[str, str]) -> None:
             stderr=subprocess.STDOUT,
             errors="replace",
         ) as snakemake,
-        _passing_signals_to(snakemake) as received,
+        passing_signals_to(snakemake, has_only_children) as received,
     ):
         for line in snakemake.stdout or ():
             last_lines.append(line.rstrip())
@@ -129,25 +131,6 @@ def _run_jobs(run: Run, options: list[str], variables: dict[str, str]) -> None:
         raise EgsflowError(f"interrupted; {AGAIN}")
     cause = failure(run)
     raise EgsflowError(cause) if cause else _stopped(list(last_lines))
-
-
-@contextmanager
-def _passing_signals_to(snakemake: subprocess.Popen[str]) -> Iterator[list[int]]:
-    """Yields those that have come. At SIGTERM, Snakemake starts no more jobs."""
-    received: list[int] = []
-
-    def stop(number: int, _: object) -> None:
-        received.append(number)
-        say_beside_the_bar("stopping; waiting for the running jobs to end")
-        snakemake.terminate()
-
-    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, stop) for number in heeded}
-    try:
-        yield received
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 def _stopped(last_lines: list[str]) -> EgsflowError:
