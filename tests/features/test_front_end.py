@@ -92,6 +92,8 @@ def test_too_few_samples_give_no_frame():
         ({"snip_edges": "false"}, "True or False"),
         ({"num_mel_bins": 80.5}, "whole number"),
         ({"dither": float("nan")}, "a number"),
+        ({"dither": 10**400}, "below 1e9"),
+        ({"num_mel_bins": 10**400}, "from 3 to 1000"),
         ({"high_freq": 9000}, "within 0 to 8000 Hz"),
     ],
 )
@@ -104,6 +106,7 @@ def test_bad_options_are_refused(options, message):
     ("samples", "message"),
     [
         (np.zeros((16000, 2)), "one channel"),
+        ([[0.0], [0.0, 0.0]], "an array that NumPy can take"),
         (np.zeros(16000, np.int32), "not int32"),
         (np.full(16000, 3000.0), "divide 16-bit values by 32768"),
         (np.full(16000, np.nan), "reach nan"),
@@ -112,3 +115,15 @@ def test_bad_options_are_refused(options, message):
 def test_samples_that_would_give_wrong_features_are_refused(samples, message):
     with pytest.raises(EgsflowError, match=message):
         FrontEnd()(samples)
+
+
+def test_a_rate_in_place_of_the_utterance_and_a_missing_conf_path_are_refused():
+    with pytest.raises(EgsflowError, match="takes no rate"):
+        FrontEnd()(np.zeros(16000), 16000)
+    with pytest.raises(EgsflowError, match="conf file, not None"):
+        FrontEnd.from_config("fbank", None)
+
+
+def test_16_bit_samples_may_have_either_byte_order():
+    samples = np.arange(1000, dtype="<i2")
+    assert np.array_equal(FrontEnd()(samples.astype(">i2")), FrontEnd()(samples))

@@ -76,6 +76,8 @@ class FrontEnd:
             30
         """
         _require_kind(kind)
+        if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+            raise EgsflowError(f"path must be that of a conf file, not {path!r}")
         in_file = read_feature_options(os.path.expanduser(path), kind)
         return cls(**(_as_keywords(in_file) | options))
 
@@ -84,6 +86,11 @@ class FrontEnd:
         return _as_keywords(self.analyzer.options) | {"seed": self._seed}
 
     def __call__(self, samples: ArrayLike, utterance: str = "") -> Floats:
+        if not isinstance(utterance, str):
+            raise EgsflowError(
+                f"utterance must be an id, as text, not {utterance!r}; a front end takes no rate, "
+                f"and the samples must be at {self.sample_rate} Hz"
+            )
         scaled = _on_kaldis_scale(samples)
         if not self.analyzer.num_frames(len(scaled)):
             return np.empty((0, self.dim), np.float32)
@@ -135,10 +142,11 @@ def _checked_options(kind: str, given: dict[str, Any]) -> FeatureOptions:
 def _typed(name: str, value: Any, wanted: Any) -> Any:
     """As a plain Python value, which any format can store."""
     is_truth = isinstance(value, bool | np.bool_)
+    is_number = isinstance(value, Real) and not is_truth
     fits = {
         bool: is_truth,
-        int: isinstance(value, Integral) and not is_truth,
-        float: isinstance(value, Real) and not is_truth and abs(float(value)) < 1e9,
+        int: is_number and isinstance(value, Integral),
+        float: is_number and abs(value) < 1e9,
         str: isinstance(value, str),
     }
     if not fits[wanted]:
@@ -147,13 +155,16 @@ def _typed(name: str, value: Any, wanted: Any) -> Any:
 
 
 def _on_kaldis_scale(samples: ArrayLike) -> np.ndarray:
-    array = np.asarray(samples)
+    try:
+        array = np.asarray(samples)
+    except (RuntimeError, TypeError, ValueError) as error:  # A tensor on a GPU, or with a gradient.
+        raise EgsflowError(f"samples must be an array that NumPy can take: {error}") from None
     if array.ndim != 1:
         raise EgsflowError(
             f"a front end takes the samples of one channel, not an array of shape {array.shape}"
         )
-    if array.dtype == np.int16:
-        return array
+    if array.dtype.type is np.int16:
+        return np.asarray(array, np.int16)  # In this machine's byte order.
     if array.dtype.kind != "f":
         raise EgsflowError(f"samples must be floats in [-1, 1], or int16, not {array.dtype}")
     peak = np.maximum(array.max(initial=0), -array.min(initial=0))
