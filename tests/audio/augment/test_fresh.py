@@ -240,6 +240,12 @@ def test_an_unreadable_sound_is_named_or_drawn_again(musan):
         ({"rirs": "rirs", "music": "musan", "noise_prob": 0.8}, "exclusive=False"),
         ({"music": "nowhere"}, "music: nowhere does not exist"),
         ({"babble": []}, "a path or a list of paths"),
+        ({"babble": "a\0"}, "a path or a list of paths"),
+        ({"music": "x" * 5000}, "^music: .*too long"),
+        ({"speeds": 2 / 3}, "three decimals"),
+        ({"speeds": 10**400}, "from 0.5 to 2"),
+        ({"speeds": np.array(3)}, "from 0.5 to 2"),
+        ({"noise_snr": {3: 1, 5: 2}}, "takes numbers"),
     ],
 )
 def test_bad_arguments_are_refused(musan, options, message):
@@ -248,6 +254,8 @@ def test_bad_arguments_are_refused(musan, options, message):
 
 
 def test_a_folder_that_is_not_musan_and_an_endless_response_are_refused(musan):
+    with pytest.raises(EgsflowError, match=r"^musan: nowhere does not exist"):
+        Augment.wespeaker(musan="nowhere")
     with pytest.raises(EgsflowError, match="none of the folders noise, music and speech"):
         Augment.wespeaker(musan="musan/noise")
     write_sound("rirs/long.wav", hiss(0, 31 * 16000))

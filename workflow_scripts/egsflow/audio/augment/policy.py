@@ -2,15 +2,17 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from egsflow.audio.augment.recipe import SOUND_OPTIONS
 from egsflow.audio.augment.sounds import ListedSound, list_sounds
 from egsflow.audio.reading.measure_cache import cache_folder
-from egsflow.errors import EgsflowError
+from egsflow.errors import EgsflowError, describe
 
 Folder = str | os.PathLike[str]
 Sounds = Folder | Sequence[Folder] | None
@@ -97,8 +99,9 @@ class Augment:
         self.sound_paths: list[str] = []
         self.noise_shares: dict[str, float] = {}
         """Of the kinds that are given, against each other."""
+        self._has_musan = False
         for kind, given in zip(SOUND_OPTIONS, (rirs, noises, music, babble), strict=True):
-            self.sounds += self._listed(kind, given)
+            self.sounds += self._listed(kind, given, SOUND_OPTIONS[kind])
             if given is not None and kind in NOISE_KINDS:
                 self.noise_shares[kind] = 1
         self._check_shares()
@@ -129,7 +132,8 @@ class Augment:
     def _add_musan(self, musan: Folder) -> None:
         if self.noise_shares:
             raise EgsflowError("give musan, or noises, music and babble, not both")
-        for sound in self._listed("noise", musan):
+        self._has_musan = True
+        for sound in self._listed("noise", musan, "musan"):
             # In Kaldi's directory of it, each file is a speaker, such as music-fma-0001.
             kind = _MUSAN_KINDS.get(sound.speaker.partition(b"-")[0])
             if kind is None:
@@ -141,16 +145,16 @@ class Augment:
             self.noise_shares[kind.decode()] = self.noise_shares.get(kind.decode(), 0) + 1
         self._check_shares()
 
-    def _listed(self, kind: str, given: Sounds) -> list[ListedSound]:
+    def _listed(self, kind: str, given: Sounds, argument: str) -> list[ListedSound]:
         if given is None:
             return []
         paths: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
-        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-            raise EgsflowError(f"{SOUND_OPTIONS[kind]} is a path or a list of paths, not {given!r}")
+        if not paths or not all(map(_is_path, paths)):
+            raise EgsflowError(f"{argument} is a path or a list of paths, not {given!r}")
         sounds = []
-        for number, path in enumerate(paths):
-            self.sound_paths.append(os.path.abspath(path))
-            for sound in list_sounds({kind: os.fspath(path)}, cache_folder()):
+        for number, path in enumerate(map(os.fsdecode, paths)):
+            self.sound_paths.append(os.path.abspath(os.path.expanduser(path)))
+            for sound in _sounds_at(path, kind, argument):
                 sounds.append(sound._replace(group=b"%d %b" % (number, sound.group)))
         return sounds
 
@@ -166,12 +170,12 @@ class Augment:
 
     @property
     def identity(self) -> list[object]:
-        """All that decides the draws, but not where the sounds lie."""
+        """The policy without its files, so that removing a bad sound costs no checkpoint."""
         return [
             [str(speed) for speed in self.speeds],
             [self.speed_labels, self.exclusive, self.normalize],
-            [self.reverb_prob, self.noise_prob, self.babble_voices, len(self.sounds)],
-            [(kind, share, self.snrs[kind]) for kind, share in sorted(self.noise_shares.items())],
+            [self.reverb_prob, self.noise_prob, self.babble_voices, self._has_musan],
+            [(kind, self.snrs[kind]) for kind in sorted(self.noise_shares)],
         ]
 
     def __repr__(self) -> str:
@@ -182,21 +186,35 @@ class Augment:
         )
 
 
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike) and "\0" not in os.fsdecode(value)
+
+
+def _sounds_at(path: str, kind: str, argument: str) -> list[ListedSound]:
+    try:
+        return list(list_sounds({kind: path}, cache_folder()))
+    except (EgsflowError, OSError) as error:
+        cause = describe(error).removeprefix(f"{SOUND_OPTIONS[kind]}: ")
+        raise EgsflowError(f"{argument}: {cause}") from None
+
+
 def _truth(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
+    if not isinstance(value, bool | np.bool_):
         raise EgsflowError(f"{name} must be True or False, not {value!r}")
-    return value
+    return bool(value)
 
 
-def _number(name: str, value: object, least: float, greatest: float) -> float:
+def _number(name: str, value: Any, least: float, greatest: float) -> float:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not is_number or not least <= float(value) <= greatest:  # type: ignore[arg-type]
+    if not is_number or not least <= value <= greatest:
         raise EgsflowError(f"{name} takes numbers from {least} to {greatest}, not {value!r}")
-    return float(value)  # type: ignore[arg-type]
+    return float(value)
 
 
 def _numbers(name: str, values: object, least: float, greatest: float) -> list[float]:
-    if not isinstance(values, Iterable) or isinstance(values, str):
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if not isinstance(values, Sequence) or isinstance(values, str | bytes):
         values = [values]
     return [_number(name, value, least, greatest) for value in values]
 
@@ -211,7 +229,7 @@ def _span(name: str, value: object, least: float, greatest: float) -> tuple[floa
 def _speeds(given: object) -> list[Fraction]:
     speeds = []
     for number in _numbers("speeds", given, 0.5, 2):
-        speed = Fraction(number).limit_denominator(_FINEST_SPEED)
+        speed = Fraction(round(number * _FINEST_SPEED), _FINEST_SPEED)
         if not math.isclose(speed, number, rel_tol=1e-6):
             raise EgsflowError(f"speeds may have three decimals at most, unlike {number}")
         speeds.append(speed)
