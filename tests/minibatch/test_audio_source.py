@@ -125,6 +125,50 @@ def test_a_state_is_refused_under_another_policy(augment):
         Minibatches(AudioSource("wav"), 4).load_state_dict(state)
 
 
+def test_a_state_survives_the_removal_of_a_bad_sound():
+    write_hiss()
+    for kind in ("noise", "music"):
+        for number in range(2):
+            write_sound(f"musan/{kind}/{kind}-{number}.wav", hiss(number, 5000))
+
+    def batches():
+        augment = Augment.wespeaker(musan="musan")
+        return Minibatches(AudioSource("wav", 10, augment=augment), 4)
+
+    first, *others = batches()
+    Path("musan/noise/noise-0.wav").unlink()
+    resumed = batches()
+    resumed.load_state_dict(first.state)
+    assert [batch.keys for batch in resumed] == [batch.keys for batch in others]
+
+
+@pytest.mark.parametrize("wav", ["long.wav", "long.flac"])
+def test_an_empty_segment_is_left_out_as_in_packing(wav, caplog):
+    write_sound(wav, hiss(0, 64_000))
+    Path("kaldi").mkdir()
+    Path("kaldi/wav.scp").write_text(f"long {wav}\n")
+    Path("kaldi/segments").write_text("a long 0 2\nb long 2 2\nc long 1 1.05\nd long 2 4\n")
+    Path("kaldi/utt2spk").write_text("a a\nb b\nc c\nd d\n")
+    source = AudioSource("kaldi", 10, chunks_per_speaker=2)
+    assert "1 empty segment left out, such as b" in caplog.text
+    assert source.speakers == ["a", "c", "d"]
+    pack("kaldi", "packed")
+    packed = AudioSource("packed", 10, chunks_per_speaker=2)
+    assert packed.fingerprint == source.fingerprint
+    assert content(Minibatches(packed, 2)) == content(Minibatches(source, 2))
+
+    Path("kaldi/segments").write_text("".join(f"{name} long 1 1\n" for name in "abcd"))
+    with pytest.raises(EgsflowError, match="every segment is empty"):
+        AudioSource("kaldi")
+
+
+def test_speed_labels_are_refused_for_audio_that_has_those_speakers():
+    for speaker in ("ann", "sp0.9-ann"):
+        write_sound(f"wav/{speaker}/{speaker}.wav", hiss(0, 2000))
+    with pytest.raises(EgsflowError, match=r"speaker sp0\.9-ann already"):
+        AudioSource("wav", augment=Augment(speeds=(1, 0.9), speed_labels=True))
+
+
 def test_a_speakers_chunks_come_from_different_recordings():
     for speaker in range(2):
         for video in ("a" * 11, "b" * 11):
@@ -202,6 +246,13 @@ def test_a_front_ends_min_duration_is_honoured_and_warps_are_refused():
     ("options", "message"),
     [
         ({"audio": "nowhere"}, "nowhere does not exist"),
+        ({"audio": ""}, "must be a path"),
+        ({"audio": "a\0"}, "must be a path"),
+        ({"audio": "~no-such-user/wav"}, "does not exist"),
+        ({"audio": "x" * 5000}, "too long"),
+        ({"chunks_per_speaker": 10**30}, "at most"),
+        ({"channel": 1, "skip_bad_audio": True}, "none of the audio .* no channel 1"),
+        ({"features": FrontEnd(min_duration=9)}, "shorter than min_duration, 9 s"),
         ({"features": "fbank"}, "a FrontEnd or None"),
         ({"augment": {}}, "an Augment or None"),
         ({"views": 2}, "lengths in frames"),

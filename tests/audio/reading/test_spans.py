@@ -12,7 +12,7 @@ import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from egsflow import AudioSource, EgsflowError
+from egsflow import AudioSource, Augment, EgsflowError
 from egsflow.audio.decoding.decode import open_sound, read_channels
 from egsflow.audio.reading import measure_cache
 from egsflow.audio.reading.decoded_span import resampled_length
@@ -189,3 +189,16 @@ def test_channels_with_different_speech_need_a_choice():
         AudioSource("wav")
     [(key, chunk)] = examples(AudioSource("wav", 10, channel=1))
     assert np.array_equal(chunk * 32768, sides[1][parts_of(key)[1] :][: len(chunk)])
+
+
+def test_a_warning_of_resampled_sounds_does_not_blame_only_another_folder(caplog):
+    write_sound("rooms/a.wav", hiss(0, 800), 8000)
+    AudioSource(write_hiss(), augment=Augment(rirs="rooms", noises="wav"))
+    assert f"from 8000 to 16000 Hz, in {Path('rooms').absolute()}" in caplog.text
+
+
+def test_a_waveform_stays_within_full_scale_where_the_resampler_overshoots():
+    square = np.sign(np.sin(np.arange(16000) / 7)) * 32767
+    write_sound("wav/s/a.wav", square.astype(np.int16), 8000)
+    [(_, chunk)] = examples(AudioSource("wav", sample_rate=16000))
+    assert (chunk.min(), chunk.max()) == (-1, 1)

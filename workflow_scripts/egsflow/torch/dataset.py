@@ -27,8 +27,8 @@ class MinibatchDataset(IterableDataset):
     is given the dataset itself. In distributed training, make it after `init_process_group`.
 
     Args:
-        source: A `CorpusSource`, `ChunkSource`, `FrameSource`, `UtteranceSource`, or a `Source`
-            of your own.
+        source: An `AudioSource`, `CorpusSource`, `ChunkSource`, `FrameSource`, `UtteranceSource`,
+            or a `Source` of your own.
         batch_size: The examples in a batch, on each rank. Give this or `batch_frames`.
         pin_memory: Decode into pinned memory, for `batch.to(device, non_blocking=True)`. With
             worker processes, give it to the DataLoader instead.

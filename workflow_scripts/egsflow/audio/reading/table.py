@@ -1,9 +1,8 @@
 """Where the samples of each utterance are, and how many."""
 
 import logging
-import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +27,7 @@ class AudioTable:
 
     rate: int
     lengths: Numbers
-    """In samples at that rate; 0 for one with a fault."""
+    """In samples at that rate; 0 for an empty segment, and for one with a fault."""
     files: list[str]
     """A pipe has an empty name."""
     stamps: Numbers
@@ -42,11 +41,27 @@ class AudioTable:
         """For messages."""
         return self.files[self.file_numbers[row]] or as_text(self.cuts[row].source)
 
+    def without(self, rows: list[int]) -> "AudioTable":
+        """The rows that are left move up. `rows` have neither a cut nor a fault."""
+        kept = np.delete(np.arange(len(self.lengths)), rows)
+        new_rows = {old: new for new, old in enumerate(kept.tolist())}
+        return replace(
+            self,
+            lengths=self.lengths[kept],
+            file_numbers=self.file_numbers[kept],
+            offsets=self.offsets[kept],
+            cuts={new_rows[row]: cut for row, cut in self.cuts.items()},
+            faults={new_rows[row]: fault for row, fault in self.faults.items()},
+        )
+
 
 def listed_table(
     entries: list[Entry], rate: int | None, channel: int, launch_dir: str, listing: str
 ) -> AudioTable:
-    """Without a `rate`, the audio must have just one. `channel` is the default one, or -1."""
+    """Without a `rate`, the audio must have just one. `channel` is the default one, or -1.
+
+    `listing` names the audio, in the cache of its lengths and in messages.
+    """
     numbers: dict[bytes, int] = {}
     file_numbers = [numbers.setdefault(entry.source, len(numbers)) for entry in entries]
     sources = list(numbers)
@@ -109,13 +124,15 @@ def _cut_of(
     narrowest = spans.narrowest_rate(entry, measure.rate, rate)
     length = resampled_length(measure.frames, measure.rate, narrowest, rate)
     ranges = spans.sample_ranges(entry, length, rate)
-    if not any(ranges):
+    if not any(ranges) and not entry.part:
         raise EgsflowError("it is empty")
     return Cut(entry.source, launch_dir, channel, narrowest, length, ranges)
 
 
 def _enter(table: AudioTable, row: int, cut: Cut, measure: Measure) -> None:
     table.lengths[row] = sum(map(len, cut.ranges))
+    if not table.lengths[row]:
+        return
     first, *others = cut.ranges
     is_as_stored = measure.offset != DECODED and measure.rate == table.rate and not cut.by_way_of
     if is_as_stored and not others and first.stop <= measure.frames:
@@ -128,7 +145,5 @@ def _tell_of_resampling(measured: Measured, rate: int, listing: str) -> None:
     file_rates = Counter(measured.measures[:, Measure._fields.index("rate")].tolist())
     for other, count in sorted(file_rates.items()):
         if other not in (0, rate):
-            logger.warning(
-                f"{os.path.basename(listing)}: resampling {counted(count, 'file')} "
-                f"from {other} to {rate} Hz"
-            )
+            files = counted(count, "file")
+            logger.warning(f"resampling {files} from {other} to {rate} Hz, in {listing}")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from types import UnionType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from egsflow.audio.augment.policy import Augment
 from egsflow.audio.decoding.containers import RATES
 from egsflow.audio.reading.bad_audio import BadAudio
 from egsflow.compute.array_types import Numbers
-from egsflow.errors import EgsflowError
+from egsflow.errors import EgsflowError, describe
 from egsflow.features.front_end import FrontEnd
 from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.source import FIRST_LABELS, Block
@@ -26,6 +27,7 @@ from egsflow.store.zips import joined
 from egsflow.wording import as_text, counted, duration_text
 
 logger = logging.getLogger("egsflow")
+_LARGEST_GROUP = 1_000_000
 
 
 class AudioSource:
@@ -86,7 +88,7 @@ class AudioSource:
         channel: int | None = None,
         speaker_level: int | None = None,
     ) -> None:
-        _require_type("audio", audio, str | os.PathLike, "a path")
+        path = _existing_path(audio)
         _require_type("features", features, FrontEnd | None, "a FrontEnd or None")
         _require_type("augment", augment, Augment | None, "an Augment or None")
         _require_type("skip_bad_audio", skip_bad_audio, bool, "True or False")
@@ -94,14 +96,19 @@ class AudioSource:
         chunk_lengths = length_range(frames)
         view_frames = _view_frames(views)
         group_size = whole("chunks_per_speaker", chunks_per_speaker, 1)
+        if group_size > _LARGEST_GROUP:
+            raise EgsflowError(f"chunks_per_speaker may be {_LARGEST_GROUP:,} at most")
         if speaker_level is not None:
             speaker_level = whole("speaker_level", speaker_level, 1)
-        path = Path(audio).expanduser().resolve()
-        if features:
-            _refuse_warps(path)
-
         rate = _rate(sample_rate, features)
-        opened = open_audio(path, rate, _channel(channel, features), speaker_level, group_size > 1)
+        channel = _channel(channel, features)
+
+        try:
+            if features:
+                _refuse_warps(path)
+            opened = open_audio(path, rate, channel, speaker_level, group_size > 1)
+        except OSError as error:
+            raise EgsflowError(describe(error)) from None
         self._bad_audio = BadAudio(skip_bad_audio)
         self._bad_audio.met_at_the_start(opened.table.faults)
         served = _long_enough(opened, features)
@@ -174,9 +181,25 @@ class AudioSource:
         return f"AudioSource({self._summary})"
 
 
-def _require_type(name: str, value: object, wanted: object, in_words: str) -> None:
-    if not isinstance(value, wanted):  # type: ignore[arg-type]
+def _require_type(name: str, value: object, wanted: type | UnionType, in_words: str) -> None:
+    if not isinstance(value, wanted):
         raise EgsflowError(f"{name} must be {in_words}, not {value!r}")
+
+
+def _existing_path(audio: str | os.PathLike[str]) -> Path:
+    _require_type("audio", audio, str | os.PathLike, "a path")
+    path = os.fsdecode(audio)
+    # An unset variable gives an empty path, which pathlib would take for the current directory.
+    if not path or "\0" in path:
+        raise EgsflowError(f"audio must be a path, not {path!r}")
+    path = os.path.realpath(os.path.expanduser(path))
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        raise EgsflowError(f"{path} does not exist") from None
+    except OSError as error:
+        raise EgsflowError(describe(error)) from None
+    return Path(path)
 
 
 def _view_frames(views: Sequence[int]) -> dict[str, int]:
@@ -218,10 +241,12 @@ def _refuse_warps(path: Path) -> None:
 def _long_enough(opened: OpenAudio, features: FrontEnd | None) -> Numbers:
     """The rows that the front end's min_duration leaves. Bad audio keeps its place."""
     table = opened.table
+    if not table.lengths.any():
+        raise EgsflowError(f"none of the audio can be read, such as {table.faults[0]}")
     seconds = features.analyzer.options.min_duration if features else 0
     rows = np.flatnonzero((table.lengths >= seconds * table.rate) | (table.lengths == 0))
     if not table.lengths[rows].any():
-        raise EgsflowError(f"no utterance can be read and lasts {seconds:g} s or more")
+        raise EgsflowError(f"every utterance is shorter than min_duration, {seconds:g} s")
     if len(rows) < len(table.lengths):
         short = counted(len(table.lengths) - len(rows), "utterance")
         logger.warning(f"{short} left out, as shorter than min_duration")
@@ -230,4 +255,11 @@ def _long_enough(opened: OpenAudio, features: FrontEnd | None) -> Numbers:
 
 def _class_names(speakers: list[bytes], speeds: list[float]) -> list[str]:
     real = [as_text(speaker) for speaker in speakers]
-    return real + [f"sp{speed}-{name}" for speed in speeds[1:] for name in real]
+    changed = [f"sp{speed}-{name}" for speed in speeds[1:] for name in real]
+    # One voice would be two classes, and the loss would push them apart.
+    if taken := set(real).intersection(changed):
+        raise EgsflowError(
+            f"the audio has the speaker {min(taken)} already, whom speed_labels would add again; "
+            "give the audio without its copies at other speeds, or leave out speeds"
+        )
+    return real + changed

@@ -150,8 +150,10 @@ class AudioSpanReader:
         samples, starts, faults = self.maker.make(chunks.rows, speeds, random, length)
         if self._features:
             self._features.analyzer.compute_each(samples, random, out)
-        else:
-            np.multiply(samples, 1 / FULL_SCALE, out=out)
+            return starts, faults
+        np.multiply(samples, 1 / FULL_SCALE, out=out)
+        if self._audio.table.cuts:  # A decoder or a resampler may overshoot.
+            np.clip(out, -1, 1, out=out)
         return starts, faults
 
     def _put_stand_ins(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.audio import survey
-from egsflow.audio.listing.entries import Listing
+from egsflow.audio.listing.entries import Entry, Listing
 from egsflow.audio.listing.formats import read_listing
 from egsflow.audio.packed import PackedCorpus, read_packed
 from egsflow.audio.reading.measure_cache import cache_folder
@@ -22,7 +22,7 @@ from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.tables import optional_table
 from egsflow.errors import EgsflowError
 from egsflow.store.stamps import file_stamp
-from egsflow.wording import size_text
+from egsflow.wording import as_text, counted, size_text
 
 logger = logging.getLogger("egsflow")
 _CHUNKS_TIMED = 9
@@ -45,8 +45,6 @@ def open_audio(
     path: Path, rate: int | None, channel: int, speaker_level: int | None, needs_recordings: bool
 ) -> OpenAudio:
     """Without a `rate`, it is the audio's own. `channel` is the default one, or -1."""
-    if not path.exists():
-        raise EgsflowError(f"{path} does not exist")
     packed = read_packed(path) if path.is_dir() else None
     if packed and rate in (None, packed.rate) and channel <= 0 and not speaker_level:
         return _from_packed(packed, needs_recordings)
@@ -65,11 +63,28 @@ def open_audio(
         logger.warning(warning)
     entries = listing.entries
     entries.sort()
+    table = listed_table(entries, rate, channel, launch_dir, str(path))
+    entries, table = _without_empty_segments(entries, table)
     ids = [entry.id for entry in entries]
     speakers, labels = factorize([entry.speaker for entry in entries])
     recordings = _recordings(listing, ids, labels) if needs_recordings else None
-    table = listed_table(entries, rate, channel, launch_dir, str(path))
     return OpenAudio(table, string_array(ids), speakers, labels, recordings)
+
+
+def _without_empty_segments(
+    entries: list[Entry], table: AudioTable
+) -> tuple[list[Entry], AudioTable]:
+    """make-feats and pack-audio leave them out too, so the labels are the same after packing."""
+    empty = [row for row in np.flatnonzero(table.lengths == 0).tolist() if row not in table.faults]
+    if not empty:
+        return entries, table
+    example = as_text(entries[empty[0]].id)
+    if len(empty) == len(entries):
+        raise EgsflowError(f"every segment is empty, such as {example}")
+    logger.warning(f"{counted(len(empty), 'empty segment')} left out, such as {example}")
+    left_out = set(empty)
+    kept = [entry for row, entry in enumerate(entries) if row not in left_out]
+    return kept, table.without(empty)
 
 
 def _from_packed(packed: PackedCorpus, needs_recordings: bool) -> OpenAudio:
