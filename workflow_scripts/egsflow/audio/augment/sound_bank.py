@@ -1,6 +1,6 @@
 """The sounds of an `Augment`, from which many chunks draw at once. None is held in memory."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -97,9 +97,9 @@ def _choices(sounds: list[ListedSound], kind: bytes) -> tuple[Numbers, np.ndarra
     """The kind's rows, and their summed shares: groups alike, and their sounds by weight."""
     rows = [row for row, sound in enumerate(sounds) if sound.kind == kind]
     weights = [float(sounds[row].weight or 1) for row in rows]
-    totals: Counter[bytes] = Counter()
+    totals: dict[bytes, float] = defaultdict(float)
     for row, weight in zip(rows, weights, strict=True):
-        totals[sounds[row].group] += weight  # type: ignore[assignment]
+        totals[sounds[row].group] += weight
     shares = np.divide(weights, [totals[sounds[row].group] for row in rows]) / len(totals)
     return np.array(rows), np.cumsum(shares)
 

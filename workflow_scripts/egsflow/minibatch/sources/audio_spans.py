@@ -35,11 +35,11 @@ class _Chunks:
 
     rows: Numbers
     random: KeyedRandom
-    class_speeds: Numbers | None
-    """Where the speed is part of the label, all views have that one."""
+    shared_speeds: Numbers | None
+    """Indexes into the policy's speeds, if those are in the labels: all views then share them."""
 
     def __getitem__(self, own: Numbers | slice) -> "_Chunks":
-        speeds = None if self.class_speeds is None else self.class_speeds[own]
+        speeds = None if self.shared_speeds is None else self.shared_speeds[own]
         return _Chunks(self.rows[own], self.random[own], speeds)
 
 
@@ -70,11 +70,12 @@ class AudioSpanReader:
             self.framing = features.analyzer.options
 
         self.class_speeds = [1.0]
-        """The speed of each run of labels."""
+        """The labels are runs of all speakers, one run for each of these speeds."""
         if augment.speed_labels:
             self.class_speeds = list(dict.fromkeys([1.0, *map(float, augment.speeds)]))
         runs = {speed: run for run, speed in enumerate(self.class_speeds)}
         self.run_of_speed = np.array([runs.get(float(speed), 0) for speed in augment.speeds])
+        """For each of the policy's speeds, its index in `class_speeds`."""
 
         if bad_audio.skips:
             self._by_speaker = served[np.argsort(audio.labels[served], kind="stable")]
@@ -94,8 +95,8 @@ class AudioSpanReader:
             self._put_stand_ins(chunks, faults, frames, streams, starts)
 
         labels = self._audio.labels[chunks.rows].astype(np.int64)
-        if chunks.class_speeds is not None:
-            labels += self.run_of_speed[chunks.class_speeds] * len(self._audio.speakers)
+        if chunks.shared_speeds is not None:
+            labels += self.run_of_speed[chunks.shared_speeds] * len(self._audio.speakers)
         ids = self._audio.ids[chunks.rows].tolist()
         keys = [
             as_text(chunk_key(name, start, spans.length, label))
@@ -110,12 +111,12 @@ class AudioSpanReader:
         def random_at(places: Numbers) -> KeyedRandom:
             return KeyedRandom.at(places, SeededRandom(seed, Purpose.FRESH_CHUNKS, sweep))
 
-        class_speeds = None
+        shared_speeds = None
         if self._has_speed_labels:
             # A speaker's chunks in one batch must stay one class.
             group_firsts = spans.places - spans.places % self._group_size
-            class_speeds = self.maker.draw_speeds(random_at(group_firsts))
-        return _Chunks(self._served[spans.utterances], random_at(spans.places), class_speeds)
+            shared_speeds = self.maker.draw_speeds(random_at(group_firsts))
+        return _Chunks(self._served[spans.utterances], random_at(spans.places), shared_speeds)
 
     def _shape(self, frames: int) -> tuple[int, ...]:
         if self._features:
@@ -144,7 +145,7 @@ class AudioSpanReader:
     ) -> tuple[Numbers, Faults]:
         """Read, change the speed, add a room or a noise, and compute the features."""
         random = chunks.random.branch(stream)
-        speeds = chunks.class_speeds
+        speeds = chunks.shared_speeds
         if speeds is None:
             speeds = self.maker.draw_speeds(random)
         samples, starts, faults = self.maker.make(chunks.rows, speeds, random, length)
