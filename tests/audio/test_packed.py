@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from egsflow import EgsflowError
+from egsflow import AudioSource, Augment, EgsflowError
 from egsflow.audio.packed import read_packed
 from egsflow.store.seals import sealed
 from support.audio import make_feats, speech, write_folder, write_sound
@@ -104,6 +104,8 @@ def as_if_large(monkeypatch):
         lambda packed: make_feats("wav", noises=f"wav,{packed}"),
         lambda packed: pack(packed, "again"),
         lambda packed: pack(shutil.copytree(packed, "copy"), "again"),
+        lambda packed: AudioSource(packed, sample_rate=8000),
+        lambda packed: Augment(noises=packed),
     ],
 )
 def test_an_altered_tar_is_refused(packed, read):

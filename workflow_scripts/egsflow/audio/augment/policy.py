@@ -5,12 +5,14 @@ import os
 from collections.abc import Sequence
 from fractions import Fraction
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from egsflow.audio.augment.recipe import SOUND_OPTIONS
 from egsflow.audio.augment.sounds import ListedSound, list_sounds
+from egsflow.audio.packed import require_sound_packs
 from egsflow.audio.reading.measure_cache import cache_folder
 from egsflow.errors import EgsflowError, describe
 
@@ -192,6 +194,7 @@ def _is_path(value: object) -> bool:
 
 def _sounds_at(path: str, kind: str, argument: str) -> list[ListedSound]:
     try:
+        require_sound_packs(Path(path).expanduser())
         return list(list_sounds({kind: path}, cache_folder()))
     except (EgsflowError, OSError) as error:
         cause = describe(error).removeprefix(f"{SOUND_OPTIONS[kind]}: ")

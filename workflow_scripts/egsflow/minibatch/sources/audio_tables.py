@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from egsflow.audio import survey
 from egsflow.audio.listing.entries import Entry, Listing
 from egsflow.audio.listing.formats import read_listing
-from egsflow.audio.packed import PackedCorpus, read_packed
+from egsflow.audio.packed import PackedCorpus, read_packed, require_sound_packs
 from egsflow.audio.reading.measure_cache import cache_folder
 from egsflow.audio.reading.span_reader import SpanReader
 from egsflow.audio.reading.table import AudioTable, listed_table
@@ -49,6 +49,7 @@ def open_audio(
     if packed and rate in (None, packed.rate) and channel <= 0 and not speaker_level:
         return _from_packed(packed, needs_recordings)
 
+    require_sound_packs(path)
     launch_dir = os.getcwd()
     listing = read_listing(path, cache_folder(), max(channel, 0), speaker_level)
     if listing.files and speaker_level:
