@@ -6,19 +6,29 @@ kernels that call it. A kernel may use helpers and constants from its own folder
 """
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import xxhash
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _SHARED_SOURCES = [Path(__file__).with_name(name) for name in ("compiled.py", "lanes.py", "fft.py")]
 
 helper = njit(**_OPTIONS)
+
+
+@cache
+def has_wide_vectors() -> bool:
+    """Whether Numba compiles for AVX-512, whose registers hold 16 floats."""
+    features = os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None and os.environ.get("NUMBA_CPU_NAME") != "generic":
+        features = binding.get_host_cpu_features().flatten()
+    return "+avx512f" in (features or "").split(",")
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -35,7 +45,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 @cache
 def _digest_of_sources(folder: Path) -> str:
     """Of all that a kernel in that folder may have compiled into it."""
-    digest = xxhash.xxh3_64()
+    digest = xxhash.xxh3_64(seed=has_wide_vectors())
     for path in [*_SHARED_SOURCES, *sorted(folder.glob("[!.]*.py"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -1,8 +1,9 @@
-"""Sixteen FFTs at once, one in each lane. A complex value is two vectors, side by side."""
+"""Several FFTs at once, one in each lane. A complex value is two vectors, side by side."""
 
 from typing import Any
 
 import numpy as np
+from numba import uint64
 from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Floats, Numbers
@@ -38,30 +39,46 @@ def turned(real: Any, imaginary: Any, root: complex) -> Any:
 
 
 @helper
+def _butterfly(values: Floats, at: int, quarter: int) -> Any:
+    """The transform of four values that lie a quarter apart, in bit-reversed order."""
+    # Four complex values, a to d, each as its real and its imaginary part.
+    ar, ai = get_complex(values, at)
+    br, bi = get_complex(values, at + quarter)
+    cr, ci = get_complex(values, at + 2 * quarter)
+    dr, di = get_complex(values, at + 3 * quarter)
+    ar, cr = _sum_and_difference(ar, cr)
+    ai, ci = _sum_and_difference(ai, ci)
+    br, dr = _sum_and_difference(br, dr)
+    bi, di = _sum_and_difference(bi, di)
+    return (ar + br, ai + bi), (ar - br, ai - bi), (cr + di, ci - dr), (cr - di, ci + dr)
+
+
+@helper
 def _pass_in_radix_4(
     values: Floats, roots: NDArray[np.complex64], span: int, first: int, end: int
 ) -> None:
     """Splits each transform of `span` values, from `first` to `end`, into four."""
     quarter = span // 4
     stride = len(roots) // span
-    for step in range(quarter):
-        once = roots[step * stride]
-        twice = roots[2 * step * stride]
-        thrice = roots[3 * step * stride]
-        for at in range(first + step, end, span):
-            # Four complex values, a to d, each as its real and its imaginary part.
-            ar, ai = get_complex(values, at)
-            br, bi = get_complex(values, at + quarter)
-            cr, ci = get_complex(values, at + 2 * quarter)
-            dr, di = get_complex(values, at + 3 * quarter)
-            ar, cr = _sum_and_difference(ar, cr)
-            ai, ci = _sum_and_difference(ai, ci)
-            br, dr = _sum_and_difference(br, dr)
-            bi, di = _sum_and_difference(bi, di)
-            put_complex(values, at, ar + br, ai + bi)
-            put_complex(values, at + quarter, *turned(ar - br, ai - bi, twice))
-            put_complex(values, at + 2 * quarter, *turned(cr + di, ci - dr, once))
-            put_complex(values, at + 3 * quarter, *turned(cr - di, ci + dr, thrice))
+    # The first step's roots are 1, and a third of all butterflies are its.
+    for at in range(first, end, span):
+        a, b, c, d = _butterfly(values, at, quarter)
+        put_complex(values, at, *a)
+        put_complex(values, at + quarter, *b)
+        put_complex(values, at + 2 * quarter, *c)
+        put_complex(values, at + 3 * quarter, *d)
+    for step in range(1, quarter):
+        once = roots[uint64(step * stride)]
+        twice = roots[uint64(2 * step * stride)]
+        thrice = roots[uint64(3 * step * stride)]
+        at = first + step
+        while at < end:  # A range with a step would cost a division for each step.
+            a, b, c, d = _butterfly(values, at, quarter)
+            put_complex(values, at, *a)
+            put_complex(values, at + quarter, *turned(*b, twice))
+            put_complex(values, at + 2 * quarter, *turned(*c, once))
+            put_complex(values, at + 3 * quarter, *turned(*d, thrice))
+            at += span
 
 
 @helper

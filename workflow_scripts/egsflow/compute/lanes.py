@@ -1,4 +1,4 @@
-"""A Numba type of 16 floats, whose operations LLVM maps to whatever vectors the machine has.
+"""A Numba type of LANES floats, whose operations LLVM maps to the machine's vectors.
 
 Indexes are flat, and nothing checks them. Each operation is an intrinsic: it returns its
 signature and a function `build`, which emits LLVM's instructions wherever a kernel uses it.
@@ -13,9 +13,10 @@ from numba import float32, float64, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from egsflow.compute.compiled import call_external, kernel
+from egsflow.compute.compiled import call_external, has_wide_vectors, kernel
 
-LANES = 16
+# A vector of more than one register would spill them, and fill the nearest cache twice as soon.
+LANES = 16 if has_wide_vectors() else 8
 _CACHE_LINE_BYTES = 64
 _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -39,7 +40,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 class _Shorts(types.Type):
-    """16 integers of 16 bits. They take half the registers, so counting with them is faster."""
+    """LANES integers of 16 bits. They take half the registers, so counting with them is faster."""
 
 
 _shorts = _Shorts("Shorts")
@@ -129,6 +130,17 @@ def spread(_: Any, value: Any) -> Any:
         return _repeated(builder, arguments[0], _FLOATS)
 
     return _lanes(float32), build
+
+
+@intrinsic
+def load_spread(_: Any, array: Any, index: Any) -> Any:
+    """One float of an array in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _pointer(context, builder, signature, arguments, ir.FloatType())
+        return _repeated(builder, builder.load(place), _FLOATS)
+
+    return _lanes(array, types.intp), build
 
 
 @intrinsic
@@ -283,8 +295,8 @@ def count_if_below(_: Any, value: Any, limit: Any, count: Any) -> Any:
 
 @kernel
 def vectors(count: int) -> Any:
-    """Room for that many, each in a cache line of its own."""
-    room = np.empty((count + 1) * LANES, np.float32)
+    """Room for that many, of which none spans two cache lines."""
+    room = np.empty(count * LANES + _CACHE_LINE_BYTES // 4, np.float32)
     bytes_to_skip = -np.intp(room.ctypes.data) % _CACHE_LINE_BYTES
     first = bytes_to_skip // room.itemsize
     return room[first : first + count * LANES]

@@ -11,9 +11,10 @@ from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.fft import fft_tables
 from egsflow.compute.lanes import LANES
 
-# A Kaiser-windowed sinc that is close to soxr's, which the stored copies use.
-_HALF_TAPS = 64
-_CUTOFF = 0.956
+# A Kaiser-windowed sinc that is close to soxr's, which the stored copies use. Its half
+# length is in samples of the lower rate.
+_HALF_TAPS = 48
+_CUTOFF = 0.952
 _KAISER_BETA = 7.0
 _FEWEST_FFT_VECTORS = 4
 
@@ -21,21 +22,20 @@ _FEWEST_FFT_VECTORS = 4
 class SpeedChange:
     """As `sox speed`: pitch and tempo change together. Threads may share one."""
 
-    margin = _HALF_TAPS
-    """The samples before and after a span that take part."""
-
     def __init__(self, speed: Fraction) -> None:
         self._speed = speed
+        self.margin = math.ceil(_HALF_TAPS * max(speed, Fraction(1)))
+        """The samples before and after a span that take part."""
         # After a period, the new samples fall between the old ones in the same way again.
         self._period = math.lcm(speed.denominator, LANES)
         self._step = int(self._period * speed)
         times = (np.arange(self._period) * float(speed)).reshape(-1, 1, LANES)
         self._firsts = np.floor(times[:, 0, 0]).astype(np.int64)
-        self._taps = 2 * _HALF_TAPS + math.ceil((LANES - 1) * speed) + 1
+        self._taps = 2 * self.margin + math.ceil((LANES - 1) * speed) + 1
         old_times = self._firsts[:, None] + np.arange(self._taps) - self.margin
         distances = old_times[..., None] - times
         bandwidth = _CUTOFF * min(1, 1 / float(speed))
-        weights = bandwidth * np.sinc(bandwidth * distances) * _kaiser(distances / _HALF_TAPS)
+        weights = bandwidth * np.sinc(bandwidth * distances) * _kaiser(distances / self.margin)
         self._weights = weights.astype(np.float32)
 
     def needed(self, length: int) -> int:
@@ -59,11 +59,12 @@ def _kaiser(places: np.ndarray) -> np.ndarray:
 
 @cache
 def convolution_tables(size: int) -> tuple[np.ndarray, ...]:
-    """For so many vectors: those of the FFT, each vector's twist, and each bin's delay by one."""
+    """For so many vectors: those of the FFT, each vector's twist, and each place's delay by one."""
+    roots, order = fft_tables(2 * size)
     steps = np.arange(size)
     twists = np.exp(0.5j * np.pi * steps / size)
-    delays = twists[1] * np.exp(-2j * np.pi * steps / size)
-    return *fft_tables(2 * size), twists.astype(np.complex64), delays.astype(np.complex64)
+    delays = twists[1] * np.exp(-2j * np.pi * order[:size] / size)
+    return roots, order, twists.astype(np.complex64), delays.astype(np.complex64)
 
 
 def reverberate(

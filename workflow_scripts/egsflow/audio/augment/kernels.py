@@ -8,9 +8,20 @@ from numba import float32, uint64
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.fft import complex_fft, get_complex, put_complex, turned
-from egsflow.compute.lanes import LANES, if_below, load, multiply_add, spread, store, vectors
+from egsflow.compute.lanes import (
+    LANES,
+    if_below,
+    load,
+    load_spread,
+    multiply_add,
+    spread,
+    store,
+    vectors,
+)
 
-PERIODS_AT_ONCE = 4
+PERIODS_AT_ONCE = 8
+# A load that spans two recent stores waits for them, so those of several bins go first.
+_BINS_AT_ONCE = 4
 
 
 @helper
@@ -81,6 +92,24 @@ def limit_peaks(chunks: Floats, rows: Numbers, limit: float, amplifies: Any) -> 
                 samples[at] *= factor
 
 
+@helper
+def _filter_periods(source: Floats, step: int, weights: Floats, period: int, out: Floats) -> None:
+    """One vector of each of PERIODS_AT_ONCE periods. With fewer, each sum would wait for itself."""
+    a = b = c = d = e = f = g = h = spread(0)
+    for tap in range(len(weights)):
+        weight = load(weights, tap * LANES)
+        a = multiply_add(weight, load_spread(source, tap), a)
+        b = multiply_add(weight, load_spread(source, tap + step), b)
+        c = multiply_add(weight, load_spread(source, tap + 2 * step), c)
+        d = multiply_add(weight, load_spread(source, tap + 3 * step), d)
+        e = multiply_add(weight, load_spread(source, tap + 4 * step), e)
+        f = multiply_add(weight, load_spread(source, tap + 5 * step), f)
+        g = multiply_add(weight, load_spread(source, tap + 6 * step), g)
+        h = multiply_add(weight, load_spread(source, tap + 7 * step), h)
+    for number, total in enumerate((a, b, c, d, e, f, g, h)):
+        store(out, number * period, total)
+
+
 @kernel
 def resample_each(
     sources: Floats, weights: Floats, firsts: Numbers, step: int, chunks: Floats, rows: Numbers
@@ -88,83 +117,77 @@ def resample_each(
     """A period takes `step` samples of a source, and gives a vector for each of `firsts`.
 
     That vector is the sum of the source's samples from its first on, each times a vector of
-    `weights`. Four periods go together, since they have the same weights.
+    `weights`. Several periods go together, since they have the same weights.
     """
     period = len(firsts) * LANES
     stride = PERIODS_AT_ONCE * period
     rounds = -(-chunks.shape[1] // stride)
     line = vectors(rounds * stride // LANES)
     for index, row in enumerate(rows):
-        source = sources[index]
-        for block, first in enumerate(firsts):
-            own_weights = weights[block]
-            for turn in range(rounds):
-                start = turn * PERIODS_AT_ONCE * step + first
-                a = spread(0)
-                b = spread(0)
-                c = spread(0)
-                d = spread(0)
-                for tap in range(len(own_weights)):
-                    weight = load(own_weights, tap * LANES)
-                    at = start + tap
-                    a = multiply_add(weight, spread(source[uint64(at)]), a)
-                    b = multiply_add(weight, spread(source[uint64(at + step)]), b)
-                    c = multiply_add(weight, spread(source[uint64(at + 2 * step)]), c)
-                    d = multiply_add(weight, spread(source[uint64(at + 3 * step)]), d)
-                place = turn * stride + block * LANES
-                store(line, place, a)
-                store(line, place + period, b)
-                store(line, place + 2 * period, c)
-                store(line, place + 3 * period, d)
+        for turn in range(rounds):
+            for block, first in enumerate(firsts):
+                source = sources[index, turn * PERIODS_AT_ONCE * step + first :]
+                out = line[turn * stride + block * LANES :]
+                _filter_periods(source, step, weights[block], period, out)
         _copy(line, chunks[row])
 
 
 @helper
-def _transform(samples: Floats, tables: Any, padded: Floats, out: Floats) -> None:
-    """The second half of the padded samples goes as the imaginary part."""
+def _transform(samples: Floats, tables: Any, room: Floats, out: Floats) -> None:
+    """Padded with zeros. The second half of them goes as the imaginary part."""
     roots, _, twists, _ = tables
     size = len(twists)
-    _copy(samples, padded[: len(samples)])
-    padded[len(samples) :] = 0
+    whole = len(samples) // LANES
+    room[:] = 0
+    _copy(samples[whole * LANES :], room[: len(samples) % LANES])
+    rest = load(room, 0)
+
+    def vector(number: int) -> Any:
+        if number < whole:
+            return load(samples, number * LANES)
+        return rest if number == whole else spread(0)
+
     for time in range(size):
-        early = load(padded, time * LANES)
-        late = load(padded, (size + time) * LANES)
-        put_complex(out, time, *turned(early, late, twists[time]))
+        put_complex(out, time, *turned(vector(time), vector(size + time), twists[time]))
     complex_fft(out, roots)
+
+
+@helper
+def _product(room: Floats, first: int, response: Floats, place: int) -> Any:
+    """Of one bin. From vector `first` on, `room` has the signal's parts, each after its delay."""
+    real_by_real = spread(0)
+    real_by_imaginary = spread(0)
+    imaginary_by_real = spread(0)
+    imaginary_by_imaginary = spread(0)
+    for lane in range(LANES):
+        real = load(room, (first + 1) * LANES - lane)
+        imaginary = load(room, (first + 3) * LANES - lane)
+        by_real = load_spread(response, 2 * place * LANES + lane)
+        by_imaginary = load_spread(response, (2 * place + 1) * LANES + lane)
+        real_by_real = multiply_add(real, by_real, real_by_real)
+        real_by_imaginary = multiply_add(real, by_imaginary, real_by_imaginary)
+        imaginary_by_real = multiply_add(imaginary, by_real, imaginary_by_real)
+        imaginary_by_imaginary = multiply_add(imaginary, by_imaginary, imaginary_by_imaginary)
+    return real_by_real - imaginary_by_imaginary, real_by_imaginary + imaginary_by_real
 
 
 @helper
 def _multiply(signal: Floats, response: Floats, tables: Any, room: Floats, out: Floats) -> None:
     """The spectrum of the convolution, in order, with its real and imaginary parts swapped.
 
-    Lane n has the spectrum of the samples n, n + 16 and so on. So lane n of the result sums the
+    Lane n has the spectrum of every LANES-th sample from n on. So lane n of the result sums the
     response's lane m times the signal's lane n - m. Below 0, that is a lane of the vector before.
     """
     _, order, _, delays = tables
-    for frequency in range(len(delays)):
-        place = order[frequency]
-        real, imaginary = get_complex(signal, place)
-        earlier_real, earlier_imaginary = turned(real, imaginary, delays[frequency])
-        store(room, 0, earlier_real)
-        store(room, LANES, real)
-        store(room, 2 * LANES, earlier_imaginary)
-        store(room, 3 * LANES, imaginary)
-        real_by_real = spread(0)
-        real_by_imaginary = spread(0)
-        imaginary_by_real = spread(0)
-        imaginary_by_imaginary = spread(0)
-        for lane in range(LANES):
-            real = load(room, LANES - lane)
-            imaginary = load(room, 3 * LANES - lane)
-            by_real = spread(response[uint64(2 * place * LANES + lane)])
-            by_imaginary = spread(response[uint64((2 * place + 1) * LANES + lane)])
-            real_by_real = multiply_add(real, by_real, real_by_real)
-            real_by_imaginary = multiply_add(real, by_imaginary, real_by_imaginary)
-            imaginary_by_real = multiply_add(imaginary, by_real, imaginary_by_real)
-            imaginary_by_imaginary = multiply_add(imaginary, by_imaginary, imaginary_by_imaginary)
-        real = real_by_real - imaginary_by_imaginary
-        imaginary = real_by_imaginary + imaginary_by_real
-        put_complex(out, frequency, imaginary, real)
+    for first in range(0, len(delays), _BINS_AT_ONCE):
+        for own in range(_BINS_AT_ONCE):
+            real, imaginary = get_complex(signal, first + own)
+            earlier_real, earlier_imaginary = turned(real, imaginary, delays[uint64(first + own)])
+            put_complex(room, 2 * own, earlier_real, real)
+            put_complex(room, 2 * own + 1, earlier_imaginary, imaginary)
+        for own in range(_BINS_AT_ONCE):
+            real, imaginary = _product(room, 4 * own, response, first + own)
+            put_complex(out, order[uint64(first + own)], imaginary, real)
 
 
 @kernel
@@ -187,10 +210,10 @@ def convolve_each(
     signal = vectors(2 * size)
     response = vectors(2 * size)
     product = vectors(2 * size)
-    room = vectors(4)
+    room = vectors(4 * _BINS_AT_ONCE)
     for index, row in enumerate(rows):
-        _transform(chunks[row], tables, product, signal)
-        _transform(responses[response_rows[index], : lengths[index]], tables, product, response)
+        _transform(chunks[row], tables, room, signal)
+        _transform(responses[response_rows[index], : lengths[index]], tables, room, response)
         _multiply(signal, response, tables, room, product)
         # With the parts swapped before and after, the FFT is its own inverse, and so is the twist.
         complex_fft(product, roots)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.compute.array_types import Floats
+from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.buffers import Buffers
 from egsflow.compute.fft import fft_tables
 from egsflow.compute.lanes import LANES
@@ -20,10 +20,12 @@ _DITHER_VALUES = 1 << 20
 # A batch takes its dither from the start of those, which stays in the cache.
 _BATCH_DITHER_VALUES = 1 << 15
 _BLOCK_VALUES = 1 << 21
+# A multiple of LANES on every processor, so that the dither's draws are the same on all.
+_GROUP = 16
 
 
 def _whole_groups(count: int) -> int:
-    return -(-count // LANES) * LANES
+    return -(-count // _GROUP) * _GROUP
 
 
 def _reflected(samples: Sliceable, times: np.ndarray) -> np.ndarray:
@@ -107,8 +109,10 @@ class Analyzer:
         self.options = options
         self._seed = seed
         self._taper = _taper(options)
+        preemphasis = options.preemphasis_coefficient
+        self._shaping = self._taper, options.remove_dc_offset, preemphasis, options.raw_energy
         size = options.fft_size
-        is_usual = options.use_power and size >= LANES and size.bit_count() == 1
+        is_usual = options.use_power and size >= _GROUP and size.bit_count() == 1
         self._tables = fft_tables(size) if is_usual else None
         self._dct = _liftered_dct(options) if options.kind == "mfcc" else None
         self._dither = _gaussians(seed) * np.float32(options.dither)
@@ -158,36 +162,50 @@ class Analyzer:
 
     def compute_each(self, chunks: Floats, random: KeyedRandom, out: Floats) -> None:
         """What `compute` gives for each row of `chunks`, in a few calls that hold no GIL."""
-        count, frames, _ = out.shape
-        length = len(self._taper)
-        # The chunks lie end to end as one signal. Frames that span two are computed, and dropped.
-        span = (frames - 1) * self._shift + length
-        room_in_frames = _whole_groups(-(-span // self._shift))
-        room = room_in_frames * self._shift
-        signal = self._buffers.empty((count * room + _whole_groups(length),))
-        rows = signal[: count * room].reshape(count, room)
-        rows[:, :span] = _mirrored_rows(chunks, self._origin, self._origin + span)
-        rows[:, span:] = 0
-        signal[count * room :] = 0
-
-        starts = random.many_below("dither", _BATCH_DITHER_VALUES, room_in_frames)
-        mel, energies = self._mel_spectra(signal, starts.ravel(), None)
-        if self.options.use_log_fbank:
-            batch_kernels.take_logs(mel.reshape(-1), _FLOOR)
-        self._arrange_each(mel.reshape(len(mel), count, -1), energies.reshape(count, -1), out)
-
-    def _arrange_each(self, mel: Floats, energies: Floats, out: Floats) -> None:
-        """`mel` is of shape (bins, chunks, frames and more)."""
         options = self.options
+        count, frames, _ = out.shape
+        starts = random.many_below("dither", _BATCH_DITHER_VALUES, _whole_groups(frames))
+        shape = count, frames, options.num_mel_bins
+        is_usual = self._tables and options.use_log_fbank and min(shape[1:]) >= _GROUP
         is_mel_alone = self._dct is None and not options.use_energy
-        if is_mel_alone and len(mel) >= LANES and out.flags.c_contiguous:
-            batch_kernels.by_frame(mel, options.subtract_mean, out)
+        if is_usual and is_mel_alone and out.flags.c_contiguous:
+            self._log_mel_each(chunks, starts, options.subtract_mean, out)
             return
-        frames = out.shape[1]
-        mel = mel.transpose(1, 2, 0)[:, :frames]
-        values, _ = self._arranged(mel, self._log_energies(energies[:, :frames]))
+        if is_usual:
+            mel = self._buffers.empty(shape)
+            energies = self._log_mel_each(chunks, starts, False, mel)
+        else:
+            mel, energies = self._mel_of_any(chunks, starts)
+        values, _ = self._arranged(mel[:, :frames], self._log_energies(energies[:, :frames]))
         means = values.mean(axis=1, keepdims=True) if options.subtract_mean else 0
         np.subtract(values, means, out=out)
+
+    def _log_mel_each(
+        self, chunks: Floats, starts: Numbers, subtracts_mean: bool, out: Floats
+    ) -> Floats:
+        """Returns the energies."""
+        rows = self._rows_for(chunks, out.shape[1])
+        framing = rows, self._shift, self._dither, starts, self._shaping
+        bank = _mel_bank(self.options, self.options.vtln_warp)
+        return np.asarray(
+            batch_kernels.log_mel_each(*framing, self._tables, bank, _FLOOR, subtracts_mean, out)
+        )
+
+    def _mel_of_any(self, chunks: Floats, starts: Numbers) -> tuple[Floats, Floats]:
+        """For the rare options, chunk by chunk. There is a frame for each of a row of `starts`."""
+        mel = np.empty((*starts.shape, self.options.num_mel_bins), np.float32)
+        energies = np.empty(starts.shape, np.float32)
+        for index, samples in enumerate(self._rows_for(chunks, starts.shape[1])):
+            by_bin, energies[index] = self._mel_spectra(samples, starts[index], None)
+            mel[index] = by_bin.T
+        if self.options.use_log_fbank:
+            np.log(np.maximum(mel, _FLOOR, out=mel), mel)
+        return mel, energies
+
+    def _rows_for(self, chunks: Floats, frames: int) -> Floats:
+        """The chunks from their first frame on, long enough to load whole vectors."""
+        end = self._origin + (frames - 1) * self._shift + _whole_groups(len(self._taper))
+        return np.ascontiguousarray(_mirrored_rows(chunks, self._origin, end))
 
     def _log_energies(self, energies: Floats) -> Floats:
         lowest = max(_FLOOR, np.float32(self.options.energy_floor))
@@ -200,9 +218,7 @@ class Analyzer:
         options = self.options
         size = options.fft_size
         weights, bands = _mel_bank(options, warp or options.vtln_warp)
-        preemphasis = options.preemphasis_coefficient
-        shaping = self._taper, options.remove_dc_offset, preemphasis, options.raw_energy
-        framing = samples, self._shift, self._dither, starts, shaping
+        framing = samples, self._shift, self._dither, starts, self._shaping
         if self._tables:
             mel = self._buffers.empty((len(weights), len(starts)))
             return mel, spectra.mel_spectra(*framing, self._tables, weights, bands, mel)

@@ -1,9 +1,11 @@
-"""The last steps of a batch's filterbanks, for which NumPy would take as long as for the FFT."""
+"""The log mel spectra of a batch. Each chunk is finished while it is in the cache."""
 
 import math
 from typing import Any
 
-from egsflow.compute.array_types import Floats
+import numpy as np
+
+from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.lanes import (
     LANES,
@@ -16,6 +18,7 @@ from egsflow.compute.lanes import (
     transpose,
     vectors,
 )
+from egsflow.features.signal.spectra import mel_bin, power_spectra, shape_frames
 
 
 @helper
@@ -30,40 +33,70 @@ def _log(values: Any) -> Any:
     return multiply_add(exponent, spread(math.log(2)), series * ratio)
 
 
-@kernel
-def take_logs(values: Floats, floor: float) -> None:
-    """In place, of a flat array of whole vectors."""
+@helper
+def _store_logs(mel: Floats, floor: float, tile: Floats, out: Floats) -> None:
+    """From a vector for each bin to the first LANES rows of `out`. The last tile overlaps."""
+    bins = out.shape[1]
     lowest = spread(floor)
-    for at in range(0, len(values), LANES):
-        value = load(values, at)
-        store(values, at, _log(if_below(value, lowest, lowest, value)))
+    for next_bin in range(0, bins, LANES):
+        low = min(next_bin, bins - LANES)
+        for lane in range(LANES):
+            value = load(mel, (low + lane) * LANES)
+            store(tile, lane * LANES, _log(if_below(value, lowest, lowest, value)))
+        transpose(tile, 0)
+        for lane in range(LANES):
+            store(out, lane * bins + low, load(tile, lane * LANES))
+
+
+@helper
+def _subtract_means(values: Floats) -> None:
+    frames, bins = values.shape
+    means = np.zeros(bins, np.float32)
+    for frame in range(frames):
+        for column in range(bins):
+            means[column] += values[frame, column]
+    means /= frames
+    for frame in range(frames):
+        for column in range(bins):
+            values[frame, column] -= means[column]
 
 
 @kernel
-def by_frame(mel: Floats, subtracts_mean: bool, out: Floats) -> None:
-    """From (bins, chunks, room) to (chunks, frames, bins).
+def log_mel_each(
+    chunks: Floats,
+    shift: int,
+    dither: Floats,
+    starts: Numbers,
+    shaping: Any,
+    tables: Any,
+    bank: Any,
+    floor: float,
+    subtracts_mean: bool,
+    out: Floats,
+) -> Floats:
+    """Fills `out`, of shape (chunks, frames, bins), and returns the energies.
 
-    The room is whole vectors, and there are at least LANES bins. Their last tile overlaps.
+    There are at least LANES frames and bins, and a chunk's last group overlaps the one before.
+    `starts` has a row for each chunk. See `spectra.mel_spectra` for the rest.
     """
-    bins, count, room = mel.shape
-    frames = out.shape[1]
+    count, num_frames, bins = out.shape
+    weights, bands = bank
+    size = len(tables[0])
+    energies = np.empty((count, num_frames), np.float32)
+    frames = vectors(size).reshape(size, LANES)
+    power = vectors(size)
+    mel = vectors(bins)
     tile = vectors(LANES)
-    own = vectors(room)
     for chunk in range(count):
-        for next_bin in range(0, bins, LANES):
-            low = min(next_bin, bins - LANES)
-            total = spread(0)
-            for first in range(0, frames, LANES):
-                for lane in range(LANES):
-                    store(
-                        tile, lane * LANES, load(mel, ((low + lane) * count + chunk) * room + first)
-                    )
-                transpose(tile, 0)
-                for lane in range(min(LANES, frames - first)):
-                    values = load(tile, lane * LANES)
-                    store(own, (first + lane) * LANES, values)
-                    total = total + values
-            mean = total / spread(frames) if subtracts_mean else spread(0)
-            for frame in range(frames):
-                place = (chunk * frames + frame) * bins + low
-                store(out, place, load(own, frame * LANES) - mean)
+        for next_frame in range(0, num_frames, LANES):
+            first = min(next_frame, num_frames - LANES)
+            own = chunks[chunk, first * shift :]
+            energy = shape_frames(own, shift, dither, starts[chunk, first:], shaping, frames)
+            store(energies, chunk * num_frames + first, energy)
+            power_spectra(frames, tables, power)
+            for band in range(bins):
+                store(mel, band * LANES, mel_bin(power, weights, bands, band))
+            _store_logs(mel, floor, tile, out[chunk, first:])
+        if subtracts_mean:
+            _subtract_means(out[chunk])
+    return energies

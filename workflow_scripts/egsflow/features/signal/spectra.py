@@ -1,4 +1,4 @@
-"""Mel spectra of 16 frames at a time, each frame in one lane of the processor's vectors.
+"""Mel spectra of LANES frames at a time, each frame in one lane of the processor's vectors.
 
 A library's FFT takes frames one by one, and most of a job's time. Here every step is the plain
 scalar algorithm, on `lanes`. Arrays of shape (n, LANES) hold n such values.
@@ -11,11 +11,11 @@ import numpy as np
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.fft import complex_fft, get_complex, turned
-from egsflow.compute.lanes import LANES, load, spread, store, transpose, vectors
+from egsflow.compute.lanes import LANES, load, load_spread, spread, store, transpose, vectors
 
 
 @helper
-def _cut_frames(
+def shape_frames(
     samples: Floats, shift: int, dither: Floats, starts: Numbers, shaping: Any, frames: Floats
 ) -> Any:
     """Dither, remove the mean, pre-emphasize and taper. Returns the energies."""
@@ -23,15 +23,18 @@ def _cut_frames(
     length = len(taper)
     zero = spread(0)
     total = zero
+    whole = length // LANES * LANES
     for first in range(0, length, LANES):
         for lane in range(LANES):
             value = load(samples, lane * shift + first) + load(dither, starts[lane] + first)
             store(frames, (first + lane) * LANES, value)
         transpose(frames, first * LANES)
-        if removes_mean:
-            for step in range(first, min(first + LANES, length)):
-                total = total + load(frames, step * LANES)
-    mean = total * spread(1 / length)
+        if first < whole:
+            for lane in range(LANES):
+                total = total + load(frames, (first + lane) * LANES)
+    for step in range(whole, length):
+        total = total + load(frames, step * LANES)
+    mean = total * spread(1 / length) if removes_mean else zero
     factor = spread(preemphasis)
     energy = zero
     before = load(frames, 0) - mean
@@ -69,6 +72,16 @@ def power_spectra(frames: Floats, tables: Any, power: Floats) -> None:
         store(power, high * LANES, _power(even_real - odd_real, even_imaginary - odd_imaginary))
 
 
+@helper
+def mel_bin(power: Floats, weights: Floats, bands: Numbers, band: int) -> Any:
+    """Row n of `weights` is zero outside `bands[n]`."""
+    row = band * weights.shape[1]
+    total = spread(0)
+    for step in range(bands[band, 0], bands[band, 1]):
+        total = total + load(power, step * LANES) * load_spread(weights, row + step)
+    return total
+
+
 @kernel
 def cut_frames(
     samples: Floats, shift: int, dither: Floats, starts: Numbers, shaping: Any, frames: Floats
@@ -78,7 +91,7 @@ def cut_frames(
     for first in range(0, len(starts), LANES):
         own = samples[first * shift :]
         out = frames[first // LANES]
-        store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, out))
+        store(energies, first, shape_frames(own, shift, dither, starts[first:], shaping, out))
     return energies
 
 
@@ -97,7 +110,7 @@ def mel_spectra(
     """Fills `mel`, of shape (bins, frames), and returns the energies.
 
     There is a frame for each of `starts`, its offset in `dither`; they come in whole groups of
-    LANES. Row n of `weights` is zero outside `bands[n]`.
+    LANES.
     """
     size = len(tables[0])
     energies = np.empty(len(starts), np.float32)
@@ -105,11 +118,8 @@ def mel_spectra(
     power = vectors(size)
     for first in range(0, len(starts), LANES):
         own = samples[first * shift :]
-        store(energies, first, _cut_frames(own, shift, dither, starts[first:], shaping, frames))
+        store(energies, first, shape_frames(own, shift, dither, starts[first:], shaping, frames))
         power_spectra(frames, tables, power)
         for band in range(len(bands)):
-            total = spread(0)
-            for step in range(bands[band, 0], bands[band, 1]):
-                total = total + load(power, step * LANES) * spread(weights[band, step])
-            store(mel, band * len(starts) + first, total)
+            store(mel, band * len(starts) + first, mel_bin(power, weights, bands, band))
     return energies
