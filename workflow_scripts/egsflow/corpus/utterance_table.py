@@ -67,7 +67,7 @@ class Utterances:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {
-            "ids": pack_strings(self.ids.tolist()),
+            "ids": pack_strings(self.ids),
             "sources": pack_strings(map(os.fsencode, self.sources)),
             **{stored: getattr(self, name) for name, stored in _STORED_NAMES.items()},
         }
