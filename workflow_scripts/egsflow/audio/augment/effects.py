@@ -27,11 +27,11 @@ class SpeedChange:
         self.margin = math.ceil(_HALF_TAPS * max(speed, Fraction(1)))
         """The samples before and after a span that take part."""
         # After a period, the new samples fall between the old ones in the same way again.
-        self._period = math.lcm(speed.denominator, LANES)
+        self._period = math.lcm(speed.denominator, kernels.BLOCK)
         self._step = int(self._period * speed)
-        times = (np.arange(self._period) * float(speed)).reshape(-1, 1, LANES)
+        times = (np.arange(self._period) * float(speed)).reshape(-1, 1, kernels.BLOCK)
         self._firsts = np.floor(times[:, 0, 0]).astype(np.int64)
-        self._taps = 2 * self.margin + math.ceil((LANES - 1) * speed) + 1
+        self._taps = 2 * self.margin + math.ceil((kernels.BLOCK - 1) * speed) + 1
         old_times = self._firsts[:, None] + np.arange(self._taps) - self.margin
         distances = old_times[..., None] - times
         bandwidth = _CUTOFF * min(1, 1 / float(speed))

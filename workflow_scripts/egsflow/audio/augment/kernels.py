@@ -14,12 +14,14 @@ from egsflow.compute.lanes import (
     load,
     load_spread,
     multiply_add,
+    prefetch,
     spread,
     store,
     vectors,
 )
 
-PERIODS_AT_ONCE = 8
+PERIODS_AT_ONCE = 5
+BLOCK = 2 * LANES
 # A load that spans two recent stores waits for them, so those of several bins go first.
 _BINS_AT_ONCE = 4
 
@@ -93,42 +95,45 @@ def limit_peaks(chunks: Floats, rows: Numbers, limit: float, amplifies: Any) -> 
 
 
 @helper
-def _filter_periods(source: Floats, step: int, weights: Floats, period: int, out: Floats) -> None:
-    """One vector of each of PERIODS_AT_ONCE periods. With fewer, each sum would wait for itself."""
-    a = b = c = d = e = f = g = h = spread(0)
-    for tap in range(len(weights)):
-        weight = load(weights, tap * LANES)
-        a = multiply_add(weight, load_spread(source, tap), a)
-        b = multiply_add(weight, load_spread(source, tap + step), b)
-        c = multiply_add(weight, load_spread(source, tap + 2 * step), c)
-        d = multiply_add(weight, load_spread(source, tap + 3 * step), d)
-        e = multiply_add(weight, load_spread(source, tap + 4 * step), e)
-        f = multiply_add(weight, load_spread(source, tap + 5 * step), f)
-        g = multiply_add(weight, load_spread(source, tap + 6 * step), g)
-        h = multiply_add(weight, load_spread(source, tap + 7 * step), h)
-    for number, total in enumerate((a, b, c, d, e, f, g, h)):
-        store(out, number * period, total)
+def _with_tap(sums: Any, weights: Any, sample: Any) -> Any:
+    return multiply_add(weights[0], sample, sums[0]), multiply_add(weights[1], sample, sums[1])
 
 
 @kernel
 def resample_each(
     sources: Floats, weights: Floats, firsts: Numbers, step: int, chunks: Floats, rows: Numbers
 ) -> None:
-    """A period takes `step` samples of a source, and gives a vector for each of `firsts`.
+    """A period takes `step` samples of a source, and gives two vectors for each of `firsts`.
 
-    That vector is the sum of the source's samples from its first on, each times a vector of
-    `weights`. Several periods go together, since they have the same weights.
+    Each is the sum of the source's samples from that first on, each times a vector of `weights`.
+    Five periods go together: they have the same weights, and their sums fill the registers.
     """
-    period = len(firsts) * LANES
+    period = len(firsts) * BLOCK
     stride = PERIODS_AT_ONCE * period
     rounds = -(-chunks.shape[1] // stride)
     line = vectors(rounds * stride // LANES)
+    taps = weights.shape[1]
     for index, row in enumerate(rows):
+        source = sources[index]
         for turn in range(rounds):
-            for block, first in enumerate(firsts):
-                source = sources[index, turn * PERIODS_AT_ONCE * step + first :]
-                out = line[turn * stride + block * LANES :]
-                _filter_periods(source, step, weights[block], period, out)
+            for block in range(len(firsts)):
+                start = turn * PERIODS_AT_ONCE * step + firsts[block]
+                a = b = c = d = e = (spread(0), spread(0))
+                for tap in range(taps):
+                    at = (block * taps + tap) * BLOCK
+                    both = load(weights, at), load(weights, at + LANES)
+                    a = _with_tap(a, both, load_spread(source, start + tap))
+                    b = _with_tap(b, both, load_spread(source, start + tap + step))
+                    c = _with_tap(c, both, load_spread(source, start + tap + 2 * step))
+                    d = _with_tap(d, both, load_spread(source, start + tap + 3 * step))
+                    e = _with_tap(e, both, load_spread(source, start + tap + 4 * step))
+                for number, sums in enumerate((a, b, c, d, e)):
+                    place = turn * stride + number * period + block * BLOCK
+                    # For the turn after next, and for the copy at the end.
+                    prefetch(source, start + (2 * PERIODS_AT_ONCE + number) * step)
+                    prefetch(chunks, row * chunks.shape[1] + place)
+                    store(line, place, sums[0])
+                    store(line, place + LANES, sums[1])
         _copy(line, chunks[row])
 
 

@@ -12,6 +12,7 @@ from egsflow.compute.lanes import (
     if_below,
     load,
     multiply_add,
+    prefetch,
     split_exponent,
     spread,
     store,
@@ -95,6 +96,9 @@ def log_mel_each(
             store(energies, chunk * num_frames + first, energy)
             power_spectra(frames, tables, power)
             for band in range(bins):
+                # The processor does not foresee the next group's samples, nor where it goes.
+                prefetch(own, LANES * shift + size + 2 * band * LANES)
+                prefetch(out, (chunk * num_frames + first + LANES) * bins + band * LANES)
                 store(mel, band * LANES, mel_bin(power, weights, bands, band))
             _store_logs(mel, floor, tile, out[chunk, first:])
         if subtracts_mean:
