@@ -80,6 +80,14 @@ def test_packing():
     assert "kept; 200 utterances of 20 speakers" in follow("packing.md")
 
 
+def test_several_corpora():
+    make_audio.main("example/audio")
+    Path("exp").mkdir()
+    printed = follow("several-corpora.md")
+    assert re.search(r"vox: 200 utterances, 20 speakers, .*, 75.0% of a sweep", printed)
+    assert re.search(r"\[('(en|fr)',? ?){4}\]", printed)
+
+
 def test_the_python_api(clone):
     printed = follow("python.md").splitlines()
     shapes = [re.match(r"\(8, (\d+), 80\)", line) for line in printed]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from egsflow import ChunkSource, CorpusSource, EgsflowError, Minibatches
 from egsflow.compute.randomness import Purpose, SeededRandom
-from egsflow.minibatch.sources.speaker_groups import SpeakerGroups
+from egsflow.minibatch.sources.sweeps import GroupedSweeps
 from support.audio import kaldi
 from support.corpora import (
     CM,
@@ -130,7 +130,8 @@ def test_a_batch_is_distinct_speakers_with_chunks_of_distinct_recordings():
 def test_groups_cover_all_with_as_many_recordings_as_exist(speakers, size):
     rows = [(s, r) for s, own in enumerate(speakers) for r, n in enumerate(own) for _ in range(n)]
     labels, recordings = np.array(rows, np.int32).T
-    members, order = SpeakerGroups(labels, recordings, size).draw(SeededRandom(0, Purpose.SWEEP))
+    sweeps = GroupedSweeps(labels, recordings, size, None)
+    members, order = sweeps.draw(SeededRandom(0, Purpose.SWEEP))
     assert set(members.ravel()) == set(range(len(rows)))
     assert sorted(order) == list(range(len(members)))
     for group in members:

@@ -63,6 +63,8 @@ class Listing:
     """By `naming.person` of the names that were given. Empty if those were ids already."""
     choices: list[Channels] = field(default_factory=list)
     """Sets of channels of which the listing has taken one, where no decoding will compare them."""
+    tables: dict[str, dict[bytes, bytes]] = field(default_factory=dict)
+    """What the list says beside the audio, as tables such as utt2age, by our ids."""
 
 
 def described(entry: Entry) -> str:

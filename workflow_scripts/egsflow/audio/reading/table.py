@@ -55,6 +55,33 @@ class AudioTable:
         )
 
 
+def joined_table(tables: list[AudioTable]) -> AudioTable:
+    """The rows of each in turn. They have one rate."""
+    if len(tables) == 1:
+        return tables[0]
+    files: list[str] = []
+    file_numbers = []
+    cuts: dict[int, Cut] = {}
+    faults: dict[int, str] = {}
+    first_row = 0
+    for table in tables:
+        file_numbers.append(table.file_numbers.astype(np.int64) + len(files))
+        files += table.files
+        cuts |= {first_row + row: cut for row, cut in table.cuts.items()}
+        faults |= {first_row + row: fault for row, fault in table.faults.items()}
+        first_row += len(table.lengths)
+    return AudioTable(
+        rate=tables[0].rate,
+        lengths=np.concatenate([table.lengths for table in tables]),
+        files=files,
+        stamps=np.concatenate([table.stamps for table in tables]),
+        file_numbers=np.concatenate(file_numbers),
+        offsets=np.concatenate([table.offsets for table in tables]),
+        cuts=cuts,
+        faults=faults,
+    )
+
+
 def listed_table(
     entries: list[Entry], rate: int | None, channel: int, launch_dir: str, listing: str
 ) -> AudioTable:

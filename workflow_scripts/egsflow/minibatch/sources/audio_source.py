@@ -1,11 +1,7 @@
 """Fresh, augmented chunks of every utterance, straight from the audio."""
 
-import logging
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from types import UnionType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,21 +9,17 @@ from numpy.typing import NDArray
 from egsflow.audio.augment.policy import Augment
 from egsflow.audio.decoding.containers import RATES
 from egsflow.audio.reading.bad_audio import BadAudio
-from egsflow.compute.array_types import Numbers
-from egsflow.errors import EgsflowError, describe
+from egsflow.errors import EgsflowError
 from egsflow.features.front_end import FrontEnd
-from egsflow.minibatch.arguments import whole
-from egsflow.minibatch.source import FIRST_LABELS, Block
-from egsflow.minibatch.sources.audio_spans import AudioSpanReader
-from egsflow.minibatch.sources.audio_tables import OpenAudio, advise_packing, open_audio
-from egsflow.minibatch.sources.sampler import ChunkSampler, length_range
-from egsflow.minibatch.sources.streams import label_stream
+from egsflow.minibatch.arguments import require_type, whole
+from egsflow.minibatch.source import FIRST_FEATURES, FIRST_LABELS, Block
+from egsflow.minibatch.sources.audio_opening import AudioOpening
+from egsflow.minibatch.sources.audio_spans import STAND_IN, AudioSpanReader
+from egsflow.minibatch.sources.audio_tables import advise_packing
+from egsflow.minibatch.sources.mixing import Corpora, Folder, Mixing, for_each_corpus, named_paths
+from egsflow.minibatch.sources.mixture import Mixture
+from egsflow.minibatch.sources.sampler import group_size_of, length_range
 from egsflow.store.digests import digest_of
-from egsflow.store.zips import joined
-from egsflow.wording import as_text, counted, duration_text
-
-logger = logging.getLogger("egsflow")
-_LARGEST_GROUP = 1_000_000
 
 
 class AudioSource:
@@ -40,7 +32,8 @@ class AudioSource:
 
     Args:
         audio: Whatever `make-feats` takes: a folder of speakers' folders, a Kaldi directory, or
-            a manifest of Lhotse or WeSpeaker. A directory from `egsflow pack-audio` is fastest.
+            a list of another toolkit. A directory from `egsflow pack-audio` is fastest. With a
+            dict of several by name, ids and speakers start with their corpus's name and a hyphen.
         frames: The length of a chunk, or (shortest, longest). Each step draws one length from
             that range, the same on all ranks.
         features: A `FrontEnd`. With None, a batch is waveforms of shape (examples, samples) in
@@ -56,12 +49,26 @@ class AudioSource:
         channel: The one to take of a file with several, where the listing names none. By default
             it is the first with the speech, and channels with different speech are refused.
         speaker_level: For a folder: 1 if the top folders are the speakers, 2 for those below.
+            For several corpora, it may be a dict by their names.
+        weights: Each corpus's share of a sweep, such as {"vox": 3, "cn": 1}. By default, the
+            shares follow from the utterances, or from `speaker_balance`.
+        merge_speakers: Equal speaker ids in several corpora are one person, and get no prefix.
+        speakers: The `speakers` of an earlier source. They keep their labels, with or without
+            utterances, and new ones follow.
+        exclude: Speakers to leave out, with the copies of their speech.
+        speaker_balance: From 1, all speakers alike, to 0, by their speech. By default, each
+            utterance comes up once.
+        class_table: A table such as "utt2lang", whose values are the labels in place of the
+            speakers. `speakers` and `speaker_balance` are then about its classes.
+        labels: More label streams, from tables by utterance or speaker: {"language": "utt2lang"}.
+        label_names: The `label_names` of an earlier source, which keep their places.
 
     Attributes:
         dim: The number of features in a frame; None for waveforms.
         sample_rate: That of the chunks, at which a key's start is counted.
         speakers: Their names, by label. With `speed_labels`, those of each other speed follow the
             real ones, as `sp0.9-S`.
+        label_names: For each stream of `labels`, the names by label.
         num_skipped: The chunks and sounds that this process has replaced, read-ahead included.
         total_frames: Those of a sweep, in which every chunk counts as the middle of `frames`.
         fingerprint: Names the utterances and the settings in a saved state.
@@ -76,7 +83,7 @@ class AudioSource:
 
     def __init__(
         self,
-        audio: str | os.PathLike[str],
+        audio: Corpora,
         frames: int | tuple[int, int] = 200,
         *,
         features: FrontEnd | None = None,
@@ -86,57 +93,70 @@ class AudioSource:
         skip_bad_audio: bool = False,
         sample_rate: int | None = None,
         channel: int | None = None,
-        speaker_level: int | None = None,
+        speaker_level: int | Mapping[str, int] | None = None,
+        weights: Mapping[str, float] | None = None,
+        merge_speakers: bool = False,
+        speakers: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+        speaker_balance: float | None = None,
+        class_table: Folder | None = None,
+        labels: Mapping[str, Folder] | None = None,
+        label_names: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
-        path = _existing_path(audio)
-        _require_type("features", features, FrontEnd | None, "a FrontEnd or None")
-        _require_type("augment", augment, Augment | None, "an Augment or None")
-        _require_type("skip_bad_audio", skip_bad_audio, bool, "True or False")
+        paths = named_paths("audio", audio)
+        require_type("features", features, FrontEnd | None, "a FrontEnd or None")
+        require_type("augment", augment, Augment | None, "an Augment or None")
+        require_type("skip_bad_audio", skip_bad_audio, bool, "True or False")
         augment = augment or Augment()
         chunk_lengths = length_range(frames)
         view_frames = _view_frames(views)
-        group_size = whole("chunks_per_speaker", chunks_per_speaker, 1)
-        if group_size > _LARGEST_GROUP:
-            raise EgsflowError(f"chunks_per_speaker may be {_LARGEST_GROUP:,} at most")
-        if speaker_level is not None:
-            speaker_level = whole("speaker_level", speaker_level, 1)
-        rate = _rate(sample_rate, features)
-        channel = _channel(channel, features)
-
-        try:
-            if features:
-                _refuse_warps(path)
-            opened = open_audio(path, rate, channel, speaker_level, group_size > 1)
-        except OSError as error:
-            raise EgsflowError(describe(error)) from None
-        self._bad_audio = BadAudio(skip_bad_audio)
-        self._bad_audio.met_at_the_start(opened.table.faults)
-        served = _long_enough(opened, features)
-        self._reader = AudioSpanReader(
-            opened, served, features, augment, view_frames, group_size, self._bad_audio
+        group_size = group_size_of(chunks_per_speaker)
+        mixing = Mixing.checked(
+            list(paths),
+            [FIRST_FEATURES, FIRST_LABELS, STAND_IN, *view_frames],
+            weights=weights,
+            merge_speakers=merge_speakers,
+            speakers=speakers,
+            exclude=exclude,
+            speaker_balance=speaker_balance,
+            class_table=class_table,
+            labels=labels,
+            label_names=label_names,
         )
+        self._bad_audio = BadAudio(skip_bad_audio)
+        opening = AudioOpening(
+            features=features,
+            rate=_rate(sample_rate, features),
+            channel=_channel(channel, features),
+            speaker_levels=_speaker_levels(speaker_level, paths),
+            needs_recordings=group_size > 1 or bool(mixing.exclude),
+            bad_audio=self._bad_audio,
+        )
+        table, members = opening.open(paths)
         # The reader draws the starts, which depend on the speed. So the sampler, and with it a
         # saved state, knows no lengths, and a file that is lost or mended costs no checkpoint.
-        no_lengths = np.zeros(len(served), np.int32)
-        recordings = None if opened.recordings is None else opened.recordings[served]
-        self._sampler = ChunkSampler(
-            no_lengths, opened.labels[served], recordings, chunk_lengths, group_size
+        self._mixture = Mixture(
+            members,
+            mixing,
+            chunk_lengths,
+            group_size,
+            draws_starts=False,
+            class_speeds=list(map(float, augment.speeds)) if augment.speed_labels else (),
+        )
+        self._reader = AudioSpanReader(
+            table, self._mixture, features, augment, view_frames, self._bad_audio
         )
 
         self.dim = features.dim if features else None
-        self.sample_rate = opened.table.rate
-        self._num_real_speakers = len(opened.speakers)
-        self.speakers = _class_names(opened.speakers, self._reader.class_speeds)
-        self.total_frames = self._sampler.total_frames
-        drawn_from = self._sampler.fingerprint(joined(b" ", opened.ids[served]), dim=0)
+        self.sample_rate = table.rate
+        self.speakers = self._mixture.labelling.names
+        self.label_names = self._mixture.labelling.other_names
+        self.total_frames = self._mixture.sampler.total_frames
+        drawn_from = self._mixture.fingerprint(self._mixture.sampler, dim=0)
         self.fingerprint = digest_of(drawn_from, augment.identity, view_frames)[:16]
-        self._summary = (
-            f"{counted(len(served), 'utterance')}, {counted(len(opened.speakers), 'speaker')}, "
-            f"{duration_text(opened.table.lengths[served].sum() / self.sample_rate)}"
-        )
 
         length = self._reader.framing.samples_for(chunk_lengths[-1])
-        advise_packing(opened.table, length, str(path))
+        advise_packing(table, length, " and ".join(map(str, paths.values())))
         if self._reader.maker.sounds:
             advise_packing(self._reader.maker.sounds.table, length, "the sounds")
 
@@ -148,20 +168,14 @@ class AudioSource:
         """The chunks of each class in a sweep. Speeds are drawn, so theirs are the expected ones.
 
         Args:
-            stream: The name of a label stream. The only one with counts is "output".
+            stream: "output", which is the default, or one of `labels`.
 
         Example:
             >>> source = egsflow.AudioSource("example/audio")
             >>> len(source.label_counts()) == len(source.speakers)
             True
         """
-        of_speakers = self._sampler.label_counts(self._num_real_speakers)
-        runs = self._reader.run_of_speed
-        shares = np.bincount(runs, minlength=len(self._reader.class_speeds)) / len(runs)
-        # Rounding the running sums keeps each speaker's total.
-        summed = np.round(np.outer(np.cumsum(shares), of_speakers)).astype(np.int64)
-        counts = np.diff(summed, axis=0, prepend=0).ravel()
-        return label_stream({FIRST_LABELS: counts}, stream)
+        return self._mixture.label_counts(stream)
 
     def blocks(self, seed: int, sweep: int) -> list[Block]:
         """A sweep, as one block. `Minibatches` calls this, and so does a wrapper; see `Block`.
@@ -175,35 +189,14 @@ class AudioSource:
             >>> block.read(np.arange(4)).features["input"].shape
             (4, 16240)
         """
-        return self._sampler.blocks(seed, sweep, partial(self._reader.read, seed, sweep))
+        return self._mixture.sampler.blocks(seed, sweep, partial(self._reader.read, seed, sweep))
 
     def __repr__(self) -> str:
-        return f"AudioSource({self._summary})"
-
-
-def _require_type(name: str, value: object, wanted: type | UnionType, in_words: str) -> None:
-    if not isinstance(value, wanted):
-        raise EgsflowError(f"{name} must be {in_words}, not {value!r}")
-
-
-def _existing_path(audio: str | os.PathLike[str]) -> Path:
-    _require_type("audio", audio, str | os.PathLike, "a path")
-    path = os.fsdecode(audio)
-    # An unset variable gives an empty path, which pathlib would take for the current directory.
-    if not path or "\0" in path:
-        raise EgsflowError(f"audio must be a path, not {path!r}")
-    path = os.path.realpath(os.path.expanduser(path))
-    try:
-        os.stat(path)
-    except FileNotFoundError:
-        raise EgsflowError(f"{path} does not exist") from None
-    except OSError as error:
-        raise EgsflowError(describe(error)) from None
-    return Path(path)
+        return self._mixture.described("AudioSource")
 
 
 def _view_frames(views: Sequence[int]) -> dict[str, int]:
-    _require_type("views", views, Sequence, "lengths in frames, such as (300, 200)")
+    require_type("views", views, Sequence, "lengths in frames, such as (300, 200)")
     lengths = [length_range(whole("each of views", frames, 1))[0] for frames in views]
     return {f"view{number}": frames for number, frames in enumerate(lengths, 1)}
 
@@ -228,38 +221,12 @@ def _channel(channel: int | None, features: FrontEnd | None) -> int:
     return features.analyzer.options.channel if features else -1
 
 
-def _refuse_warps(path: Path) -> None:
-    folder = path.parent if path.name == "wav.scp" else path
-    for table in (folder / "spk2warp", folder / "utt2warp"):
-        if table.exists():
-            raise EgsflowError(
-                f"{table} gives VTLN factors, which an AudioSource cannot apply; "
-                "remove it, or use make-feats and CorpusSource"
-            )
-
-
-def _long_enough(opened: OpenAudio, features: FrontEnd | None) -> Numbers:
-    """The rows that the front end's min_duration leaves. Bad audio keeps its place."""
-    table = opened.table
-    if not table.lengths.any():
-        raise EgsflowError(f"none of the audio can be read, such as {table.faults[0]}")
-    seconds = features.analyzer.options.min_duration if features else 0
-    rows = np.flatnonzero((table.lengths >= seconds * table.rate) | (table.lengths == 0))
-    if not table.lengths[rows].any():
-        raise EgsflowError(f"every utterance is shorter than min_duration, {seconds:g} s")
-    if len(rows) < len(table.lengths):
-        short = counted(len(table.lengths) - len(rows), "utterance")
-        logger.warning(f"{short} left out, as shorter than min_duration")
-    return rows
-
-
-def _class_names(speakers: list[bytes], speeds: list[float]) -> list[str]:
-    real = [as_text(speaker) for speaker in speakers]
-    changed = [f"sp{speed}-{name}" for speed in speeds[1:] for name in real]
-    # One voice would be two classes, and the loss would push them apart.
-    if taken := set(real).intersection(changed):
-        raise EgsflowError(
-            f"the audio has the speaker {min(taken)} already, whom speed_labels would add again; "
-            "give the audio without its copies at other speeds, or leave out speeds"
-        )
-    return real + changed
+def _speaker_levels(
+    speaker_level: int | Mapping[str, int] | None, corpus_names: Iterable[str]
+) -> dict[str, int]:
+    levels = for_each_corpus("speaker_level", speaker_level, corpus_names)
+    return {
+        name: whole("speaker_level", level, 1)
+        for name, level in levels.items()
+        if level is not None
+    }

@@ -9,17 +9,16 @@ from egsflow.audio.augment.policy import Augment
 from egsflow.audio.decoding.sound import FULL_SCALE
 from egsflow.audio.reading.bad_audio import BadAudio
 from egsflow.audio.reading.span_reader import Faults
+from egsflow.audio.reading.table import AudioTable
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.randomness import KeyedRandom, Purpose, SeededRandom
 from egsflow.errors import EgsflowError
 from egsflow.features.front_end import FrontEnd
 from egsflow.features.signal.conf_options import FeatureOptions
-from egsflow.kaldi.egs.xvector import chunk_key
 from egsflow.minibatch.block_arrays import Allocate
-from egsflow.minibatch.source import FIRST_FEATURES, FIRST_LABELS, Examples
-from egsflow.minibatch.sources.audio_tables import OpenAudio
+from egsflow.minibatch.source import FIRST_FEATURES, Examples
+from egsflow.minibatch.sources.mixture import Mixture
 from egsflow.minibatch.sources.sampler import Spans
-from egsflow.wording import as_text
 
 STAND_IN = "stand_in"
 # Few enough to stay in the processor's cache, and enough that Python's share is small.
@@ -33,14 +32,14 @@ _MOST_TRIES = 64
 class _Chunks:
     """Some of a batch's examples, with the draws that are theirs alone."""
 
-    rows: Numbers
+    utterances: Numbers
     random: KeyedRandom
     shared_speeds: Numbers | None
     """Indexes into the policy's speeds, if those are in the labels: all views then share them."""
 
     def __getitem__(self, own: Numbers | slice) -> "_Chunks":
         speeds = None if self.shared_speeds is None else self.shared_speeds[own]
-        return _Chunks(self.rows[own], self.random[own], speeds)
+        return _Chunks(self.utterances[own], self.random[own], speeds)
 
 
 class AudioSpanReader:
@@ -48,43 +47,35 @@ class AudioSpanReader:
 
     def __init__(
         self,
-        audio: OpenAudio,
-        served: Numbers,
+        table: AudioTable,
+        mixture: Mixture,
         features: FrontEnd | None,
         augment: Augment,
         views: dict[str, int],
-        group_size: int,
         bad_audio: BadAudio,
     ) -> None:
-        """`served` are the rows of the sampler's utterances. `views` has each stream's frames."""
-        self._audio = audio
-        self._served = served
+        """`views` has each further stream's frames."""
+        self._table = table
+        self._roster = mixture.roster
+        self._labelling = mixture.labelling
+        self._group_size = mixture.group_size
         self._features = features
         self._views = views
-        self._group_size = group_size
         self._bad_audio = bad_audio
-        self._has_speed_labels = augment.speed_labels
-        self.maker = ChunkMaker(audio.table, augment, bad_audio)
-        self.framing = FeatureOptions(sample_frequency=audio.table.rate)
+        self.maker = ChunkMaker(table, augment, bad_audio)
+        self.framing = FeatureOptions(sample_frequency=table.rate)
         if features:
             self.framing = features.analyzer.options
 
-        self.class_speeds = [1.0]
-        """The labels are runs of all speakers, one run for each of these speeds."""
-        if augment.speed_labels:
-            self.class_speeds = list(dict.fromkeys([1.0, *map(float, augment.speeds)]))
-        runs = {speed: run for run, speed in enumerate(self.class_speeds)}
-        self.run_of_speed = np.array([runs.get(float(speed), 0) for speed in augment.speeds])
-        """For each of the policy's speeds, its index in `class_speeds`."""
-
         if bad_audio.skips:
-            self._by_speaker = served[np.argsort(audio.labels[served], kind="stable")]
-            self._per_speaker = np.bincount(audio.labels[served])
+            speakers = self._roster.speaker_numbers
+            self._by_speaker = np.argsort(speakers, kind="stable")
+            self._per_speaker = np.bincount(speakers)
             self._speaker_starts = np.cumsum(self._per_speaker) - self._per_speaker
 
     def read(self, seed: int, sweep: int, spans: Spans, allocate: Allocate) -> Examples:
         chunks = self._chunks_of(seed, sweep, spans)
-        count = len(chunks.rows)
+        count = len(chunks.utterances)
         frames = {FIRST_FEATURES: spans.length} | self._views
         streams = {name: allocate((count, *self._shape(own))) for name, own in frames.items()}
         starts, faults = self._fill(chunks, frames, streams)
@@ -94,15 +85,9 @@ class AudioSpanReader:
             is_stand_in[list(faults)] = 1
             self._put_stand_ins(chunks, faults, frames, streams, starts)
 
-        labels = self._audio.labels[chunks.rows].astype(np.int64)
-        if chunks.shared_speeds is not None:
-            labels += self.run_of_speed[chunks.shared_speeds] * len(self._audio.speakers)
-        ids = self._audio.ids[chunks.rows].tolist()
-        keys = [
-            as_text(chunk_key(name, start, spans.length, label))
-            for name, start, label in zip(ids, starts.tolist(), labels.tolist(), strict=True)
-        ]
-        label_streams = {FIRST_LABELS: labels}
+        keys, label_streams = self._labelling.label(
+            chunks.utterances, starts, spans.length, chunks.shared_speeds
+        )
         if self._bad_audio.skips:
             label_streams[STAND_IN] = is_stand_in
         return Examples(keys, streams, label_streams)
@@ -112,11 +97,11 @@ class AudioSpanReader:
             return KeyedRandom.at(places, SeededRandom(seed, Purpose.FRESH_CHUNKS, sweep))
 
         shared_speeds = None
-        if self._has_speed_labels:
+        if self._labelling.has_speed_classes:
             # A speaker's chunks in one batch must stay one class.
             group_firsts = spans.places - spans.places % self._group_size
             shared_speeds = self.maker.draw_speeds(random_at(group_firsts))
-        return _Chunks(self._served[spans.utterances], random_at(spans.places), shared_speeds)
+        return _Chunks(spans.utterances.copy(), random_at(spans.places), shared_speeds)
 
     def _shape(self, frames: int) -> tuple[int, ...]:
         if self._features:
@@ -127,7 +112,7 @@ class AudioSpanReader:
         self, chunks: _Chunks, frames: dict[str, int], streams: dict[str, Floats]
     ) -> tuple[Numbers, Faults]:
         """Returns where the first stream's chunks start."""
-        starts = np.empty_like(chunks.rows)
+        starts = np.empty(len(chunks.utterances), np.int64)
         faults: Faults = {}
         for name, out in streams.items():
             length = self.framing.samples_for(frames[name])
@@ -148,12 +133,13 @@ class AudioSpanReader:
         speeds = chunks.shared_speeds
         if speeds is None:
             speeds = self.maker.draw_speeds(random)
-        samples, starts, faults = self.maker.make(chunks.rows, speeds, random, length)
+        rows = self._roster.rows[chunks.utterances]
+        samples, starts, faults = self.maker.make(rows, speeds, random, length)
         if self._features:
             self._features.analyzer.compute_each(samples, random, out)
             return starts, faults
         np.multiply(samples, 1 / FULL_SCALE, out=out)
-        if self._audio.table.cuts:  # A decoder or a resampler may overshoot.
+        if self._table.cuts:  # A decoder or a resampler may overshoot.
             np.clip(out, -1, 1, out=out)
         return starts, faults
 
@@ -165,10 +151,10 @@ class AudioSpanReader:
         streams: dict[str, Floats],
         starts: Numbers,
     ) -> None:
-        """Other utterances, of the same speaker if that can be. It changes `chunks.rows` too."""
+        """Other utterances, of the same speaker if that can be. It changes `chunks` too."""
         waiting = np.array(sorted(faults))
         for attempt in range(_MOST_TRIES):
-            chunks.rows[waiting] = self._draw_stand_ins(chunks[waiting], attempt)
+            chunks.utterances[waiting] = self._draw_stand_ins(chunks[waiting], attempt)
             redone = {name: out[waiting] for name, out in streams.items()}
             starts[waiting], faults = self._fill(chunks[waiting], frames, redone)
             for name, out in streams.items():
@@ -181,7 +167,7 @@ class AudioSpanReader:
     def _draw_stand_ins(self, chunks: _Chunks, attempt: int) -> Numbers:
         name = f"stand-in {attempt}"
         if attempt >= _TRIES_OF_SAME_SPEAKER:
-            return self._served[chunks.random.below(name, len(self._served))]
-        speakers = self._audio.labels[chunks.rows]
+            return chunks.random.below(name, len(self._by_speaker))
+        speakers = self._roster.speaker_numbers[chunks.utterances]
         own = chunks.random.below(name, self._per_speaker[speakers])
         return np.asarray(self._by_speaker[self._speaker_starts[speakers] + own])

@@ -3,7 +3,9 @@
 import logging
 import os
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +18,14 @@ from egsflow.audio.packed import PackedCorpus, read_packed, require_sound_packs
 from egsflow.audio.reading.measure_cache import cache_folder
 from egsflow.audio.reading.span_reader import SpanReader
 from egsflow.audio.reading.table import AudioTable, listed_table
+from egsflow.compute.array_types import Numbers
 from egsflow.corpus.arrays import Strings, factorize, string_array
 from egsflow.corpus.copies import originals_by_name, originals_by_table
+from egsflow.corpus.label_tables import Table
 from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.tables import optional_table
 from egsflow.errors import EgsflowError
+from egsflow.minibatch.sources.member import Member
 from egsflow.store.stamps import file_stamp
 from egsflow.wording import as_text, counted, size_text
 
@@ -28,6 +33,7 @@ logger = logging.getLogger("egsflow")
 _CHUNKS_TIMED = 9
 # What a chunk of packed audio costs, with features and augmentation, for a second of its length.
 _PACKED_SECONDS = 0.00025
+_NOT_ASKED_FOR = np.zeros(0, np.int32)
 
 
 @dataclass
@@ -38,7 +44,26 @@ class OpenAudio:
     ids: Strings
     speakers: list[bytes]
     labels: NDArray[np.int32]
-    recordings: NDArray[np.int32] | None
+    recordings: NDArray[np.int32]
+    """Empty if they were not asked for."""
+    folder: Path
+    """Where tables such as utt2lang are looked for."""
+    tables: Mapping[str, Table] = field(default_factory=dict)
+
+    def as_member(self, name: str, served: Numbers, first_row: int) -> Member:
+        """`first_row` is where its rows start in the table of all corpora."""
+        return Member(
+            name=name,
+            rows=first_row + served,
+            ids=self.ids[served],
+            speakers=self.speakers,
+            speaker_numbers=self.labels[served],
+            lengths=self.table.lengths[served],
+            seconds_per_length=1 / self.table.rate,
+            recordings=partial(np.take, self.recordings, served),
+            folder=self.folder,
+            tables=self.tables,
+        )
 
 
 def open_audio(
@@ -47,7 +72,7 @@ def open_audio(
     """Without a `rate`, it is the audio's own. `channel` is the default one, or -1."""
     packed = read_packed(path) if path.is_dir() else None
     if packed and rate in (None, packed.rate) and channel <= 0 and not speaker_level:
-        return _from_packed(packed, needs_recordings)
+        return _from_packed(packed, path, needs_recordings)
 
     require_sound_packs(path)
     launch_dir = os.getcwd()
@@ -68,8 +93,9 @@ def open_audio(
     entries, table = _without_empty_segments(entries, table)
     ids = [entry.id for entry in entries]
     speakers, labels = factorize([entry.speaker for entry in entries])
-    recordings = _recordings(listing, ids, labels) if needs_recordings else None
-    return OpenAudio(table, string_array(ids), speakers, labels, recordings)
+    recordings = _recordings(listing, ids, labels) if needs_recordings else _NOT_ASKED_FOR
+    folder = path if path.is_dir() else path.parent
+    return OpenAudio(table, string_array(ids), speakers, labels, recordings, folder, listing.tables)
 
 
 def _without_empty_segments(
@@ -88,7 +114,7 @@ def _without_empty_segments(
     return kept, table.without(empty)
 
 
-def _from_packed(packed: PackedCorpus, needs_recordings: bool) -> OpenAudio:
+def _from_packed(packed: PackedCorpus, folder: Path, needs_recordings: bool) -> OpenAudio:
     table = AudioTable(
         rate=packed.rate,
         lengths=packed.lengths,
@@ -97,8 +123,8 @@ def _from_packed(packed: PackedCorpus, needs_recordings: bool) -> OpenAudio:
         file_numbers=packed.shard_numbers,
         offsets=packed.offsets,
     )
-    recordings = packed.recordings if needs_recordings else None
-    return OpenAudio(table, packed.ids, packed.speakers, packed.labels, recordings)
+    recordings = packed.recordings if needs_recordings else _NOT_ASKED_FOR
+    return OpenAudio(table, packed.ids, packed.speakers, packed.labels, recordings, folder)
 
 
 def _recordings(listing: Listing, ids: list[bytes], labels: NDArray[np.int32]) -> NDArray[np.int32]:

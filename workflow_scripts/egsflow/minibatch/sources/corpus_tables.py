@@ -3,13 +3,14 @@
 import logging
 import os
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.copies import originals_by_name
-from egsflow.corpus.data_dir import read_data_dir
+from egsflow.corpus.data_dir import frame_seconds, read_data_dir
 from egsflow.corpus.feature_copy import FeatureCopy
 from egsflow.corpus.grouping_tables import listed_recordings
 from egsflow.corpus.own_shards import require_sound_shards
@@ -18,14 +19,17 @@ from egsflow.corpus.recordings import recording_numbers, renumbered
 from egsflow.corpus.utterance_table import UtteranceReader
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
+from egsflow.features.front_end_notes import differences, front_end_notes
 from egsflow.kaldi.matrix.features import FeatureFiles
+from egsflow.minibatch.arguments import require_type
+from egsflow.minibatch.sources.member import Member
+from egsflow.minibatch.sources.mixing import Corpora, Folder, for_each_corpus
 from egsflow.minibatch.sources.planned import PlannedFeatures
 from egsflow.plan.sets import TRAIN, named_set
 from egsflow.plan.split_corpus import CORPUS, load_corpus
 from egsflow.wording import counted, first_few
 
 logger = logging.getLogger("egsflow")
-Folder = str | os.PathLike[str]
 
 
 @dataclass
@@ -38,6 +42,7 @@ class OpenCorpus:
     data_dir: Path
     originals: list[bytes] | None
     stored_recordings: NDArray[np.int32] | None = None
+    is_planned: bool = False
 
     def all_originals(self) -> list[bytes] | None:
         """The utterance that each one is a copy of; None if the corpus has no copies."""
@@ -56,8 +61,50 @@ class OpenCorpus:
             numbers = recording_numbers(ids, table.labels, self.all_originals(), listed)
         return renumbered(numbers[self.rows])
 
+    def as_member(self, name: str) -> Member:
+        table = self.reader.utterances
+        return Member(
+            name=name,
+            rows=self.rows,
+            ids=table.ids[self.rows],
+            speakers=self.speakers,
+            speaker_numbers=table.labels[self.rows],
+            lengths=table.frames[self.rows],
+            seconds_per_length=frame_seconds(self.data_dir),
+            recordings=self.recordings,
+            folder=self.data_dir,
+            saved_labels=self.speakers if self.is_planned else [],
+        )
 
-def open_corpus(directory: Path, subset: str | None, feature_dir: Folder | None) -> OpenCorpus:
+
+def open_corpora(
+    paths: dict[str, Path], subset: str | None, feature_dirs: Corpora | None
+) -> dict[str, OpenCorpus]:
+    copies = for_each_corpus("feature_dir", feature_dirs, paths)
+    for copy in copies.values():
+        require_type("feature_dir", copy, str | os.PathLike | None, "a path, or a dict of paths")
+    corpora = {name: _open_corpus(path, subset, copies[name]) for name, path in paths.items()}
+    if len(corpora) > 1:
+        _require_alike(corpora)
+    return corpora
+
+
+def _require_alike(corpora: dict[str, OpenCorpus]) -> None:
+    """A model could tell the corpora, and so half of its classes, by the front end alone."""
+    notes = {}
+    for name, corpus in corpora.items():
+        notes[name] = {"the dimension": corpus.dim} | front_end_notes(
+            corpus.data_dir, corpus.reader.utterances.sources
+        )
+    for one, other in combinations(corpora, 2):
+        if found := differences(notes[one], notes[other]):
+            raise EgsflowError(
+                f"the features of {one} and {other} differ: {'; '.join(found)}. "
+                "Make them with the same settings"
+            )
+
+
+def _open_corpus(directory: Path, subset: str | None, feature_dir: Folder | None) -> OpenCorpus:
     if (directory / CORPUS).exists():
         corpus = _from_plan(directory, subset or TRAIN.name, feature_dir)
     elif subset is not None or (directory / "info").is_dir():
@@ -89,6 +136,7 @@ def _from_plan(egs_dir: Path, subset: str, feature_dir: Folder | None) -> OpenCo
         data_dir=Path(features.plan.data_dir),
         originals=corpus.originals,
         stored_recordings=corpus.recordings,
+        is_planned=True,
     )
 
 

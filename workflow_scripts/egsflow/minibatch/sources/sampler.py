@@ -14,12 +14,15 @@ from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.block_arrays import Allocate, Lengths, as_share
 from egsflow.minibatch.source import Block, Examples, Indexes, equal_lengths
 from egsflow.minibatch.sources.latest import Latest
-from egsflow.minibatch.sources.speaker_groups import SpeakerGroups
+from egsflow.minibatch.sources.shares import Shares, Weights
+from egsflow.minibatch.sources.speaker_groups import with_stand_ins
+from egsflow.minibatch.sources.sweeps import GroupedSweeps, SingleSweeps, Sweep
 from egsflow.store.digests import digest_of
 from egsflow.wording import counted
 
 logger = logging.getLogger("egsflow")
 _LONGEST_CHUNK = 1_000_000
+_LARGEST_GROUP = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -48,32 +51,42 @@ def length_range(frames: int | tuple[int, int]) -> range:
     return range(numbers[0], numbers[1] + 1)
 
 
+def group_size_of(chunks_per_speaker: int) -> int:
+    size = whole("chunks_per_speaker", chunks_per_speaker, 1)
+    if size > _LARGEST_GROUP:
+        raise EgsflowError(f"chunks_per_speaker may be {_LARGEST_GROUP:,} at most")
+    return size
+
+
 class ChunkSampler:
     """A sweep is one chunk of every utterance, in groups of `group_size` of one speaker.
 
-    `frames`, `labels` and `recordings` are the columns of a table with a row for each utterance.
-    Only groups of more than one need the recordings. Threads may share a sampler.
+    `frames`, `speakers` and `recordings` are the columns of a table with a row for each utterance.
+    Only groups of more than one need the recordings. With `shares`, a sweep has as many chunks,
+    but some utterances give several and others none. Threads may share a sampler.
     """
 
     def __init__(
         self,
         frames: NDArray[np.integer],
-        labels: NDArray[np.int32],
+        speakers: NDArray[np.int32],
         recordings: NDArray[np.int32] | None,
         chunk_lengths: range,
         group_size: int,
+        shares: Shares | None,
     ) -> None:
         self._frames = frames
-        self._labels = labels
+        self._speakers = speakers
         self._recordings = recordings
         self._chunk_lengths = chunk_lengths
         self._group_size = group_size
+        self._shares = shares
         self._groups = None
-        self._num_groups = len(frames)
         if group_size > 1:
             assert recordings is not None
-            self._groups = SpeakerGroups(labels, recordings, group_size)
-            self._num_groups = int(self._groups.counts.sum())
+            self._groups = GroupedSweeps(speakers, recordings, group_size, shares)
+        self._sweeps = self._groups or SingleSweeps(len(frames), shares)
+        self._num_groups = self._sweeps.num_groups
 
         # A position must not depend on the batch size, so every chunk counts as the middle length.
         middle_length = chunk_lengths[(len(chunk_lengths) - 1) // 2]
@@ -84,26 +97,29 @@ class ChunkSampler:
 
     def fingerprint(self, ids: bytes, dim: int) -> str:
         """Of all that the draws depend on, and of the utterances' joined ids and dimension."""
-        columns = [self._frames, self._labels]
+        columns: list[np.ndarray] = [self._frames, self._speakers]
         if self._recordings is not None:
             columns.append(self._recordings)
+        if self._shares:
+            columns += [self._shares.cells, self._shares.of_cells]
         shape = [self._chunk_lengths[0], self._chunk_lengths[-1], self._group_size, dim]
         return digest_of(ids, *(column.tobytes() for column in columns), shape)[:16]
 
-    def label_counts(self, num_labels: int) -> NDArray[np.int64]:
-        counts = np.bincount(self._labels, minlength=num_labels)
-        if self._groups:
-            counts[self._groups.speakers] = self._groups.counts * self._group_size
-        return counts
+    def expected_uses(self) -> Weights:
+        """How many chunks each utterance gives in a sweep, on average."""
+        return self._sweeps.expected_uses()
 
     def check_batch_size(self, batch_size: int, world_size: int = 1) -> None:
         size = self._group_size
         if batch_size % size:
             raise EgsflowError(f"chunks_per_speaker ({size}) must divide batch_size ({batch_size})")
-        if self._groups and batch_size // size > len(self._groups.speakers):
+        if not self._groups:
+            return
+        num_speakers = len(self._groups.groups_per_speaker)
+        if batch_size // size > num_speakers:
             raise EgsflowError(
                 f"a batch of {batch_size:,} needs {batch_size // size:,} distinct speakers, "
-                f"and there are {counted(len(self._groups.speakers), 'speaker')}"
+                f"and there are {counted(num_speakers, 'speaker')}"
             )
 
     def blocks(self, seed: int, sweep: int, read_spans: ReadSpans) -> list[Block]:
@@ -157,13 +173,8 @@ class ChunkSampler:
         choice = random.below(len(self._chunk_lengths), 1).item()
         return self._chunk_lengths[choice], random
 
-    def _draw_sweep(self, seed: int, sweep: int) -> tuple[Indexes, Indexes]:
-        """The utterances of each group, and the groups' order."""
-        random = SeededRandom(seed, Purpose.SWEEP, sweep)
-        if self._groups:
-            return self._groups.draw(random)
-        members = np.arange(self._num_groups)[:, None]
-        return members, random.permutation(self._num_groups)
+    def _draw_sweep(self, seed: int, sweep: int) -> Sweep:
+        return self._sweeps.draw(SeededRandom(seed, Purpose.SWEEP, sweep))
 
     def _utterances_at(self, seed: int, sweep: int, indexes: Indexes) -> Indexes:
         draw = partial(self._draw_sweep, seed, sweep)
@@ -172,7 +183,7 @@ class ChunkSampler:
         if self._groups and self._has_speaker_twice(members[groups, 0]):
             self.check_batch_size(len(groups) * self._group_size)
             random = SeededRandom(seed, Purpose.STAND_INS, sweep, indexes.item(0))
-            groups = self._groups.stand_ins(groups, random)
+            groups = with_stand_ins(groups, self._groups.groups_per_speaker, random)
             self._warn_once(
                 "a speaker has too many utterances to be just once in each batch of "
                 "%s speakers, so others stand in for some of them in each sweep; "
@@ -182,7 +193,7 @@ class ChunkSampler:
         return members[groups].ravel()
 
     def _has_speaker_twice(self, utterances: Indexes) -> bool:
-        return len(set(self._labels[utterances].tolist())) < len(utterances)
+        return len(set(self._speakers[utterances].tolist())) < len(utterances)
 
     def _warn_once(self, message: str, *values: str) -> None:
         if message not in self._warnings:

@@ -38,7 +38,7 @@ class SpeakerGroups:
         pairs, self._recording_of_row, self._rows_per_recording = np.unique(
             pairs, return_inverse=True, return_counts=True
         )
-        self.speakers, self._speaker_of_recording, recordings_per_speaker = np.unique(
+        _, self._speaker_of_recording, recordings_per_speaker = np.unique(
             pairs >> 32, return_inverse=True, return_counts=True
         )
         self._first_recordings = _firsts(recordings_per_speaker)
@@ -47,7 +47,7 @@ class SpeakerGroups:
         # A recording serves each group at most once or, if there are too few, at least once.
         largest = np.maximum.reduceat(self._rows_per_recording, self._first_recordings)
         self.counts = np.where(self._has_enough_recordings, largest, 0)
-        """Of groups, for each of `speakers`."""
+        """Of groups, for each label that occurs."""
         while True:
             uses = self._per_speaker(self._least_uses())
             needed = (uses + size - 1) // size
@@ -63,13 +63,13 @@ class SpeakerGroups:
         forced = np.where(self._has_enough_recordings, 0, self.counts)
         return np.asarray(np.maximum(self._rows_per_recording, forced[self._speaker_of_recording]))
 
-    def draw(self, random: SeededRandom) -> tuple[Numbers, Numbers]:
-        """The rows of each group, speaker by speaker; and the groups' order in the sweep."""
-        return self._deal(random), self._spaced_order(random)
+    def least_uses_of_rows(self) -> NDArray[np.float64]:
+        return np.asarray((self._least_uses() / self._rows_per_recording)[self._recording_of_row])
 
-    def _deal(self, random: SeededRandom) -> Numbers:
-        """A speaker's recordings are dealt to its groups in turn, as cards are.
+    def deal(self, random: SeededRandom) -> Numbers:
+        """The rows of each group, speaker by speaker.
 
+        A speaker's recordings are dealt to its groups in turn, as cards are.
         With utterances A A B B C and groups of two, there are three, so one more card is needed.
         A A A B B C then gives AB, AB and AC.
         """
@@ -97,24 +97,28 @@ class SpeakerGroups:
         own_room_before = room_before - room_before[self._first_recordings][speakers]
         return np.asarray(least + np.clip(spare - own_room_before, 0, room))
 
-    def _spaced_order(self, random: SeededRandom) -> Numbers:
-        """Each group gets a moment between 0 and 1, and a speaker's are evenly spaced."""
-        counts = self.counts
-        spacing = np.repeat(1 / counts, counts)
-        phases = np.repeat(random.fractions(len(counts)), counts)
-        moments = (_ordinals(counts) + phases) * spacing
-        slack = np.maximum(spacing - _ENOUGH_SPACING / len(spacing), 0)
-        delays = slack * random.fractions(len(slack))
-        return np.argsort((moments + delays) % 1, kind="stable")
 
-    def stand_ins(self, groups: Numbers, random: SeededRandom) -> Numbers:
-        """`groups`, with a group of an absent speaker for each whose speaker came before."""
-        first_groups = _firsts(self.counts)
-        speakers = np.searchsorted(first_groups, groups, "right") - 1
-        present, kept = np.unique(speakers, return_index=True)
-        repeats = np.delete(np.arange(len(groups)), kept)
-        absent = np.delete(np.arange(len(first_groups)), present)
-        chosen = absent[random.permutation(len(absent))[: len(repeats)]]
-        groups = groups.copy()
-        groups[repeats] = first_groups[chosen] + random.below(self.counts[chosen], len(chosen))
-        return groups
+def spaced_order(counts: Numbers, random: SeededRandom) -> Numbers:
+    """An order of the groups, of which each speaker in turn has so many.
+
+    Each group gets a moment between 0 and 1, and a speaker's are evenly spaced.
+    """
+    spacing = np.repeat(1 / counts, counts)
+    phases = np.repeat(random.fractions(len(counts)), counts)
+    moments = (_ordinals(counts) + phases) * spacing
+    slack = np.maximum(spacing - _ENOUGH_SPACING / len(spacing), 0)
+    delays = slack * random.fractions(len(slack))
+    return np.argsort((moments + delays) % 1, kind="stable")
+
+
+def with_stand_ins(groups: Numbers, counts: Numbers, random: SeededRandom) -> Numbers:
+    """`groups`, with a group of an absent speaker for each whose speaker came before."""
+    first_groups = _firsts(counts)
+    speakers = np.searchsorted(first_groups, groups, "right") - 1
+    present, kept = np.unique(speakers, return_index=True)
+    repeats = np.delete(np.arange(len(groups)), kept)
+    absent = np.delete(np.arange(len(first_groups)), present)
+    chosen = absent[random.permutation(len(absent))[: len(repeats)]]
+    groups = groups.copy()
+    groups[repeats] = first_groups[chosen] + random.below(counts[chosen], len(chosen))
+    return groups

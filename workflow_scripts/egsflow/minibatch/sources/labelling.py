@@ -1,0 +1,140 @@
+"""The label streams of a source's utterances, and the keys of their chunks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.compute.array_types import Numbers
+from egsflow.corpus.arrays import factorize
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.egs.xvector import chunk_key
+from egsflow.minibatch.source import FIRST_LABELS
+from egsflow.minibatch.sources.label_names import placed
+from egsflow.minibatch.sources.mixing import Mixing
+from egsflow.minibatch.sources.roster import Roster
+from egsflow.minibatch.sources.streams import label_stream
+from egsflow.wording import as_bytes, as_text
+
+
+@dataclass(frozen=True)
+class _Stream:
+    names: list[str]
+    """By label."""
+    classes: NDArray[np.int32]
+    """That of each utterance."""
+    labels: Numbers
+    """Of shape (speeds, classes)."""
+
+    @staticmethod
+    def of(
+        classes: list[bytes], numbers: NDArray[np.int32], saved: list[str], speeds: Sequence[float]
+    ) -> "_Stream":
+        real = list(map(as_text, classes))
+        copies = [f"sp{speed}-{name}" for speed in speeds[1:] for name in real]
+        names, places = placed(real + copies, saved)
+        return _Stream(names, numbers, places.reshape(len(speeds), -1))
+
+    def counts(self, uses: NDArray[np.float64], speed_shares: NDArray[np.float64]) -> Numbers:
+        # Rounding the running sums keeps the totals.
+        of_classes = np.cumsum(np.bincount(self.classes, uses, self.labels.shape[1]))
+        of_classes = np.diff(np.round(of_classes), prepend=0)
+        of_speeds = np.round(np.outer(np.cumsum(speed_shares), of_classes))
+        counts = np.diff(of_speeds, axis=0, prepend=0)
+        return np.bincount(self.labels.ravel(), counts.ravel(), len(self.names)).astype(np.int64)
+
+
+class Labelling:
+    """`speeds` are those that the chunks draw from, if each makes new classes of the speakers."""
+
+    def __init__(self, roster: Roster, mixing: Mixing, speeds: Sequence[float] = ()) -> None:
+        self._roster = roster
+        classes = _classes(roster, mixing)
+        self.has_speed_classes = bool(speeds) and classes is None
+        drawn = speeds if self.has_speed_classes else [1.0]
+        class_speeds = list(dict.fromkeys([1.0, *drawn]))
+        _refuse_stored_speeds(roster, class_speeds[1:])
+        self._place_of_speed = np.array([class_speeds.index(speed) for speed in drawn])
+
+        names, numbers = classes or (roster.speakers, roster.speaker_numbers)
+        saved = mixing.speakers or _saved_by_egs(roster, mixing)
+        self._first = _Stream.of(names, numbers, saved, class_speeds)
+        self._others = {
+            stream: _Stream.of(
+                *factorize(roster.values(table)), mixing.label_names.get(stream, []), [1.0]
+            )
+            for stream, table in mixing.labels.items()
+        }
+        self.classes = numbers
+        """That of each utterance, by which it is balanced."""
+        self.names = self._first.names
+        self.other_names = {name: stream.names for name, stream in self._others.items()}
+
+    def label(
+        self, utterances: Numbers, starts: Numbers, length: int, speeds: Numbers | None = None
+    ) -> tuple[list[str], dict[str, Numbers]]:
+        """The keys and the label streams of these chunks. `speeds` are indexes of those drawn."""
+        places = 0 if speeds is None else self._place_of_speed[speeds]
+        labels = self._first.labels[places, self._first.classes[utterances]]
+        chunks = zip(self._roster.names(utterances), starts.tolist(), labels.tolist(), strict=True)
+        keys = [as_text(chunk_key(name, start, length, label)) for name, start, label in chunks]
+        streams = {FIRST_LABELS: labels}
+        for name, stream in self._others.items():
+            streams[name] = stream.labels[0, stream.classes[utterances]]
+        return keys, streams
+
+    def counts(self, name: str | None, uses: NDArray[np.float64]) -> Numbers:
+        """Of each label of a stream, if the utterances are used so often."""
+        stream = label_stream({FIRST_LABELS: self._first} | self._others, name)
+        places = self._place_of_speed if stream is self._first else np.zeros(1, np.int64)
+        return stream.counts(uses, np.bincount(places, minlength=len(stream.labels)) / len(places))
+
+    def identity(self) -> list[bytes]:
+        """For a fingerprint: the labels, where they are not just the speakers' numbers."""
+        first = self._first
+        is_by_speaker = first.classes is self._roster.speaker_numbers
+        is_plain = is_by_speaker and (first.labels.ravel() == np.arange(first.labels.size)).all()
+        streams = self._others if is_plain else {FIRST_LABELS: first} | self._others
+        return [
+            as_bytes(name) + streams[name].labels[:, streams[name].classes].tobytes()
+            for name in sorted(streams)
+        ]
+
+
+def _refuse_stored_speeds(roster: Roster, speeds: list[float]) -> None:
+    """One voice would be two classes, and the loss would push them apart."""
+    names = {as_text(name) for member in roster.members for name in member.speakers}
+    if taken := names.intersection(f"sp{speed}-{name}" for speed in speeds for name in names):
+        raise EgsflowError(
+            f"the audio has the speaker {min(taken)} already, whom speed_labels would add again; "
+            "give the audio without its copies at other speeds, or leave out speeds"
+        )
+
+
+def _classes(roster: Roster, mixing: Mixing) -> tuple[list[bytes], NDArray[np.int32]] | None:
+    """Their names and each utterance's number; None if the speakers are the classes."""
+    if mixing.class_table:
+        return factorize(roster.values(mixing.class_table))
+    members = roster.members
+    if all(member.classes is None for member in members):
+        return None
+    values = []
+    for member, kept in zip(members, roster.kept, strict=True):
+        if member.classes is None:
+            raise EgsflowError(
+                f"{member.name} is labelled by speaker, but other corpora are egs of a class "
+                "table; give class_table"
+            )
+        values += [member.classes[index] for index in kept.tolist()]
+    return factorize(values)
+
+
+def _saved_by_egs(roster: Roster, mixing: Mixing) -> list[str]:
+    """An egs directory's labels stay as they are, if it is alone and no table replaces them."""
+    first, *others = roster.members
+    if others or mixing.class_table:
+        return []
+    has_prefix = first.classes is None and not mixing.merge_speakers
+    prefix = first.prefix if has_prefix else b""
+    return [as_text(prefix + name) for name in first.saved_labels]

@@ -1,0 +1,150 @@
+"""The arguments by which both sources join, weight and label their corpora."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import TypeVar
+
+from egsflow.errors import EgsflowError
+from egsflow.minibatch.arguments import require_type
+from egsflow.minibatch.sources.label_names import names_in
+from egsflow.wording import first_few
+
+Folder = str | os.PathLike[str]
+Corpora = Folder | Mapping[str, Folder]
+Value = TypeVar("Value")
+ALONE = ""
+"""The name of a corpus that was given as a plain path. Its ids get no prefix."""
+
+
+def named_paths(argument: str, corpora: Corpora) -> dict[str, Path]:
+    if not isinstance(corpora, Mapping):
+        require_type(argument, corpora, str | os.PathLike, "a path, or a dict of paths by name")
+        return {ALONE: _path(argument, corpora)}
+    if not corpora:
+        raise EgsflowError(f"{argument} is an empty dict; give it a path for each corpus's name")
+    paths = {}
+    for name, path in corpora.items():
+        if not isinstance(name, str) or name.split() != [name] or not name.isprintable():
+            raise EgsflowError(f"a corpus's name starts its ids, so must be one word, not {name!r}")
+        require_type(f"{argument}[{name!r}]", path, str | os.PathLike, "a path")
+        paths[name] = _path(f"{argument}[{name!r}]", path)
+    return paths
+
+
+def _path(argument: str, given: Folder) -> Path:
+    path = os.fsdecode(given)
+    # An unset variable gives an empty path, which pathlib would take for the current directory.
+    if not path or "\0" in path:
+        raise EgsflowError(f"{argument} must be a path, not {path!r}")
+    return Path(os.path.expanduser(path)).absolute()
+
+
+def for_each_corpus(
+    argument: str, given: Value | Mapping[str, Value], corpus_names: Iterable[str]
+) -> dict[str, Value | None]:
+    """An argument that is one value for all corpora, or a dict for some of them."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(corpus_names, given)
+    values = {name: given.get(name) for name in corpus_names}
+    if unknown := [str(name) for name in given if name not in values]:
+        raise EgsflowError(f"{argument} names no corpus with {first_few(unknown)}")
+    return values
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """The sources' arguments of the same names, checked. `weights` is in the corpora's order."""
+
+    weights: list[float] | None
+    merge_speakers: bool
+    speakers: list[str]
+    exclude: list[str]
+    speaker_balance: float | None
+    class_table: str | None
+    labels: dict[str, str]
+    label_names: dict[str, list[str]]
+
+    @staticmethod
+    def checked(
+        corpus_names: list[str],
+        streams: Sequence[str],
+        *,
+        weights: Mapping[str, float] | None,
+        merge_speakers: bool,
+        speakers: Iterable[str] | None,
+        exclude: Iterable[str] | None,
+        speaker_balance: float | None,
+        class_table: Folder | None,
+        labels: Mapping[str, Folder] | None,
+        label_names: Mapping[str, Iterable[str]] | None,
+    ) -> "Mixing":
+        """`streams` are those that the source has by itself."""
+        require_type("merge_speakers", merge_speakers, bool, "True or False")
+        if speaker_balance is not None:
+            speaker_balance = _number("speaker_balance", speaker_balance, most=1)
+        tables = _label_tables({} if labels is None else labels, streams)
+        return Mixing(
+            weights=None if weights is None else _weights(weights, corpus_names),
+            merge_speakers=merge_speakers,
+            speakers=[] if speakers is None else names_in("speakers", speakers, is_ordered=True),
+            exclude=[] if exclude is None else names_in("exclude", exclude, is_ordered=False),
+            speaker_balance=speaker_balance,
+            class_table=None if class_table is None else _table_name("class_table", class_table),
+            labels=tables,
+            label_names=_label_names({} if label_names is None else label_names, tables),
+        )
+
+
+def _number(argument: str, value: object, most: float = 1e300) -> float:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not 0 <= number <= most:
+        bounds = "from 0 to 1" if most == 1 else "of 0 or more"
+        raise EgsflowError(f"{argument} must be a number {bounds}, not {value!r}")
+    return number
+
+
+def _weights(weights: Mapping[str, float], corpus_names: list[str]) -> list[float]:
+    require_type("weights", weights, Mapping, "a dict of numbers by corpus")
+    if corpus_names == [ALONE]:
+        raise EgsflowError("weights are for several corpora; give a dict of paths by name")
+    if set(weights) != set(corpus_names):
+        raise EgsflowError(
+            f"weights must name just the corpora {', '.join(corpus_names)}, "
+            f"but names {first_few(list(map(str, weights))) or 'none'}"
+        )
+    numbers = [_number(f"weights[{name!r}]", weights[name]) for name in corpus_names]
+    if not any(numbers):
+        raise EgsflowError("all weights are 0, which leaves nothing to draw")
+    return numbers
+
+
+def _table_name(argument: str, table: Folder) -> str:
+    require_type(argument, table, str | os.PathLike, 'the name of a table, such as "utt2lang"')
+    return os.fspath(table)
+
+
+def _label_tables(labels: Mapping[str, Folder], streams: Sequence[str]) -> dict[str, str]:
+    require_type("labels", labels, Mapping, 'tables by stream, such as {"language": "utt2lang"}')
+    for stream in labels:
+        if not isinstance(stream, str) or not stream or stream in streams:
+            raise EgsflowError(
+                f"a stream of labels needs a name other than {', '.join(streams)}, not {stream!r}"
+            )
+    return {stream: _table_name(f"labels[{stream!r}]", table) for stream, table in labels.items()}
+
+
+def _label_names(
+    label_names: Mapping[str, Iterable[str]], tables: dict[str, str]
+) -> dict[str, list[str]]:
+    require_type("label_names", label_names, Mapping, "a dict of lists of names by stream")
+    for stream in label_names:
+        if stream not in tables:
+            raise EgsflowError(f"label_names has {stream!r}, which is not among the labels")
+    return {
+        stream: names_in(f"label_names[{stream!r}]", names, is_ordered=True)
+        for stream, names in label_names.items()
+    }

@@ -1,0 +1,78 @@
+"""What both sources make of their corpora before anything is read: who, how often, and as what."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.compute.array_types import Numbers
+from egsflow.minibatch.sources.labelling import Labelling
+from egsflow.minibatch.sources.member import Member
+from egsflow.minibatch.sources.mixing import Mixing
+from egsflow.minibatch.sources.roster import Roster
+from egsflow.minibatch.sources.sampler import ChunkSampler
+from egsflow.minibatch.sources.shares import shares_of
+from egsflow.store.digests import digest_of
+
+
+class Mixture:
+    """`class_speeds` are those that chunks draw from, if each is to have its own classes.
+
+    Without `draws_starts`, the sampler and the fingerprint know no lengths.
+    """
+
+    def __init__(
+        self,
+        members: list[Member],
+        mixing: Mixing,
+        chunk_lengths: range,
+        group_size: int,
+        *,
+        draws_starts: bool,
+        class_speeds: Sequence[float] = (),
+    ) -> None:
+        self.roster = Roster(members, mixing)
+        self.labelling = Labelling(self.roster, mixing, class_speeds)
+        # The tables may be large, and a DataLoader copies a source to each worker.
+        for member in members:
+            member.tables = {}
+        self.group_size = group_size
+        self._chunk_lengths = chunk_lengths
+        lengths = self.roster.lengths
+        self._frames = lengths if draws_starts else np.zeros(len(lengths), np.int32)
+        self._shares = shares_of(
+            self.roster.corpus_numbers,
+            mixing.weights,
+            self.labelling.classes,
+            lengths,
+            mixing.speaker_balance,
+        )
+        self.sampler = self.sampler_by(self.roster.recordings() if group_size > 1 else None)
+
+    def sampler_by(self, recordings: NDArray[np.int32] | None) -> ChunkSampler:
+        return ChunkSampler(
+            self._frames,
+            self.roster.speaker_numbers,
+            recordings,
+            self._chunk_lengths,
+            self.group_size,
+            self._shares,
+        )
+
+    def fingerprint(self, sampler: ChunkSampler, dim: int) -> str:
+        """What only some sources have counts only for those, so that saved states stay valid."""
+        roster = self.roster
+        drawn_from = sampler.fingerprint(roster.joined_ids(), dim)
+        more: list[object] = [*self.labelling.identity()]
+        if roster.members[0].name:
+            more.append([member.name for member in roster.members])
+            more.append(list(map(len, roster.kept)))
+        return digest_of(drawn_from, *more)[:16] if more else drawn_from
+
+    def label_counts(self, stream: str | None) -> Numbers:
+        return self.labelling.counts(stream, self.sampler.expected_uses())
+
+    def described(self, source_name: str) -> str:
+        text = self.roster.described(self.sampler.expected_uses())
+        end = "\n" if "\n" in text else ""
+        return f"{source_name}({text}{end})"
