@@ -34,6 +34,8 @@ num_archives: null
 # Speakers kept out of training altogether, written to heldout/ with verification trials.
 # A few dozen give an error rate on unseen speakers.
 num_heldout_speakers: 0
+# Or a file that names them, one on each line. Without it, a rerun keeps those that it has.
+heldout_speakers: null
 
 # Without utt2uniq, ids such as X-reverb and sp0.9-X are taken for copies of X, and stay on its
 # side of the split. Turn it off if such names mean something else in your corpus.
@@ -42,6 +44,9 @@ group_copies: true
 # Remove shorter utterances, and then speakers with fewer. VoxCeleb recipes use 401 and 8.
 min_frames_per_utt: 0
 min_utts_per_speaker: 0
+# A table such as utt2lang makes its values the labels, in place of the speakers. num_repeats
+# then counts the examples of each class, so raise it.
+class_table: null
 # An earlier run's temp/spk2int keeps its labels, for fine-tuning or a grown corpus.
 label_map: null
 

@@ -19,7 +19,7 @@ def flip(path, offset):
 
 def test_the_manifest_records_settings_inputs_and_archives(data):
     manifest = json.loads((build(seed=9) / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["settings"]["seed"]) == (1, 9)
+    assert (manifest["format_version"], manifest["settings"]["seed"]) == (2, 9)
     assert sorted(manifest["inputs"]["tables"]) == [
         "feats.scp",
         "spk2utt",

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from egsflow import ChunkSource, CorpusSource, EgsflowError, Minibatches
+from egsflow.egs_dir.manifest import read_manifest
 from egsflow.egs_dir.verify import verify
+from egsflow.plan.store import load_plan
 from support.audio import make_feats
 from support.corpora import read_lines, read_table
 from support.running import ROOT, ark_identities, build, rebuilt_since
@@ -72,6 +74,19 @@ def test_a_rerun_keeps_a_releases_archives(recipe, has_records):
     assert ark_identities(egs) == before
     assert (egs / "heldout/trials").read_bytes() == trials
     assert verify(egs).problems == []
+
+
+def test_a_releases_held_out_speakers_stay(recipe):
+    before = read_table("../dumped/heldout/spk2utt")
+    for seed in range(3):
+        egs = build("../data", "../dumped", **recipe["settings"] | {"seed": seed})
+        assert read_table(egs / "heldout/spk2utt") == before
+
+
+def test_a_releases_settings_get_the_later_ones(recipe):
+    settings = load_plan(Path("../dumped")).settings
+    assert (settings.class_table, settings.heldout_speakers) == (None, None)
+    assert read_manifest(Path("../dumped"))["settings"]["class_table"] is None
 
 
 def test_a_releases_unfinished_run_goes_on(recipe):

@@ -26,7 +26,8 @@ def first_few(names: Sequence[bytes] | Sequence[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "es" if noun.endswith("ss") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
 def size_text(num_bytes: float) -> str:

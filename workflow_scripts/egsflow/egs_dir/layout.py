@@ -2,6 +2,7 @@
 
 import re
 
+from egsflow.plan.label_map import LABELS as LABELS
 from egsflow.plan.sets import SETS, TRAIN_SUBSET, VALID
 from egsflow.store.layout import MANIFEST, STATE
 
@@ -12,7 +13,6 @@ NUM_ARCHIVES = "info/num_archives"
 COMBINE_SCP = "combine.scp"
 REPORT = "report.html"
 REPORT_PARTS = f"{STATE}/report.json"
-LABELS = "temp/spk2int"
 REMOVED = "temp/utts_removed"
 LEFT_OUT = "temp/speakers_left_out"
 

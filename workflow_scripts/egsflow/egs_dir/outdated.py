@@ -4,14 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.corpus.arrays import Strings
 from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES, DataDir, read_data_dir
 from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.utterance_table import Utterances
 from egsflow.kaldi.io.locations import is_pipe
+from egsflow.plan.classes import read_classes
 from egsflow.plan.grouping import group_utterances
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus, stored_stamps
-from egsflow.plan.store import load_plan
+from egsflow.plan.store import Plan, load_plan
 from egsflow.store.digests import file_checksum
 from egsflow.store.stamps import MISSING, file_stamp
 from egsflow.wording import counted, first_few
@@ -26,6 +28,8 @@ def change_in_data(egs_dir: Path) -> str | None:
     for source, stamp in stored_stamps(egs_dir):
         if not is_pipe(source) and file_stamp(source) not in (MISSING, tuple(stamp)):
             return f"{source} has changed"
+    if change := _change_in_classes(plan, egs_dir):
+        return change
     names = (*REQUIRED_TABLES, *OPTIONAL_TABLES, *RECORDING_TABLES)
     now = {name: file_checksum(data_dir / name) for name in names if (data_dir / name).is_file()}
     if all(now.get(name) == plan.table_checksums.get(name) for name in names):
@@ -40,6 +44,21 @@ def change_in_data(egs_dir: Path) -> str | None:
     return None
 
 
+def _change_in_classes(plan: Plan, egs_dir: Path) -> str | None:
+    table = plan.settings.class_table
+    if not table or not Path(table).is_file():
+        return None
+    if file_checksum(Path(table)) == plan.table_checksums["class_table"]:
+        return None
+    corpus = load_corpus(egs_dir)
+    before = _names_by_id(corpus.utterances.ids, corpus.speakers, corpus.utterances.labels)
+    data = read_data_dir(Path(plan.data_dir), plan.launch_dir)
+    originals = group_utterances(data, plan.settings).originals
+    now = _names_by_id(data.utterances.ids, *read_classes(table, data, originals))
+    moved = [name for name, old in before.items() if now.get(name, old) != old]
+    return f"{table} gives other classes to {first_few(moved)}" if moved else None
+
+
 def _has_same_recordings(corpus: SplitCorpus, data: DataDir, settings: Settings) -> bool:
     """For a corpus whose utterances are all still there."""
     if corpus.recordings is None:
@@ -50,13 +69,17 @@ def _has_same_recordings(corpus: SplitCorpus, data: DataDir, settings: Settings)
     return len(pairs) == len(np.unique(numbers)) == len(np.unique(corpus.recordings))
 
 
+def _names_by_id(ids: Strings, names: list[bytes], numbers: np.ndarray) -> dict[bytes, bytes]:
+    return dict(zip(ids.tolist(), map(names.__getitem__, numbers.tolist()), strict=True))
+
+
 def _speakers_of(utterances: Utterances, speakers: list[bytes]) -> dict[bytes, bytes]:
-    names = map(speakers.__getitem__, utterances.labels.tolist())
-    return dict(zip(utterances.ids.tolist(), names, strict=True))
+    return _names_by_id(utterances.ids, speakers, utterances.labels)
 
 
 def _difference(corpus: SplitCorpus, data: DataDir) -> str | None:
-    before = _speakers_of(corpus.utterances, corpus.speakers)
+    speakers = corpus.who_speaks
+    before = _names_by_id(corpus.utterances.ids, speakers.names, speakers.numbers)
     if corpus.held_out:
         before |= _speakers_of(corpus.held_out.utterances, corpus.held_out.speakers)
     for utterance, speaker, _ in map(bytes.split, corpus.removed.splitlines()):

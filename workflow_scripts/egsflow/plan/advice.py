@@ -18,11 +18,16 @@ def little_use(
     share = sum(archive.count * archive.length for archive in archives) / frames
     if share >= _LITTLE_USE:
         return []
-    speakers = np.count_nonzero(np.bincount(labels))
+    speakers = int(np.count_nonzero(np.bincount(labels)))
     length = (settings.min_frames_per_chunk + settings.max_frames_per_chunk) / 2
     rounds = frames / (speakers * length)
     # Ten archives or more give a spread of chunk lengths. Kaldi's recipes stop at 50 repeats.
-    repeats = min(math.ceil(rounds / 10), 50)
+    repeats = math.ceil(rounds / 10)
+    if settings.class_table:  # A few classes need far more to fill an archive.
+        fitting = settings.frames_per_iter // (speakers * settings.max_frames_per_chunk)
+        repeats = min(repeats, max(fitting, 50))
+    else:
+        repeats = min(repeats, 50)
     enough = min(3 * math.ceil(rounds / repeats), MAX_ARCHIVES)
     drawn = np.cumsum(training_lengths(replace(settings, num_archives=enough), frames))
     count = min(np.searchsorted(drawn * speakers * repeats, frames) + 1, enough)
@@ -35,10 +40,12 @@ def little_use(
 
 def sampling_notes(settings: Settings) -> list[str]:
     power = 1 - settings.speaker_balance
+    noun = settings.label_noun
+    nouns = "classes" if settings.class_table else "speakers"
     effects = {
         "num_archives": "replaces the formula",
-        "utterance_weighting": "picks a speaker's utterances in proportion to their frames",
-        "speaker_balance": f"draws speakers by their speech to the power {power:g}",
+        "utterance_weighting": f"picks a {noun}'s utterances in proportion to their frames",
+        "speaker_balance": f"draws {nouns} by their speech to the power {power:g}",
     }
     values = asdict(settings)
     usual = asdict(Settings())

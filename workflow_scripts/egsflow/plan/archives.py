@@ -51,16 +51,17 @@ def plan_set(
 ) -> PlannedSet:
     """An archive for each of the chunk lengths."""
     pool = Pool(corpus, archive_set, settings)
+    noun = settings.label_noun
     if len(pool.labels) * pool.repeats > MAX_DECK_SIZE:
         raise EgsflowError(
-            f"{counted(len(pool.labels), 'speaker')} times num_repeats ({pool.repeats:,}) is above "
+            f"{counted(len(pool.labels), noun)} times num_repeats ({pool.repeats:,}) is above "
             f"the limit of {MAX_DECK_SIZE:,}; lower num_repeats"
         )
     left_out = [corpus.speakers[label] for label in pool.labels[pool.longest < max(lengths)]]
     warnings = []
     if left_out:
         warnings.append(
-            f"{counted(len(left_out), 'speaker')} left out of {archive_set.stem}.* archives whose "
+            f"{counted(len(left_out), noun)} left out of {archive_set.stem}.* archives whose "
             f"chunks are longer than any of their utterances there: {first_few(left_out)} "
             "(all are in temp/speakers_left_out)"
         )

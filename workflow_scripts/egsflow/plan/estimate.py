@@ -77,6 +77,8 @@ def table_bytes(
     total += (len(utterances) + set_rows) * (2 * id_bytes + frame_digits + label_digits + 4)
     total += len(utterances.sources) * stored_source
     total += 2 * sum(map(len, corpus.speakers)) + len(corpus.speakers) * (label_digits + 10)
+    if corpus.real_speakers:
+        total += corpus.real_speakers.numbers.nbytes + sum(map(len, corpus.real_speakers.names))
     total += 2 * len(corpus.removed)
     total += _REPORT_BYTES + min(50 * len(corpus.speakers), _MOST_REPORT_ROW_BYTES)
     if corpus.held_out:

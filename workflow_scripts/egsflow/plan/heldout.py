@@ -16,6 +16,7 @@ from egsflow.kaldi.io.locations import WHOLE, Location, format_entry
 from egsflow.store.zips import pack_strings, unpack_strings
 
 HELD_OUT = "heldout"
+HELD_OUT_LIST = f"{HELD_OUT}/spk2utt"
 TRIALS_OF_EACH_KIND = 20_000
 # Of more pairs than this, some are drawn; listing them all would take too long.
 _MOST_TO_LIST = 20_000

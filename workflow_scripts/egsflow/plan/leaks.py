@@ -9,7 +9,7 @@ from egsflow.corpus.arrays import Rows, Strings
 from egsflow.corpus.data_dir import DataDir
 from egsflow.errors import EgsflowError
 from egsflow.plan.heldout import HELD_OUT
-from egsflow.plan.select import copies_with_voices
+from egsflow.plan.people import copies_with_voices
 from egsflow.plan.sets import TRAIN, VALID
 from egsflow.plan.split_corpus import CORPUS, load_corpus
 from egsflow.store import schemas

@@ -2,16 +2,12 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from egsflow.corpus.arrays import unpack_paths
-from egsflow.corpus.data_dir import DataDir, read_data_dir, table_paths
+from egsflow.corpus.data_dir import DataDir, read_data_dir
 from egsflow.corpus.feature_pipes import PipeCache, has_changed_output
-from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.corpus.own_shards import require_sound_shards
 from egsflow.corpus.probe import probe_features
 from egsflow.corpus.stamps import stamp_sources
@@ -21,52 +17,23 @@ from egsflow.plan import estimate
 from egsflow.plan.advice import little_use, sampling_notes
 from egsflow.plan.archives import plan_set, training_lengths
 from egsflow.plan.grouping import Grouping, group_utterances
-from egsflow.plan.heldout import carried_names, heldout_files
+from egsflow.plan.heldout import HELD_OUT_LIST, heldout_files
+from egsflow.plan.heldout_lists import earlier_held_out, read_speaker_list
 from egsflow.plan.leaks import earlier_leak
+from egsflow.plan.request import Request
 from egsflow.plan.select import Selection, Selector
 from egsflow.plan.sets import SETS, TRAIN, VALID
 from egsflow.plan.settings import Settings
-from egsflow.plan.split import diagnostic_lengths, split_utterances, split_warnings
+from egsflow.plan.split import diagnostic_lengths, split_classes, split_utterances, split_warnings
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus
 from egsflow.plan.store import Plan, load_plan
 from egsflow.store import schemas
 from egsflow.store.bundles import arrays_digest, load_arrays
-from egsflow.store.digests import digest_of, file_checksum
+from egsflow.store.digests import digest_of
 from egsflow.store.seals import NewerFormatError
-from egsflow.wording import counted
+from egsflow.wording import counted, first_few
 
 logger = logging.getLogger("egsflow")
-# Raising this has every stored plan made again. Archives that come out the same are kept.
-_PLANNER_VERSION = 2
-
-
-@dataclass(frozen=True)
-class Request:
-    """Relative paths in the tables resolve against `launch_dir`. All three are absolute."""
-
-    data_dir: Path
-    egs_dir: Path
-    launch_dir: Path
-    settings: Settings
-
-    @cached_property
-    def table_checksums(self) -> dict[str, str]:
-        paths = table_paths(self.data_dir)
-        grouping = (self.data_dir / name for name in RECORDING_TABLES)
-        paths |= {path.name: path for path in grouping if path.is_file()}
-        if self.settings.num_heldout_speakers:
-            paths |= {name: self.data_dir / name for name in carried_names(self.data_dir)}
-        if label_map := self.settings.label_map:
-            paths["label_map"] = Path(label_map)
-            if not paths["label_map"].is_file():
-                raise EgsflowError(f"label_map: {label_map} is not a file")
-        return {name: file_checksum(path) for name, path in paths.items()}
-
-    @property
-    def key(self) -> str:
-        directories = [str(self.data_dir), str(self.egs_dir), str(self.launch_dir)]
-        settings = asdict(self.settings.content_only())
-        return digest_of(_PLANNER_VERSION, settings, directories, self.table_checksums)
 
 
 def make_plan(request: Request, pipe_cache: PipeCache) -> tuple[Plan, SplitCorpus | None]:
@@ -118,7 +85,8 @@ def plan_afresh(
     grouping = group_utterances(data, settings)
     if leak := earlier_leak(request.egs_dir, data, grouping.recordings):
         logger.warning("the egs are planned anew, because %s", leak)
-    selection = Selector(data, grouping, settings).select()
+    selection = Selector(data, grouping, settings, earlier_held_out(request.egs_dir)).select()
+    _require_own_list_to_survive(request, selection)
     corpus = _split_corpus(data, selection, settings)
     utterances = corpus.utterances
     train_frames = int(utterances.frames[corpus.rows[TRAIN.name]].sum(dtype=np.int64))
@@ -157,7 +125,7 @@ def plan_afresh(
         corpus_digest=arrays_digest(corpus.to_arrays()),
         feat_dim=feat_dim,
         num_labels=len(corpus.speakers),
-        num_speakers=int(np.count_nonzero(np.bincount(utterances.labels))),
+        num_speakers=int(np.count_nonzero(np.bincount(corpus.who_speaks.numbers))),
         num_utterances=len(utterances),
         num_train_frames=train_frames,
         num_pipes=sum(map(is_pipe, utterances.sources)),
@@ -171,9 +139,23 @@ def plan_afresh(
     return plan, corpus
 
 
+def _require_own_list_to_survive(request: Request, selection: Selection) -> None:
+    """The run writes heldout/spk2utt again, so if that is the list, it must keep its names."""
+    if selection.held_out and request.is_own(request.settings.heldout_speakers, HELD_OUT_LIST):
+        path = request.egs_dir / HELD_OUT_LIST
+        if changed := set(read_speaker_list(path)) ^ set(selection.held_out.speakers):
+            raise EgsflowError(
+                f"heldout_speakers: this run would write {path} again with other speakers "
+                f"({first_few(sorted(changed))}); copy it elsewhere, and give the copy"
+            )
+
+
 def _split_corpus(data: DataDir, selection: Selection, settings: Settings) -> SplitCorpus:
     utterances = selection.utterances
-    rows = split_utterances(utterances, selection.originals, selection.recordings, settings)
+    if selection.validation is None:
+        rows = split_utterances(utterances, selection.originals, selection.recordings, settings)
+    else:
+        rows = split_classes(utterances, selection.validation, settings)
     return SplitCorpus(
         utterances,
         selection.speakers,
@@ -183,6 +165,8 @@ def _split_corpus(data: DataDir, selection: Selection, settings: Settings) -> Sp
         unused_sources=sorted(set(data.utterances.sources) - set(utterances.sources)),
         originals=selection.originals,
         recordings=selection.recordings,
+        real_speakers=selection.real_speakers,
+        absent_held_out=selection.absent_held_out,
     )
 
 

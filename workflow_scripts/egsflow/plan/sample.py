@@ -37,6 +37,10 @@ class Pool:
         self._first = np.searchsorted(labels[order], self.labels)
         self.longest = self._frames[self._rows[self._first]]
         self._frames_before = np.append(0, np.cumsum(self._frames[self._rows], dtype=np.int64))
+        if settings.class_table and archive_set is not TRAIN and len(rows):
+            # With one example of each of a few classes, a diagnostic would measure nothing.
+            fitting = settings.frames_per_iter_diagnostic // settings.max_frames_per_chunk
+            self.repeats = max(min(len(rows), fitting) // len(self.labels), 1)
 
     def rules(self) -> list[object]:
         """The settings that bear on a draw."""

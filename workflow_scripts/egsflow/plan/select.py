@@ -7,31 +7,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.compute.randomness import Purpose, hash_ranks
+from egsflow.corpus.arrays import Rows
 from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.corpus.data_dir import DataDir
-from egsflow.corpus.grouping_tables import listed_voices
-from egsflow.corpus.recordings import joined_by
-from egsflow.corpus.tables import fault, read_text_table, whole_numbers
+from egsflow.corpus.label_tables import without_speed
 from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
+from egsflow.plan.class_split import validating_people
+from egsflow.plan.classes import read_classes
 from egsflow.plan.grouping import Grouping
 from egsflow.plan.heldout import HeldOut
+from egsflow.plan.heldout_choice import HeldOutChooser
+from egsflow.plan.heldout_lists import EarlierHeldOut
+from egsflow.plan.label_map import read_label_map
+from egsflow.plan.people import Mask, copies_with_voices, people_of
 from egsflow.plan.settings import Settings
+from egsflow.plan.split_corpus import RealSpeakers
+from egsflow.plan.survivors import Survivors
 from egsflow.wording import counted, first_few
-
-Mask = NDArray[np.bool_]
-Integers = NDArray[np.integer]
 
 
 @dataclass
 class Selection:
     utterances: Utterances
     speakers: list[bytes]
-    """By label."""
+    """By label. With a class table, they are the classes."""
+    real_speakers: RealSpeakers | None
+    validation: Rows | None
+    """The rows that validate, if a class table has them chosen by speaker."""
     originals: list[bytes] | None
     """Each utterance's original, if there are copies."""
     recordings: NDArray[np.int32]
     held_out: HeldOut | None
+    absent_held_out: list[bytes]
     removed: bytes
     """Lines of `utterance speaker reason`."""
     notes: list[str]
@@ -41,180 +49,213 @@ class Selection:
 class Selector:
     """Applies the filters in the order of Kaldi's recipes, then holds speakers out."""
 
-    def __init__(self, data: DataDir, grouping: Grouping, settings: Settings) -> None:
+    def __init__(
+        self, data: DataDir, grouping: Grouping, settings: Settings, earlier: EarlierHeldOut
+    ) -> None:
         self._data = data
-        self._originals = grouping.originals
-        self._recordings = grouping.recordings
+        self._grouping = grouping
         self._settings = settings
+        self._earlier = earlier
         self._notes: list[str] = []
         self._warnings: list[str] = []
-        self._labels = data.utterances.labels
-        self._is_kept = np.ones(len(self._labels), bool)
-        self._removed: list[bytes] = []
+        self._speaker_numbers = data.utterances.labels
+        self._survivors = Survivors(data, settings, self._notes, self._warnings)
+        self._absent = set(earlier.names)
+        self._label_map: list[bytes] = []
+        if settings.label_map:
+            self._label_map = read_label_map(Path(settings.label_map), settings.label_noun)
 
     def select(self) -> Selection:
         data = self._data
         settings = self._settings
-        label_map = _read_label_map(Path(settings.label_map)) if settings.label_map else None
+        survivors = self._survivors
+        originals = self._grouping.originals
         if shortest := settings.min_frames_per_utt:
-            self._remove(data.utterances.frames < shortest, "min_frames_per_utt", shortest)
+            survivors.filter(data.utterances.frames < shortest, "min_frames_per_utt")
         if fewest := settings.min_utts_per_speaker:
-            has_too_few = self._counts() < fewest
-            self._remove(has_too_few[self._labels], "min_utts_per_speaker", fewest)
-        held_out = self._hold_out(label_map) if settings.num_heldout_speakers else None
+            has_too_few = survivors.counts() < fewest
+            survivors.filter(has_too_few[self._speaker_numbers], "min_utts_per_speaker")
+        held_out = self._hold_out() if settings.holds_speakers_out else None
+        self._announce_changes(held_out.speakers if held_out else [])
 
-        rows = np.flatnonzero(self._is_kept)
-        utterances = data.utterances if self._is_kept.all() else data.utterances.take(rows)
-        present = np.flatnonzero(self._counts())
-        speakers = [data.speakers[label] for label in present]
-        new_labels = np.zeros(len(data.speakers), np.int32)
-        if label_map is None:
-            new_labels[present] = np.arange(len(present))
-        else:
-            new_labels[present] = self._mapped(speakers, label_map)
-            speakers = sorted(label_map, key=label_map.__getitem__)
+        names = data.speakers
+        numbers = self._speaker_numbers
+        validation = None
+        real_speakers = None
+        if settings.class_table:
+            names, numbers = read_classes(settings.class_table, data, originals)
+            is_valid = self._validate_by_speaker(names, numbers)
+            validation = np.flatnonzero(is_valid[survivors.is_kept])
+            real_speakers = RealSpeakers(*self._surviving(data.speakers, self._speaker_numbers))
+        names, labels = self._surviving(names, numbers)
+        if self._label_map:
+            labels = self._places_in_map(names)[labels]
+            names = self._label_map
+
+        rows = np.flatnonzero(survivors.is_kept)
+        utterances = data.utterances if survivors.is_kept.all() else data.utterances.take(rows)
         return Selection(
-            utterances=replace(utterances, labels=new_labels[utterances.labels]),
-            speakers=speakers,
-            originals=None if self._originals is None else self._originals[rows].tolist(),
-            recordings=self._recordings[rows],
+            utterances=replace(utterances, labels=labels),
+            speakers=names,
+            real_speakers=real_speakers,
+            validation=validation,
+            originals=None if originals is None else originals[rows].tolist(),
+            recordings=self._grouping.recordings[rows],
             held_out=held_out,
-            removed=b"".join(self._removed),
+            absent_held_out=sorted(self._absent),
+            removed=b"".join(survivors.removed),
             notes=self._notes,
             warnings=self._warnings,
         )
 
-    def _counts(self) -> NDArray[np.int64]:
-        """How many utterances each speaker has left."""
-        return np.bincount(self._labels[self._is_kept], minlength=len(self._data.speakers))
+    def _surviving(
+        self, names: list[bytes], numbers: NDArray[np.int32]
+    ) -> tuple[list[bytes], NDArray[np.int32]]:
+        """The names that still have utterances, and each such utterance's index among them."""
+        numbers = numbers[self._survivors.is_kept]
+        present = np.flatnonzero(np.bincount(numbers))
+        new_numbers = np.zeros(len(names), np.int32)
+        new_numbers[present] = np.arange(len(present))
+        return [names[number] for number in present], new_numbers[numbers]
 
-    def _remove(self, is_unwanted: Mask, setting: str, value: int, what: str = "") -> None:
+    def _hold_out(self) -> HeldOut:
         data = self._data
-        rows = np.flatnonzero(is_unwanted & self._is_kept)
-        speakers_before = np.count_nonzero(self._counts())
-        self._is_kept[rows] = False
-        if not self._is_kept.any():
-            raise EgsflowError(f"{setting} ({value}) leaves nothing to train on; lower it")
-        lost = int(speakers_before - np.count_nonzero(self._counts()))
+        settings = self._settings
+        survivors = self._survivors
+        is_usable = self._clean_ones() & survivors.is_kept
+        chooser = HeldOutChooser(data, self._grouping, is_usable, settings)
+        known = set() if settings.class_table else set(self._label_map)
+        if settings.heldout_speakers:
+            setting = "heldout_speakers"
+            chosen = chooser.named_in(settings.heldout_speakers)
+        else:
+            setting = "num_heldout_speakers"
+            chosen = chooser.drawn(self._earlier, known)
+        speakers = [data.speakers[number] for number in chosen]
+        rows = np.flatnonzero(np.isin(self._speaker_numbers, chosen) & is_usable)
+        survivors.is_kept[rows] = False
+        self._absent |= chooser.absent
         self._notes.append(
-            f"{setting} {value} removes {counted(len(rows), 'utterance')}{what} "
-            f"and {counted(lost, 'speaker')}"
+            f"{setting} {getattr(settings, setting)} puts {counted(len(rows), 'utterance')} in "
+            f"heldout/, of {first_few(speakers)}"
         )
-        labels = self._labels[rows].tolist()
-        for utterance, label in zip(data.utterances.ids[rows], labels, strict=True):
-            line = b"%b %b %b\n" % (utterance, data.speakers[label], setting.encode())
-            self._removed.append(line)
+        self._notes += chooser.notes
+        self._warnings += chooser.warnings
+        if labelled := [name for name in speakers if name in known]:
+            self._warnings.append(
+                f"label_map has held-out speakers, which a model may know: {first_few(labelled)}"
+            )
 
-    def _hold_out(self, label_map: dict[bytes, int] | None) -> HeldOut:
-        data = self._data
-        wanted = self._settings.num_heldout_speakers
-        recordings = self._recordings
-        people = _people(self._labels, recordings)
-        is_usable = self._clean_ones() & self._is_kept
-        chosen = self._choose_speakers(is_usable, people, label_map or {})
-        rows = np.flatnonzero(np.isin(self._labels, chosen) & is_usable)
-        self._is_kept[rows] = False
-        self._notes.append(
-            f"num_heldout_speakers {wanted} puts {counted(len(rows), 'utterance')} in heldout/"
-        )
-        is_held_out = np.isin(people, people[chosen])
-        is_copy = is_held_out[self._labels] & self._is_kept
-        if is_copy.any() or not self._is_kept.any():
-            self._remove(is_copy, "num_heldout_speakers", wanted, " (copies of held-out speech)")
-        voices = {data.speakers[label] for label in np.flatnonzero(is_held_out)}
-        is_heard = copies_with_voices(data, voices) & self._is_kept
+        is_held_out = chooser.ids_of_people({*speakers, *chooser.absent})
+        is_copy = is_held_out[self._speaker_numbers] & survivors.is_kept
+        if is_copy.any() or not survivors.is_kept.any():
+            survivors.remove(is_copy, setting, " (copies of held-out speech)")
+        is_heard = self._with_voices(is_held_out, chooser.absent)
         if is_heard.any():
-            what = " (copies with a held-out voice in their babble)"
-            self._remove(is_heard, "num_heldout_speakers", wanted, what)
+            survivors.remove(is_heard, setting, " (copies with a held-out voice in their babble)")
+
         utterances = data.utterances.take(rows)
         utterances.labels = np.searchsorted(chosen, utterances.labels).astype(np.int32)
-        originals = [] if self._originals is None else self._originals[rows].tolist()
-        speakers = [data.speakers[label] for label in chosen]
-        return HeldOut(utterances, speakers, originals, recordings[rows])
+        originals = self._grouping.originals
+        own_originals = [] if originals is None else originals[rows].tolist()
+        return HeldOut(utterances, speakers, own_originals, self._grouping.recordings[rows])
+
+    def _with_voices(self, is_voice: Mask, more_voices: set[bytes]) -> Mask:
+        """The surviving utterances that have one of these speakers in their babble."""
+        voices = {self._data.speakers[number] for number in np.flatnonzero(is_voice)}
+        return copies_with_voices(self._data, voices | more_voices) & self._survivors.is_kept
 
     def _clean_ones(self) -> Mask:
-        if self._originals is not None:
-            ids = self._data.utterances.ids.tolist()
-            kinds, numbers = kinds_of_copy(ids, self._originals.tolist())
+        originals = self._grouping.originals
+        if originals is not None:
+            kinds, numbers = kinds_of_copy(self._data.utterances.ids.tolist(), originals.tolist())
             if CLEAN in kinds:
                 return np.asarray(numbers == kinds.index(CLEAN))
             self._warnings.append("every utterance is an augmented copy, so heldout/ has copies")
-        return np.ones_like(self._is_kept)
+        return np.ones_like(self._survivors.is_kept)
 
-    def _choose_speakers(
-        self, is_usable: Mask, people: Integers, label_map: dict[bytes, int]
-    ) -> NDArray[np.int64]:
-        """By a seeded hash of the id, among those with two recordings for a target trial."""
-        data = self._data
-        wanted = self._settings.num_heldout_speakers
-        speakers = data.speakers
-        labels = self._labels[is_usable]
-        recordings = self._recordings[is_usable]
-        any_recording = np.zeros(len(speakers), np.int64)
-        any_recording[labels] = recordings
-        eligible = np.unique(labels[recordings != any_recording[labels]])
-        if self._originals is not None:
-            # One id stands for each person: if it can be, the one with the original recordings.
-            with_originals = self._labels[self._originals == data.utterances.ids]
-            has_only_copies = ~np.isin(eligible, with_originals)
-            eligible = eligible[np.argsort(has_only_copies, kind="stable")]
-            _, first_of_each = np.unique(people[eligible], return_index=True)
-            eligible = eligible[first_of_each]
-        if len(eligible) < wanted:
-            raise EgsflowError(
-                f"num_heldout_speakers is {wanted}, but only {len(eligible):,} have the two "
-                "recordings that a target trial needs; lower it"
-            )
-        names = [speakers[label] for label in eligible]
-        ranks = hash_ranks(names, self._settings.seed, Purpose.HELD_OUT_SPEAKERS)
-        is_known = np.array([name in label_map for name in names])
-        indexes = np.lexsort((ranks, is_known))[:wanted]
-        known = [names[index] for index in indexes if is_known[index]]
-        if known:
+    def _announce_changes(self, held_out: list[bytes]) -> None:
+        """Nobody crosses between the test set and training without a word."""
+        earlier = self._earlier.names
+        self._absent.difference_update(held_out)
+        if not earlier:
+            return
+        in_training = set(self._survivors.speakers())
+        if self._settings.group_copies:
+            in_training |= set(map(without_speed, in_training))
+        self._absent -= in_training
+        if released := sorted(earlier & in_training):
             self._warnings.append(
-                f"label_map has held-out speakers, which a model may know: {first_few(known)}"
+                f"this plan trains on {counted(len(released), 'speaker')} that the directory "
+                f"held out before, so do not test on them: {first_few(released)}"
             )
-        return np.sort(eligible[indexes]).astype(np.int64)
+        if added := [name for name in held_out if name not in earlier]:
+            self._warnings.append(
+                f"this plan adds {counted(len(added), 'speaker')} to heldout/, whom a model of "
+                f"the directory's earlier egs may know: {first_few(added)}"
+            )
 
-    def _mapped(self, speakers: list[bytes], label_map: dict[bytes, int]) -> list[int]:
-        path = self._settings.label_map
-        if unknown := [speaker for speaker in speakers if speaker not in label_map]:
-            raise EgsflowError(
-                f"label_map: {path} lacks {counted(len(unknown), 'speaker')}: "
-                f"{first_few(unknown)}; add them with the labels from {len(label_map)} on"
-            )
+    def _validate_by_speaker(self, names: list[bytes], classes: NDArray[np.int32]) -> Mask:
+        """Marks the utterances that validate, and removes the babble that has their voices."""
+        data = self._data
+        settings = self._settings
+        is_kept = self._survivors.is_kept
+        people = people_of(data, self._grouping.recordings, settings.group_copies)
+        is_chosen = np.zeros(len(people), bool)
+        if settings.num_heldout_utts:
+            stems = list(map(without_speed, data.speakers))
+            is_chosen = validating_people(
+                classes[is_kept],
+                people[self._speaker_numbers[is_kept]],
+                data.utterances.frames[is_kept],
+                hash_ranks(stems, settings.seed, Purpose.HELD_OUT),
+                settings,
+            )[people]
+        is_valid = is_chosen[self._speaker_numbers]
+        is_heard = self._with_voices(is_chosen, set()) & ~is_valid
+        if is_heard.any():
+            what = " (copies with a validation voice in their babble)"
+            self._survivors.remove(is_heard, "class_table", what)
+        self._describe_classes(names, classes, is_valid & is_kept)
+        return is_valid
+
+    def _describe_classes(
+        self, names: list[bytes], classes: NDArray[np.int32], is_valid: Mask
+    ) -> None:
+        is_present = np.bincount(classes[self._survivors.is_kept], minlength=len(names)) > 0
+        is_validated = np.bincount(classes[is_valid], minlength=len(names)) > 0
+        present = [names[number] for number in np.flatnonzero(is_present)]
+        speakers = len(np.unique(self._speaker_numbers[is_valid]))
         self._notes.append(
-            f"label_map {path} has {counted(len(label_map), 'label')}, "
-            f"{len(label_map) - len(speakers):,} of them without utterances"
+            f"class_table {self._settings.class_table} gives {counted(len(present), 'class')}: "
+            f"{first_few(present)}; validation has {counted(int(is_valid.sum()), 'utterance')} "
+            f"of {counted(speakers, 'unseen speaker')}"
         )
-        return [label_map[speaker] for speaker in speakers]
+        if lost := [names[number] for number in np.flatnonzero(~is_present)]:
+            self._warnings.append(
+                f"the filters and the held-out speakers leave nothing of "
+                f"{counted(len(lost), 'class')}: {first_few(lost)}"
+            )
+        unvalidated = [names[number] for number in np.flatnonzero(is_present & ~is_validated)]
+        if unvalidated and self._settings.num_heldout_utts:
+            self._warnings.append(
+                f"{counted(len(unvalidated), 'class')} with no speaker to spare, so in training "
+                f"but not in validation: {first_few(unvalidated)}"
+            )
 
-
-def copies_with_voices(data: DataDir, speakers: set[bytes]) -> Mask:
-    """The utterances in whose background one of these speakers is heard."""
-    voices = listed_voices(data.path)
-    copies = {copy for copy, heard in voices.items() if not speakers.isdisjoint(heard)}
-    return np.fromiter(map(copies.__contains__, data.utterances.ids), bool)
-
-
-def _people(labels: Integers, recordings: Integers) -> Integers:
-    """For each speaker id, the first of those linked to it by shared recordings.
-
-    Speed perturbation gives a person's copies new speaker ids.
-    """
-    people = np.arange(labels.max() + 1)
-    people[labels] = joined_by(labels, [recordings])
-    return people
-
-
-def _read_label_map(path: Path) -> dict[bytes, int]:
-    table = read_text_table(path)
-    labels = whole_numbers(table)
-    is_bad = labels >= len(labels)
-    in_range = labels[~is_bad]
-    is_bad[~is_bad] = np.bincount(in_range)[in_range] > 1
-    if is_bad.any():
-        bad = [table.keys[row] for row in np.flatnonzero(is_bad)]
-        fix = f"label_map must give each of 0 to {len(labels) - 1} to one speaker"
-        raise fault(path, bad, "a label is shared or leaves a gap", fix)
-    return dict(zip(table.keys, labels.tolist(), strict=True))
+    def _places_in_map(self, names: list[bytes]) -> NDArray[np.int32]:
+        path = self._settings.label_map
+        places = {name: label for label, name in enumerate(self._label_map)}
+        if unknown := [name for name in names if name not in places]:
+            raise EgsflowError(
+                f"label_map: {path} lacks {counted(len(unknown), self._settings.label_noun)}: "
+                f"{first_few(unknown)}; add them with the labels from {len(places)} on"
+            )
+        present = set(names)
+        unused = [name for name in self._label_map if name not in present]
+        whose = f": {first_few(unused)}" if unused else ""
+        self._notes.append(
+            f"label_map {path} has {counted(len(places), 'label')}, "
+            f"{len(unused):,} of them without utterances{whose}"
+        )
+        return np.array([places[name] for name in names], np.int32)

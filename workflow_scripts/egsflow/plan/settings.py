@@ -13,7 +13,7 @@ MAX_ARCHIVES = 100_000
 @dataclass(frozen=True)
 class Settings(StageSettings):
     command = "get-egs"
-    file_settings = ("label_map",)
+    file_settings = ("label_map", "heldout_speakers")
     # The usage text of get_egs.sh names these, though the script itself rejects them.
     aliases: ClassVar = {
         "min_frames_per_eg": "min_frames_per_chunk",
@@ -31,9 +31,11 @@ class Settings(StageSettings):
         None, "Training archives, in place of the formula.", ge=1, le=MAX_ARCHIVES
     )
     num_heldout_speakers: int = setting(0, "Speakers kept out of training, in heldout/.", ge=0)
+    heldout_speakers: str | None = setting(None, "A file that names those speakers.")
     group_copies: bool = setting(True, "Without utt2uniq, tell augmented copies by their names.")
     min_frames_per_utt: int = setting(0, "Remove shorter utterances.", ge=0, lt=2**31)
     min_utts_per_speaker: int = setting(0, "Then remove speakers with fewer.", ge=0, lt=2**31)
+    class_table: str | None = setting(None, "A table, such as utt2lang, of the classes to learn.")
     label_map: str | None = setting(None, "A spk2int file to take the labels from.")
     utterance_weighting: Literal["uniform", "length"] = setting(
         "uniform", "How a speaker's utterance is chosen: uniform or length."
@@ -49,6 +51,19 @@ class Settings(StageSettings):
     buffer_mb: float = setting(256.0, "Memory for a dump job's output, in MB.", gt=0, le=1e6)
     cmd: str = setting("run.pl", "How to run jobs: run.pl, or a wrapper such as queue.pl.")
     stage: int = setting(0, "Ignored: whatever is missing or outdated is rebuilt.")
+
+    @property
+    def holds_speakers_out(self) -> bool:
+        return bool(self.num_heldout_speakers or self.heldout_speakers)
+
+    @property
+    def label_noun(self) -> str:
+        return "class" if self.class_table else "speaker"
+
+    def named_files(self) -> dict[str, str]:
+        """By setting, the files that a run reads beside the data directory's."""
+        paths = {name: getattr(self, name) for name in (*self.file_settings, "class_table")}
+        return {name: path for name, path in paths.items() if path}
 
     def check(self) -> None:
         if self.min_frames_per_chunk > self.max_frames_per_chunk:

@@ -1,10 +1,12 @@
 """Which utterances train, which validate, and which of the first are the training subset."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.compute.randomness import Purpose, hash_ranks
-from egsflow.corpus.arrays import Rows
+from egsflow.corpus.arrays import Rows, rows_by_label
 from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
 from egsflow.plan.sets import TRAIN, TRAIN_SUBSET, VALID
@@ -33,11 +35,7 @@ def split_utterances(
     """Utterances are ranked, and each takes all of its recording along to its side."""
     wanted = settings.num_heldout_utts
     frames = utterances.frames
-    if frames.max() < settings.min_frames_per_chunk:
-        raise EgsflowError(
-            f"no utterance is as long as min_frames_per_chunk ({settings.min_frames_per_chunk}); "
-            f"the longest has {frames.max()} frames"
-        )
+    _require_any_usable(frames, settings)
     if wanted >= len(utterances):
         raise EgsflowError(
             f"num_heldout_utts ({wanted}) leaves nothing to train on: "
@@ -66,20 +64,38 @@ def split_utterances(
     return {TRAIN.name: train, TRAIN_SUBSET.name: subset, VALID.name: valid}
 
 
+def split_classes(utterances: Utterances, valid: Rows, settings: Settings) -> dict[str, Rows]:
+    """For validation rows that were chosen by speaker. The subset too has some of each class."""
+    frames = utterances.frames
+    _require_any_usable(frames, settings)
+    _require_long_enough(frames, frames[valid] if len(valid) else frames, settings)
+    train = np.delete(np.arange(len(utterances)), valid)
+    ranks = hash_ranks(utterances.ids.tolist(), settings.seed, Purpose.TRAIN_SUBSET)
+    lengths_covered = np.searchsorted(diagnostic_lengths(settings), frames, side="right")
+    classes = [train[own] for own in rows_by_label(utterances.labels[train], 0) if len(own)]
+    quota = math.ceil((settings.num_heldout_utts or Settings().num_heldout_utts) / len(classes))
+    subset = np.concatenate([_pick(rows, lengths_covered, ranks, quota) for rows in classes])
+    return {TRAIN.name: train, TRAIN_SUBSET.name: np.sort(subset), VALID.name: valid}
+
+
 def split_warnings(num_valid: int, settings: Settings) -> list[str]:
     """For a split that holds out fewer utterances than were asked for, or none."""
     wanted = settings.num_heldout_utts
     if not num_valid:
-        cause = "no speaker has a second recording" if wanted else "num_heldout_utts is 0"
+        cause = "no speaker has a second recording"
+        if not wanted:
+            cause = "num_heldout_utts is 0"
+        elif settings.class_table:
+            cause = "no class has a speaker to spare"
         return [
             f"{cause}, so nothing is held out: valid_diagnostic.scp is empty, and Kaldi's trainer "
             "will train and combine models, but its jobs fail to report a validation loss"
         ]
     if num_valid < wanted:
-        return [
-            f"num_heldout_utts is {wanted:,}, but only {num_valid:,} can be held out: "
-            "each speaker keeps one to train on"
-        ]
+        cause = "each speaker keeps one to train on"
+        if settings.class_table:
+            cause = "the classes have equal shares of it, and some have too few speakers to spare"
+        return [f"num_heldout_utts is {wanted:,}, but only {num_valid:,} can be held out: {cause}"]
     return []
 
 
@@ -104,6 +120,14 @@ def _speakers_best(
     return np.asarray(is_candidate & (ranks == last_rank))
 
 
+def _require_any_usable(frames: NDArray[np.int32], settings: Settings) -> None:
+    if frames.max() < settings.min_frames_per_chunk:
+        raise EgsflowError(
+            f"no utterance is as long as min_frames_per_chunk ({settings.min_frames_per_chunk}); "
+            f"the longest has {frames.max()} frames"
+        )
+
+
 def _require_long_enough(
     frames: NDArray[np.int32], spare: NDArray[np.int32], settings: Settings
 ) -> None:
@@ -111,7 +135,7 @@ def _require_long_enough(
     if usable < settings.max_frames_per_chunk:
         reason = f"the longest utterance has {frames.max()} frames"
         if usable < frames.max():
-            reason += ", but each speaker keeps its longest for training"
+            reason += f", but each {settings.label_noun} keeps its longest for training"
         also = " and min_frames_per_chunk" if usable < settings.min_frames_per_chunk else ""
         raise EgsflowError(
             f"an archive of {settings.max_frames_per_chunk}-frame chunks would be empty: {reason}. "

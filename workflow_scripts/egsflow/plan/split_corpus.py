@@ -20,13 +20,24 @@ CORPUS = "plan/corpus.npz"
 ORIGINALS = "recordings"
 """The name under which they are stored."""
 _HELD_OUT = "heldout."
+HELD_OUT_SPEAKERS = f"{_HELD_OUT}speakers"
+ABSENT_HELD_OUT = "absent_heldout"
+
+
+@dataclass(frozen=True)
+class RealSpeakers:
+    """Who speaks, whatever the labels are."""
+
+    names: list[bytes]
+    numbers: NDArray[np.int32]
+    """For each utterance, an index in `names`."""
 
 
 @dataclass
 class SplitCorpus:
     utterances: Utterances
     speakers: list[bytes]
-    """By label."""
+    """By label. With a class table, they are the classes, as in Kaldi's spk2int."""
     rows: dict[str, NDArray[np.int64]]
     """The rising rows of each archive set."""
     held_out: HeldOut | None
@@ -38,6 +49,14 @@ class SplitCorpus:
     """Each utterance's original, if there are copies."""
     recordings: NDArray[np.int32] | None
     """A number for each utterance; None if an earlier release stored the corpus."""
+    real_speakers: RealSpeakers | None
+    """None if the labels are the speakers."""
+    absent_held_out: list[bytes]
+    """Speakers who were held out, and now have no utterances there or in training."""
+
+    @property
+    def who_speaks(self) -> RealSpeakers:
+        return self.real_speakers or RealSpeakers(self.speakers, self.utterances.labels)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays: dict[str, np.ndarray] = {
@@ -53,6 +72,11 @@ class SplitCorpus:
         if self.held_out:
             for name, array in self.held_out.to_arrays().items():
                 arrays[_HELD_OUT + name] = array
+        if self.real_speakers:
+            arrays["real_speakers"] = pack_strings(self.real_speakers.names)
+            arrays["real_speaker_numbers"] = self.real_speakers.numbers
+        if self.absent_held_out:
+            arrays[ABSENT_HELD_OUT] = pack_strings(self.absent_held_out)
         return arrays
 
 
@@ -65,6 +89,10 @@ def load_corpus(egs_dir: Path) -> SplitCorpus:
     held_out = {
         name.removeprefix(_HELD_OUT): arrays[name] for name in arrays if name.startswith(_HELD_OUT)
     }
+    real_speakers = None
+    if "real_speakers" in arrays:
+        names = unpack_strings(arrays["real_speakers"])
+        real_speakers = RealSpeakers(names, arrays["real_speaker_numbers"])
     return SplitCorpus(
         utterances=Utterances.from_arrays(arrays),
         speakers=unpack_strings(arrays["speakers"]),
@@ -74,6 +102,8 @@ def load_corpus(egs_dir: Path) -> SplitCorpus:
         unused_sources=unpack_paths(arrays["unused_sources"]),
         originals=unpack_strings(arrays[ORIGINALS]) if ORIGINALS in arrays else None,
         recordings=arrays.get("recording_numbers"),
+        real_speakers=real_speakers,
+        absent_held_out=unpack_strings(arrays.get(ABSENT_HELD_OUT, np.zeros(0, np.uint8))),
     )
 
 

@@ -48,9 +48,10 @@ def draw_report(plan: Plan, egs_dir: Path) -> None:
         ]
 
     chunk_lengths = [archive.length for archive in plan.archives_of(TRAIN)]
+    nouns = "classes" if plan.settings.class_table else "speakers"
     parts: dict[str, Any] = {
         "lengths_plot": plots.lengths_plot(frames[train_rows], chunk_lengths),
-        "speakers_plot": plots.speakers_plot(examples[present]),
+        "speakers_plot": plots.speakers_plot(examples[present], nouns),
         "coverage_plot": plots.coverage_plot(curve),
         "frames_seen": curve[-1].frames,
         "utterances_seen": curve[-1].utterances,

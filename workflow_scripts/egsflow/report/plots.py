@@ -50,8 +50,8 @@ def lengths_plot(utterances: NDArray[np.int32], chunks: list[int]) -> str:
     return _svg(axes)
 
 
-def speakers_plot(examples: NDArray[np.int64]) -> str:
-    axes = _axes("speakers, from most examples to fewest", "training examples")
+def speakers_plot(examples: NDArray[np.int64], nouns: str) -> str:
+    axes = _axes(f"{nouns}, from most examples to fewest", "training examples")
     ranks = np.unique(np.linspace(0, len(examples) - 1, _MOST_POINTS).round().astype(int))
     axes.stairs(np.sort(examples)[::-1][ranks], [*ranks, len(examples)], fill=True, color=_BLUE)
     axes.set(xlim=(0, len(examples)), ylim=(0, 1.1 * examples.max()))

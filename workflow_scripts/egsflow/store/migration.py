@@ -65,6 +65,8 @@ _FIELDS_WITHOUT_CHECKSUM = {
     "receipt": {"digest", "files", "seconds", "peak_mb", "moved_chunks"},
     "egs manifest": {"settings", "egs_dir", "inputs", "archives", "files"},
 }
+# d758b77 had none of these, and 4fa4e29 only the first.
+_LATER_EGS_SETTINGS = {"group_copies": True, "class_table": None, "heldout_speakers": None}
 _WITHOUT_VTLN = {"vtln_warp": 1.0, "vtln_low": 100.0, "vtln_high": -500.0}
 
 
@@ -104,11 +106,10 @@ def _agrees_with_plan(manifest: dict[str, Any], egs_dir: Path) -> bool:
 
 def upgraded_record(raw: RawRecord, schema: Schema) -> dict[str, Any]:
     content = raw.content
-    if schema in (schemas.EGS_PLAN, schemas.EGS_MANIFEST) and "settings" in content:
-        # d758b77 had no such setting.
-        return content | {"settings": {"group_copies": True} | content["settings"]}
     if raw.version == schema.version:
         return content
+    if schema in (schemas.EGS_PLAN, schemas.EGS_MANIFEST) and "settings" in content:
+        return content | {"settings": _LATER_EGS_SETTINGS | content["settings"]}
     if schema is schemas.RECEIPT:
         return content | {"traces": {}}
     if schema is schemas.FEATURE_PLAN:

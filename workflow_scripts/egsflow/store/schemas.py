@@ -40,12 +40,13 @@ def _names(text: str) -> Names:
 
 # Records, in JSON.
 
-_EGS_SETTINGS = _names(
+FIRST_EGS_SETTINGS = _names(
     """min_frames_per_chunk max_frames_per_chunk frames_per_iter num_repeats num_heldout_utts
     num_diagnostic_archives frames_per_iter_diagnostic num_archives num_heldout_speakers
     group_copies min_frames_per_utt min_utts_per_speaker label_map utterance_weighting
     speaker_balance seed compress requantize virtual nj buffer_mb cmd stage"""
 )
+_EGS_SETTINGS = (*FIRST_EGS_SETTINGS, "class_table", "heldout_speakers")
 _FEATURE_SETTINGS = _names(
     """mfcc_config fbank_config vad_config remove_silence cmn_window norm_vars center compress
     skip_bad_audio rirs noises music babble num_augmented speeds noise_snrs music_snrs babble_snrs
@@ -65,7 +66,7 @@ FIRST_VAD_OPTIONS = _names(
 
 EGS_PLAN = Schema(
     "egs plan",
-    version=1,
+    version=2,
     fields=_names(
         """key settings data_dir egs_dir launch_dir table_checksums features_digest corpus_digest
         feat_dim num_labels num_speakers num_utterances num_train_frames num_pipes num_removed
@@ -78,7 +79,7 @@ EGS_PLAN = Schema(
 )
 EGS_MANIFEST = Schema(
     "egs manifest",
-    version=1,
+    version=2,
     fields=_names("settings egs_dir inputs archives files"),
     parts={"settings": _EGS_SETTINGS},
 )
@@ -141,6 +142,7 @@ RECEIPT = Schema(
     optional=_names("moved_chunks has_bad_audio"),
 )
 LEDGER = Schema("ledger", version=2, fields=_names("kind directory files"))
+HELD_OUT_SPEAKERS = Schema("held-out speakers", version=1, fields=_names("present absent"))
 DAMAGED = Schema("list of damaged files", version=1, fields=("files",))
 JOURNAL_LINE = Schema("journal line", version=1, fields=_names("name size mtime_ns"))
 
@@ -175,16 +177,18 @@ PACKED_INDEX = Schema(
 UTTERANCE_ARRAYS = _names("ids sources frames labels source_numbers offsets windows stamps")
 CORPUS = Schema(
     "corpus",
-    version=2,
+    version=3,
     fields=(
         *UTTERANCE_ARRAYS,
         *_names("speakers unused_sources removed train train_subset valid recording_numbers"),
     ),
-    # "recordings" has each utterance's original, where there are copies.
+    # "recordings" has each utterance's original, where there are copies. With a class table,
+    # "speakers" and "labels" are the classes, and the "real_" arrays say who speaks.
     optional=(
         "recordings",
         *(f"heldout.{name}" for name in UTTERANCE_ARRAYS),
         *_names("heldout.speakers heldout.recordings heldout.recording_numbers"),
+        *_names("real_speakers real_speaker_numbers absent_heldout"),
     ),
 )
 CHUNKS = Schema("chunks", version=1, fields=(*UTTERANCE_ARRAYS, "rows", "starts", "corpus_rows"))

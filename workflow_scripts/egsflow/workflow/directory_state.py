@@ -100,7 +100,7 @@ class DirectoryState:
         self._refuse_shared_storage()
         stage = self.stage
         kept = self.planned - self._files_of(stale)
-        kept |= self.owned & {stage.spared}
+        kept |= self.owned & stage.spared
         doomed = {name: name for name in sorted((self.planned | self.owned) - kept)}
         for folder in (".", *stage.storage):
             for name in self._names_in(folder):
@@ -141,7 +141,7 @@ class DirectoryState:
         else:
             kept = self.planned - outdated
             names = self.owned - kept
-        names -= {self.stage.spared}
+        names -= self.stage.spared
         paths = sorted(name for name in names if os.path.lexists(f"{self._directory}/{name}"))
         for folder in self.stage.storage:
             paths += [f"{folder}/{name}" for name in self._names_in(folder) if name in names]

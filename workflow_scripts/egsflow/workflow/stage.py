@@ -118,8 +118,8 @@ class Stage(ABC):
     """Folders, often on other disks, with files that the directory links to."""
     folders: Sequence[str] = ()
     """Those that tasks write into without listing the files."""
-    spared: str | None = None
-    """An output that is an input too, and so is replaced but never removed."""
+    spared: frozenset[str] = frozenset()
+    """Outputs that are inputs too, and so are replaced but never removed."""
 
     def __init_subclass__(cls) -> None:
         cls.steps = {}

@@ -133,7 +133,7 @@ class ChunkSource:
 
     @cached_property
     def speakers(self) -> list[str]:
-        """The speakers' names, by label."""
+        """The speakers' names, or with a class table those of the classes, by label."""
         table = read_text_table(self._egs_dir / "temp/spk2int")
         self._view.require_listed("temp/spk2int")
         return [as_text(table.keys[row]) for row in np.argsort(whole_numbers(table))]

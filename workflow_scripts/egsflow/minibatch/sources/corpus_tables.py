@@ -26,7 +26,7 @@ from egsflow.minibatch.sources.member import Member
 from egsflow.minibatch.sources.mixing import Corpora, Folder, for_each_corpus
 from egsflow.minibatch.sources.planned import PlannedFeatures
 from egsflow.plan.sets import TRAIN, named_set
-from egsflow.plan.split_corpus import CORPUS, load_corpus
+from egsflow.plan.split_corpus import CORPUS, RealSpeakers, load_corpus
 from egsflow.wording import counted, first_few
 
 logger = logging.getLogger("egsflow")
@@ -38,11 +38,13 @@ class OpenCorpus:
     rows: NDArray[np.int64]
     """Those of the reader's utterances that are served."""
     speakers: list[bytes]
+    """By label. In egs of a class table, they are the classes."""
     dim: int
     data_dir: Path
     originals: list[bytes] | None
     stored_recordings: NDArray[np.int32] | None = None
     is_planned: bool = False
+    real_speakers: RealSpeakers | None = None
 
     def all_originals(self) -> list[bytes] | None:
         """The utterance that each one is a copy of; None if the corpus has no copies."""
@@ -63,17 +65,22 @@ class OpenCorpus:
 
     def as_member(self, name: str) -> Member:
         table = self.reader.utterances
+        speakers = self.real_speakers or RealSpeakers(self.speakers, table.labels)
+        classes = None
+        if self.real_speakers:
+            classes = [self.speakers[label] for label in table.labels[self.rows].tolist()]
         return Member(
             name=name,
             rows=self.rows,
             ids=table.ids[self.rows],
-            speakers=self.speakers,
-            speaker_numbers=table.labels[self.rows],
+            speakers=speakers.names,
+            speaker_numbers=speakers.numbers[self.rows],
             lengths=table.frames[self.rows],
             seconds_per_length=frame_seconds(self.data_dir),
             recordings=self.recordings,
             folder=self.data_dir,
             saved_labels=self.speakers if self.is_planned else [],
+            classes=classes,
         )
 
 
@@ -137,6 +144,7 @@ def _from_plan(egs_dir: Path, subset: str, feature_dir: Folder | None) -> OpenCo
         originals=corpus.originals,
         stored_recordings=corpus.recordings,
         is_planned=True,
+        real_speakers=corpus.real_speakers,
     )
 
 

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from egsflow.plan.planner import Request
+from egsflow.plan.request import Request
 from egsflow.store.digests import digest_of
 from egsflow.store.files import nearest_existing
 

@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.feature_pipes import PipeCache
+from egsflow.corpus.label_tables import table_path
 from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import checked_cache, keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
 from egsflow.errors import EgsflowError
+from egsflow.plan.heldout import HELD_OUT_LIST
+from egsflow.plan.heldout_lists import drop_set_aside, set_held_out_aside
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_corpus, stored_sources
@@ -19,6 +23,9 @@ from egsflow.store.layout import EGS_DIRECTORY
 from egsflow.workflow.egs import summary
 from egsflow.workflow.given import Given
 from egsflow.workflow.stage import Job, Stage, Task
+
+# A setting may name this file of the directory, since a run writes it again with the same meaning.
+_REWRITTEN_ALIKE = {"label_map": layout.LABELS, "heldout_speakers": HELD_OUT_LIST}
 
 
 class EgsStage(Stage):
@@ -42,8 +49,12 @@ class EgsStage(Stage):
         self.storage: list[str] = storage_dirs(directory)
         if plan.num_pipes:
             self.folders = [layout.PIPE_CACHE]
-        if settings.label_map == os.path.realpath(directory / layout.LABELS):
-            self.spared = layout.LABELS  # It is written again with the same labels.
+        self._own_inputs = {
+            setting: name
+            for setting, name in _REWRITTEN_ALIKE.items()
+            if getattr(settings, setting) == os.path.realpath(directory / name)
+        }
+        self.spared = frozenset(self._own_inputs.values())
         self.num_training_archives = len(plan.archives_of(TRAIN))
         self.pipe_cache = PipeCache(directory / layout.PIPE_CACHE)
         self.new_corpus: SplitCorpus | None = None
@@ -52,10 +63,15 @@ class EgsStage(Stage):
     @classmethod
     def planned(cls, given: Given) -> Self:
         # Jobs import this module too, and have no use for the planner.
-        from egsflow.plan.planner import Request, make_plan
+        from egsflow.plan.planner import make_plan
+        from egsflow.plan.request import Request
         from egsflow.workflow.egs.pipe_scratch import pipe_scratch
 
         settings = given.settings(Settings)
+        if settings.class_table:
+            # Links stay as they are, since the table's name tells what its keys are.
+            table = table_path(settings.class_table, given.path("data")).absolute()
+            settings = replace(settings, class_table=str(table))
         directory = given.output("egs_dir")
         request = Request(given.path("data"), directory, Path(given.launch_dir), settings)
         pipe_cache = checked_cache(directory, pipe_scratch(request, given.is_dry))
@@ -73,13 +89,14 @@ class EgsStage(Stage):
     @property
     def tables(self) -> list[str]:
         """Those of the data directory that the plan was made from."""
-        names = self.plan.table_checksums.keys() - {"label_map"}
+        names = self.plan.table_checksums.keys() - self.plan.settings.named_files().keys()
         return [f"{self.plan.data_dir}/{name}" for name in sorted(names)]
 
     def input_files(self) -> Iterator[str]:
         yield from self.tables
-        if self.settings.label_map and not self.spared:
-            yield self.settings.label_map
+        for setting, path in self.settings.named_files().items():
+            if setting not in self._own_inputs:
+                yield path
         if self.new_corpus:
             sources = self.new_corpus.utterances.sources + self.new_corpus.unused_sources
         else:
@@ -95,12 +112,20 @@ class EgsStage(Stage):
     def keep_corpus(self) -> None:
         """If the stored one holds and is to be written again, it has to be read first."""
         self.new_corpus = self.new_corpus or load_corpus(self.directory)
+        set_held_out_aside(self.directory)
+
+    def has_plan_of_same_corpus(self) -> bool:
+        """Equal keys can give another corpus, if the list of held-out speakers has been lost."""
+        if self.new_corpus is None:
+            return True
+        return load_plan(self.directory).corpus_digest == self.plan.corpus_digest
 
     def store_corpus(self, _threads: int) -> None:
         if self.new_corpus is None:
             raise EgsflowError(f"only a run of the workflow can store {CORPUS}")
         keep_only_outputs_of(self.new_corpus.utterances, self.pipe_cache)
         save_corpus(self.new_corpus, self.directory)
+        drop_set_aside(self.directory)
         self.new_corpus = None
 
     def describe_plan(self, disk: list[str]) -> str:

@@ -63,7 +63,15 @@ def store_plan(stage: EgsStage) -> Iterator[Task]:
     plan = stage.plan
     made_from = [plan.key, plan.features_digest]
     work = single_threaded(save_plan, plan, stage.directory)
-    yield Task("store_plan", work, [PLAN], made_from, checksummed=[PLAN], is_in_planner=True)
+    yield Task(
+        "store_plan",
+        work,
+        [PLAN],
+        made_from,
+        checksummed=[PLAN],
+        is_in_planner=True,
+        is_intact=stage.has_plan_of_same_corpus,
+    )
 
 
 @EgsStage.step

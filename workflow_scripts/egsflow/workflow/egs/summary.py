@@ -30,10 +30,11 @@ def _set_lines(plan: Plan) -> list[str]:
 
 def describe_plan(plan: Plan, disk: list[str]) -> str:
     frames = sum(archive.count * archive.length for archive in plan.archives_of(TRAIN))
+    classes = f"{counted(plan.num_labels, 'class')}, " if plan.settings.class_table else ""
     lines = [
         f"plan for {plan.egs_dir}",
         f"  {'data:':14}{counted(plan.num_utterances, 'utterance')}, "
-        f"{counted(plan.num_speakers, 'speaker')}, {counted(plan.feat_dim, 'dimension')}",
+        f"{counted(plan.num_speakers, 'speaker')}, {classes}{counted(plan.feat_dim, 'dimension')}",
         *(f"  {'setting:':14}{note}" for note in plan.notes),
         *_set_lines(plan),
         f"  {'share:':14}the examples amount to {frames / plan.num_train_frames:,.1%} of the "

@@ -64,7 +64,7 @@ class Rules:
 
     def _declared(self, task: Task) -> list[str]:
         """Snakemake removes a job's outputs first, so it must not know one that is an input too."""
-        return [name for name in task.files if name != self.stage.spared]
+        return [name for name in task.files if name not in self.stage.spared]
 
     @property
     def last_files(self) -> list[str]:

@@ -1,0 +1,86 @@
+"""Who validates, where the labels are classes: whole people, some of each class."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import Rows
+from egsflow.plan.people import Integers, Mask
+from egsflow.plan.settings import Settings
+from egsflow.plan.split import diagnostic_lengths
+
+
+def validating_people(
+    classes: Integers,
+    people: Integers,
+    frames: NDArray[np.int32],
+    ranks: NDArray[np.uint64],
+    settings: Settings,
+) -> Mask:
+    """The first three have an item for each utterance; `ranks` and the result, for each person."""
+    chooser = _Chooser(classes, people, frames, ranks, settings)
+    quota = math.ceil(settings.num_heldout_utts / len(chooser.rarest_first))
+    # Every class gets one person before any gets more, since a person may speak in several.
+    for class_number in chooser.rarest_first:
+        chooser.fill(class_number, 1)
+    for class_number in chooser.rarest_first:
+        chooser.fill(class_number, quota)
+    return chooser.is_taken
+
+
+class _Chooser:
+    """It works on parts. A part is one person's utterances of one class."""
+
+    def __init__(
+        self,
+        classes: Integers,
+        people: Integers,
+        frames: NDArray[np.int32],
+        ranks: NDArray[np.uint64],
+        settings: Settings,
+    ) -> None:
+        num_classes = int(classes.max()) + 1
+        codes = people.astype(np.int64) * num_classes + classes
+        parts, part_numbers, self._sizes = np.unique(codes, return_inverse=True, return_counts=True)
+        self._people, self._classes = np.divmod(parts, num_classes)
+        self._first_of_person = np.searchsorted(self._people, np.arange(len(ranks) + 1))
+
+        longest = np.zeros(len(parts), np.int32)
+        np.maximum.at(longest, part_numbers, np.minimum(frames, settings.max_frames_per_chunk))
+        longest_of_class = np.zeros(num_classes, np.int32)
+        np.maximum.at(longest_of_class, self._classes, longest)
+        # Each class keeps one of these, so that validation costs no class an archive.
+        self._is_best = longest == longest_of_class[self._classes]
+        self._best_left = np.bincount(self._classes[self._is_best], minlength=num_classes)
+
+        lengths_covered = np.searchsorted(diagnostic_lengths(settings), longest, side="right")
+        order = np.lexsort((ranks[self._people], -lengths_covered, self._classes))
+        people_in_class = np.bincount(self._classes)
+        self._candidates = np.split(self._people[order], np.cumsum(people_in_class)[:-1])
+        by_size = np.argsort(people_in_class, kind="stable")
+        self.rarest_first: list[int] = by_size[people_in_class[by_size] > 0].tolist()
+
+        self._totals = np.bincount(classes)
+        self._held = np.zeros(num_classes, np.int64)
+        self.is_taken = np.zeros(len(ranks), bool)
+
+    def fill(self, class_number: int, quota: int) -> None:
+        """Take people until the class has that many utterances in validation, if it can."""
+        for person in self._candidates[class_number]:
+            if self._held[class_number] >= quota:
+                return
+            first, end = self._first_of_person[person : person + 2].tolist()
+            parts = np.arange(first, end)
+            if not self.is_taken[person] and self._can_spare(parts, class_number):
+                self.is_taken[person] = True
+                self._held[self._classes[parts]] += self._sizes[parts]
+                self._best_left[self._classes[parts]] -= self._is_best[parts]
+
+    def _can_spare(self, parts: Rows, class_number: int) -> bool:
+        classes = self._classes[parts]
+        if (self._best_left[classes] - self._is_best[parts] < 1).any():
+            return False
+        is_first = self._held[class_number] == 0
+        leaves_half = 2 * (self._held[classes] + self._sizes[parts]) <= self._totals[classes]
+        return bool(is_first or leaves_half.all())

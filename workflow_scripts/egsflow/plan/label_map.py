@@ -1,0 +1,50 @@
+"""A spk2int file, as the names of the labels."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.corpus.tables import fault, read_text_table, whole_numbers
+from egsflow.kaldi.io.filenames import open_stored
+from egsflow.kaldi.io.text_tables import table_columns
+
+LABELS = "temp/spk2int"
+
+
+def read_label_map(path: Path, noun: str) -> list[bytes]:
+    """By label. One whose line was deleted gets a name such as `withdrawn-3`."""
+    table = read_text_table(path)
+    labels = whole_numbers(table)
+    is_bad = labels >= len(labels)
+    if is_bad.any() and _has_only_lost_lines(path):
+        is_bad[:] = False
+    else:
+        in_range = labels[~is_bad]
+        is_bad[~is_bad] = np.bincount(in_range)[in_range] > 1
+    if is_bad.any():
+        bad = [table.keys[row] for row in np.flatnonzero(is_bad)]
+        fix = (
+            f"label_map must give each of 0 to {len(labels) - 1} to one {noun}, "
+            "and a name without utterances keeps a place"
+        )
+        raise fault(path, bad, "a label is shared or leaves a gap", fix)
+    names = dict(zip(labels.tolist(), table.keys, strict=True))
+    taken = set(table.keys)
+    return [names.get(label) or _stand_in(label, taken) for label in range(max(names) + 1)]
+
+
+def _has_only_lost_lines(path: Path) -> bool:
+    """Deleting some lines of a spk2int leaves its labels rising. Any other gap may be a typo."""
+    with open_stored(path) as file:
+        _, values = table_columns(file, str(path))
+    labels = list(map(int, values))
+    is_rising = all(one < following for one, following in pairwise(labels))
+    return is_rising and labels[-1] < 2 * len(labels)
+
+
+def _stand_in(label: int, taken: set[bytes]) -> bytes:
+    name = b"withdrawn-%d" % label
+    while name in taken:
+        name += b"_"
+    return name
