@@ -27,7 +27,7 @@ def test_a_flip_in_each_kind_of_file(data):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [('"train"', '"trahn"'), ('"checksum"', '"checksul"'), ('_version": 1', '_version": 5')],
+    [('"train"', '"trahn"'), ('"checksum"', '"checksul"'), ('_version": 2', '_version": 6')],
 )
 def test_the_reader_refuses_a_damaged_manifest_and_a_run_mends_it(data, old, new):
     before, manifest = ark_identities(build()), Path("egs/manifest.json").read_text()

@@ -63,7 +63,7 @@ def test_a_moved_or_unfinished_directory_fails(data):
 def test_a_newer_format_is_neither_misread_nor_overwritten(data):
     for name in ("manifest.json", "plan/plan.json"):
         path = build(egs=name[0]) / name
-        path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 2'))
+        path.write_text(path.read_text().replace('"format_version": 2', '"format_version": 4'))
     with pytest.raises(EgsflowError, match="upgrade egsflow"):
         verify(Path("m"))
     with pytest.raises(EgsflowError, match="upgrade egsflow"):

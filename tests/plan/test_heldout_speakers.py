@@ -9,7 +9,7 @@ from egsflow import EgsflowError
 from egsflow.egs_dir.verify import verify
 from egsflow.workflow.run import Run
 from support.corpora import read_lines, read_table, write_table, write_tables_only
-from support.running import build, plan_for, run, snakemake_command, stage_for
+from support.running import FRONT_ENDS, build, plan_for, run, snakemake_command, stage_for
 
 FEW = [f"s{number}" for number in range(6)]
 MANY = FEW + [f"t{number}" for number in range(60)]
@@ -29,11 +29,16 @@ def is_up_to_date(**settings):
     return not Run(stage_for(num_archives=1, **settings), 0).state.stale
 
 
-def warnings(**settings):
-    return "\n".join(plan_for(**settings)[0].warnings)
+@pytest.fixture
+def warnings(caplog):
+    def of_planning(**settings):
+        caplog.clear()
+        return "\n".join([*plan_for(**settings)[0].warnings, caplog.text])
+
+    return of_planning
 
 
-def test_a_file_names_them_however_it_was_saved():
+def test_a_file_names_them_however_it_was_saved(warnings):
     corpus_of([*FEW, "sp0.9-s1", "sp0.9-s2", "sp0.9-s4"])
     Path("list").write_bytes(b"\xef\xbb\xbfs4 s4-u0 s4-u1\r\n\r\n  sp0.9-s1\tm\r\ns4")
     assert held_out(heldout_speakers="list") == {"s1", "s4"}
@@ -62,7 +67,7 @@ def test_a_bad_file_is_refused(text, settings, message):
         plan_for(**{"heldout_speakers": "list"} | settings)
 
 
-def test_speakers_with_one_recording_give_no_trials():
+def test_speakers_with_one_recording_give_no_trials(warnings):
     corpus_of(FEW, takes=1)
     Path("list").write_text("s0\ns1\n")
     assert held_out(heldout_speakers="list", num_heldout_utts=0) == {"s0", "s1"}
@@ -118,7 +123,7 @@ def test_a_lost_list_gives_a_consistent_directory():
     assert verify(Path("egs")).problems == []
 
 
-def test_nobody_changes_sides_without_a_word():
+def test_nobody_changes_sides_without_a_word(warnings):
     corpus_of(FEW)
     gone, staying = sorted(held_out(num_heldout_speakers=2))
     assert f"do not test on them: {gone}, {staying}" in warnings()
@@ -131,6 +136,13 @@ def test_nobody_changes_sides_without_a_word():
     corpus_of(FEW)
     assert f"do not test on them: {gone}" in warnings(num_heldout_speakers=2)
     assert held_out(num_heldout_speakers=3) == {gone, staying, added}
+
+
+@pytest.mark.parametrize("front_end", FRONT_ENDS)
+def test_a_dry_run_announces_who_would_train(front_end):
+    corpus_of(FEW)
+    names = ", ".join(sorted(held_out(num_heldout_speakers=2)))
+    assert f"do not test on them: {names}" in run(*FRONT_ENDS[front_end](dry_run=True))
 
 
 @pytest.mark.parametrize("keeps_line", [True, False])

@@ -95,12 +95,8 @@ class HeldOutChooser:
         chosen = np.sort(candidates[np.lexsort((is_outside, is_new))[:wanted]])
 
         by_draw_alone = np.sort(self._ranked(eligible, known)[:wanted])
-        staying = self._names(np.intersect1d(chosen, kept))
-        if staying and not np.array_equal(chosen, by_draw_alone):
-            self.notes.append(
-                f"the directory keeps {counted(len(staying), 'speaker')} that it held out "
-                f"before: {first_few(staying)}"
-            )
+        if not np.array_equal(chosen, by_draw_alone):
+            self.notes.append("the directory keeps the speakers that it held out before")
         return chosen
 
     def _mark_absent(self, names: Set[bytes]) -> None:

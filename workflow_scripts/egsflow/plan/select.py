@@ -1,5 +1,6 @@
 """Who takes part in training, and under which label."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +26,8 @@ from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import RealSpeakers
 from egsflow.plan.survivors import Survivors
 from egsflow.wording import counted, first_few
+
+logger = logging.getLogger("egsflow")
 
 
 @dataclass
@@ -175,7 +178,10 @@ class Selector:
         return np.ones_like(self._survivors.is_kept)
 
     def _announce_changes(self, held_out: list[bytes]) -> None:
-        """Nobody crosses between the test set and training without a word."""
+        """Nobody crosses between the test set and training without a word.
+
+        These warnings are about the change, so they are no part of the stored plan.
+        """
         earlier = self._earlier.names
         self._absent.difference_update(held_out)
         if not earlier:
@@ -185,12 +191,12 @@ class Selector:
             in_training |= set(map(without_speed, in_training))
         self._absent -= in_training
         if released := sorted(earlier & in_training):
-            self._warnings.append(
+            logger.warning(
                 f"this plan trains on {counted(len(released), 'speaker')} that the directory "
                 f"held out before, so do not test on them: {first_few(released)}"
             )
         if added := [name for name in held_out if name not in earlier]:
-            self._warnings.append(
+            logger.warning(
                 f"this plan adds {counted(len(added), 'speaker')} to heldout/, whom a model of "
                 f"the directory's earlier egs may know: {first_few(added)}"
             )
