@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.audio.listing.formats import read_listing
 from egsflow.features.from_audio.replay import Replay
 from egsflow.features.index import Remarks
 from egsflow.features.planner import FeatureRequest, plan_features
@@ -66,3 +67,14 @@ def shard_times(data="data"):
     times = {ark.name: ark.stat().st_mtime_ns for ark in Path(data).glob("shards/*.ark")}
     assert times
     return times
+
+
+def listing(audio):
+    return read_listing(Path(audio).resolve(), Path("data").resolve(), 0, None)
+
+
+def tables_of(audio):
+    return {
+        name: {key.decode(): value.decode() for key, value in table.items()}
+        for name, table in listing(audio).tables.items()
+    }

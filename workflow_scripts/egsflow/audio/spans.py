@@ -33,6 +33,11 @@ def channel_of(entry: Entry, num_channels: int, default: int) -> int | None:
 def listed_rate(entry: Entry, file_rate: int) -> int:
     """The rate that the listing gives the audio."""
     if entry.rate and int(entry.rate) != file_rate:
+        if not entry.duration:  # Lhotse declares one.
+            raise EgsflowError(
+                f"it is at {file_rate} Hz, but its 'start' and 'stop' were counted at "
+                f"{int(entry.rate)} Hz, as the list's other files are; give it a list of its own"
+            )
         raise EgsflowError(
             f"it is at {file_rate} Hz, but Lhotse's 'sampling_rate' is {int(entry.rate)}"
         )

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from egsflow.audio.decoding.containers import FLAC_START, mapped, read_at, truncated
 from egsflow.audio.decoding.pipes import run_audio_pipe
+from egsflow.audio.decoding.tar_headers import member_size
 from egsflow.audio.sources import file_and_offset, refuse_special_file
 from egsflow.errors import EgsflowError
 
@@ -51,6 +52,9 @@ def open_source(source: bytes, launch_dir: str, stack: ExitStack) -> tuple[Binar
 
 def _place_in_archive(archive: BinaryIO, offset: int) -> tuple[int, int]:
     """The offset and the size of the audio."""
+    size = member_size(archive, offset)
+    if size is not None:
+        return _within(archive, offset, size)
     header = read_at(archive, offset, 16)
     if header.startswith(b"RIFF"):
         return offset, 8 + int.from_bytes(header[4:8], "little")
@@ -65,6 +69,10 @@ def _place_in_archive(archive: BinaryIO, offset: int) -> tuple[int, int]:
     width = int.from_bytes(header[5:6])
     start = offset + 6 + width
     size = int.from_bytes(header[6 : 6 + width], "little")
+    return _within(archive, start, size)
+
+
+def _within(archive: BinaryIO, start: int, size: int) -> tuple[int, int]:
     missing = start + size - os.fstat(archive.fileno()).st_size
     if missing > 0:
         raise truncated(f"{missing:,} bytes of the archive are missing")

@@ -1,13 +1,14 @@
 """The utterances of a corpus before any is decoded, whatever lists them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from egsflow.corpus.tables import MAX_ID_BYTES
 from egsflow.errors import EgsflowError
-from egsflow.wording import as_text, counted, first_few
+from egsflow.wording import as_text, counted, excerpt, first_few
 
 TO_THE_END = -1.0
 SIDES = {b"A": 0, b"1": 0, b"B": 1, b"2": 1}
@@ -63,7 +64,7 @@ class Listing:
     """By `naming.person` of the names that were given. Empty if those were ids already."""
     choices: list[Channels] = field(default_factory=list)
     """Sets of channels of which the listing has taken one, where no decoding will compare them."""
-    tables: dict[str, dict[bytes, bytes]] = field(default_factory=dict)
+    tables: dict[str, Mapping[bytes, bytes]] = field(default_factory=dict)
     """What the list says beside the audio, as tables such as utt2age, by our ids."""
 
 
@@ -81,10 +82,23 @@ def checked_part(times: list[float]) -> bytes:
     return b" ".join(b"%r" % float(time) for time in times)
 
 
+def segment(start: float, end: float) -> bytes:
+    """The `part` for two finite times. It is empty if they span the whole wav."""
+    return b"" if start == 0 and end == TO_THE_END else b"%r %r" % (start, end)
+
+
 def is_in_kaldis_order(rows: Sequence[tuple[bytes, ...]]) -> bool:
     """Whether sorting by id also sorts by speaker. Each row starts with those two."""
     speakers = [row[1] for row in sorted(rows)]
     return speakers == sorted(speakers)
+
+
+def require_short_ids(ids: Iterable[bytes], where: object) -> None:
+    longest = max(ids, key=len)
+    if len(longest) > MAX_ID_BYTES:
+        raise EgsflowError(
+            f"{where}: the id {excerpt(longest)} is above the limit of {MAX_ID_BYTES:,} bytes"
+        )
 
 
 def require_distinct_ids(ids: list[bytes], where: object) -> None:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from egsflow.audio.listing.columns import Column, ColumnTable
 from egsflow.audio.listing.entries import Entry, Listing
-from egsflow.audio.listing.layouts import speaker_level, without_twins
+from egsflow.audio.listing.layouts import LayoutError, speaker_level, without_twins
 from egsflow.audio.listing.naming import (
     as_word,
     distinct_words,
@@ -16,6 +17,7 @@ from egsflow.audio.listing.naming import (
     usual_spellings,
 )
 from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.corpus.label_tables import GIVEN_IDS
 from egsflow.corpus.own_shards import FEATURE_PLAN
 from egsflow.errors import EgsflowError
 from egsflow.store.layout import STATE
@@ -116,6 +118,11 @@ def _namesakes(names: list[bytes]) -> list[bytes]:
     return [name if counts[name] > 1 else b"" for name in names]
 
 
+def _given_paths(paths: list[bytes], own_paths: list[bytes]) -> list[bytes]:
+    """From the speaker's folder on, as trials have them, unless that could mean several files."""
+    return own_paths if len(set(own_paths)) == len(paths) else paths
+
+
 def _listing(folder: AudioFolder, paths: list[bytes], level: int) -> Listing:
     own_paths = [path.split(b"/", level - 1)[-1] for path in paths]
     folders = [path.partition(b"/")[0] for path in own_paths]
@@ -131,6 +138,7 @@ def _listing(folder: AudioFolder, paths: list[bytes], level: int) -> Listing:
     listing = Listing(
         [Entry(key, speaker, key, source, origin=own) for key, speaker, source, own in columns],
         speaker_ids={person(name): word for name, word in words.items()},
+        tables={GIVEN_IDS: ColumnTable(ids, Column(_given_paths(paths, own_paths)))},
     )
     if level > 1:
         listing.notes.append(
@@ -149,6 +157,7 @@ def _flat_listing(folder: AudioFolder, paths: list[bytes]) -> Listing:
     stems = [as_word(path).rpartition(b".")[0] for path in paths]
     ids = made_distinct(stems, paths)
     listing = Listing(list(map(Entry, ids, ids, ids, folder.sources(paths))))
+    listing.tables[GIVEN_IDS] = ColumnTable(ids, Column(paths))
     listing.warnings.append(
         "there are no speakers' folders, so each file is its own speaker; that suits noises"
     )
@@ -162,7 +171,7 @@ def _speakers_paths(root: Path, folder: AudioFolder, level: int | None) -> tuple
         files = counted(len(folder.files), "audio file")
         found = f"only {files} at its top" if folder.files else "no audio file"
         others = f" ({_others(folder)})" if folder.others else ""
-        raise EgsflowError(
+        raise LayoutError(
             f"{root} has {found}, and no wav.scp or manifest; "
             f"it needs a folder for each speaker{others}"
         )
@@ -191,6 +200,11 @@ def read_folder(
     listing = _listing(folder, kept, level) if level else _flat_listing(folder, kept)
     if folder.others:
         listing.notes.append(_others(folder))
+    if level and (".rttm" in folder.others or (root / "validated.tsv").exists()):
+        listing.warnings.append(
+            "the folders are taken for the speakers; if an RTTM file or a table here says who "
+            "speaks, give that file, or the folder of the RTTM files, instead"
+        )
     if folder.outputs:
         listing.notes.append(f"passed over egsflow's output in {first_few(sorted(folder.outputs))}")
     if twins := sorted(set(paths).difference(kept)):

@@ -1,24 +1,43 @@
 """Telling what kind of listing a path is, and reading it."""
 
 import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from egsflow.audio.listing import kaldi_dirs, manifests, origins, wespeaker
 from egsflow.audio.listing.entries import Listing
 from egsflow.audio.listing.folders import read_folder
+from egsflow.audio.listing.layouts import LayoutError
+from egsflow.audio.listing.rttm import NoRecordingsError, read_rttm
+from egsflow.audio.listing.rttm_places import is_rttm_name, rttms_beside, rttms_in
+from egsflow.audio.listing.shard_lists import SHARD_LIST, TAR_NAME, read_shard_list
 from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.audio.listing.tables import read_table
+from egsflow.audio.listing.text_files import first_line
 from egsflow.errors import EgsflowError
+
+_RTTM_LINE = re.compile(r"(SPEAKER|SPKR-INFO)(\s+\S+){7,}")
+_JSON_START = re.compile(r"\{|\[\s*([{\]\d]|$)|$")
+_MANIFEST_SUFFIXES = {".json", ".jsonl", ".yaml", ".yml"}
 
 
 def read_listing(
-    source: Path, avoided: Path, channel: int, speaker_level: int | None, may_be_flat: bool = False
+    source: Path,
+    avoided: Path,
+    channel: int,
+    speaker_level: int | None,
+    may_be_flat: bool = False,
+    global_speakers: bool = False,
 ) -> Listing:
-    """`source` is a Kaldi directory, a manifest, or a folder of speakers' folders.
+    """`source` is a Kaldi directory, a list, or a folder of speakers' folders or with RTTM.
 
     `avoided` is a folder that egsflow writes, which is never searched for audio. `channel` is the
     one to take where a manifest offers several. With `may_be_flat`, a folder needs no speakers.
+    With `global_speakers`, equal names in the RTTM of different recordings are one person.
     """
-    listing = _read_any_format(source, avoided, channel, speaker_level, may_be_flat)
+    listing = _Reader(avoided, channel, speaker_level, may_be_flat, global_speakers).read(source)
     if listing.kaldi_dir:
         entries = origins.with_listed_origins(listing.entries, listing.kaldi_dir)
     else:
@@ -27,27 +46,79 @@ def read_listing(
     return listing
 
 
-def _read_any_format(
-    source: Path, avoided: Path, channel: int, level: int | None, may_be_flat: bool
-) -> Listing:
-    if source.name == "wav.scp" or (source / "wav.scp").exists():
-        return _read_kaldi_audio(source, channel)
-    if source.is_file() and os.fsencode(source.suffix.lower()) in SUFFIXES:
-        raise EgsflowError(f"{source} is one recording; give the folder of the speakers' folders")
-    manifest = manifests.find_manifest(source) if source.is_dir() else source
-    if manifest:
-        return manifests.read_manifest(manifest, channel)
-    return read_folder(source, avoided, level, may_be_flat)
+@dataclass(frozen=True)
+class _Reader:
+    avoided: Path
+    channel: int
+    speaker_level: int | None
+    may_be_flat: bool
+    global_speakers: bool
 
+    def read(self, source: Path) -> Listing:
+        if source.name == "wav.scp" or (source / "wav.scp").exists():
+            return self._read_kaldi_audio(source)
+        if not source.is_dir():
+            return self._read_file(source)
+        if manifest := manifests.find_manifest(source):
+            return manifests.read_manifest(manifest, self.channel)
+        return self._read_folder(source)
 
-def _read_kaldi_audio(source: Path, channel: int) -> Listing:
-    """Naming wav.scp itself chooses it over a raw.list beside it."""
-    if not source.is_dir():
-        return kaldi_dirs.read_audio_dir(source.parent)
-    raw_list = manifests.find_manifest(source, (wespeaker.RAW_LIST,))
-    if raw_list and not (source / "utt2spk").exists():
-        return manifests.read_manifest(raw_list, channel)
-    listing = kaldi_dirs.read_audio_dir(source)
-    if raw_list:
-        wespeaker.add_vad(listing, raw_list)
-    return listing
+    def _read_file(self, path: Path) -> Listing:
+        if os.fsencode(path.suffix.lower()) in SUFFIXES:
+            raise EgsflowError(f"{path} is one recording; give the folder of the speakers' folders")
+        if TAR_NAME.search(path.name):
+            raise EgsflowError(
+                f"{path} is one tar; unpack it, or give a {SHARD_LIST} that names it"
+            )
+        line = first_line(path)
+        if is_rttm_name(path.name) or _RTTM_LINE.match(line):
+            return self._read_rttm([path], path.parent)
+        if _JSON_START.match(line):
+            return manifests.read_manifest(path, self.channel)
+        if path.name == SHARD_LIST or TAR_NAME.search(line):
+            return read_shard_list(path)
+        suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+        if path.name == wespeaker.RAW_LIST or suffixes & _MANIFEST_SUFFIXES:
+            return manifests.read_manifest(path, self.channel)
+        return read_table(path)
+
+    def _read_folder(self, folder: Path) -> Listing:
+        """Speakers' folders come first, whatever lies beside them."""
+        if self.speaker_level:
+            return read_folder(folder, self.avoided, self.speaker_level)
+        try:
+            return read_folder(folder, self.avoided)
+        except LayoutError:
+            if (folder / SHARD_LIST).exists():
+                return read_shard_list(folder / SHARD_LIST)
+            if rttms := rttms_in(folder):
+                return self._read_rttm(rttms, folder)
+            if rttms := rttms_beside(folder):
+                with suppress(NoRecordingsError):  # They are those of another folder.
+                    return self._read_rttm(rttms, folder, looks_around=False)
+            if not self.may_be_flat:
+                raise
+        return read_folder(folder, self.avoided, may_be_flat=True)
+
+    def _read_rttm(self, files: list[Path], folder: Path, looks_around: bool = True) -> Listing:
+        listing = read_rttm(files, folder, self.avoided, self.global_speakers, looks_around)
+        return kaldi_dirs.with_sides(listing, folder)
+
+    def _read_kaldi_audio(self, source: Path) -> Listing:
+        """Naming wav.scp itself chooses it over a raw.list or an RTTM beside it."""
+        if not source.is_dir():
+            return kaldi_dirs.read_audio_dir(source.parent)
+        raw_list = manifests.find_manifest(source, (wespeaker.RAW_LIST,))
+        if not (source / "utt2spk").exists():
+            if raw_list:
+                return manifests.read_manifest(raw_list, self.channel)
+            if rttms := rttms_in(source):
+                return self._read_rttm(rttms, source)
+        listing = kaldi_dirs.read_audio_dir(source)
+        if raw_list:
+            wespeaker.add_vad(listing, raw_list)
+        if (source / "rttm").exists():
+            listing.warnings.append(
+                f"the speakers are those of utt2spk; for those of the turns, give {source / 'rttm'}"
+            )
+        return listing

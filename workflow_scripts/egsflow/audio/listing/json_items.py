@@ -1,18 +1,14 @@
 """The objects of a manifest, one at a time, and their fields."""
 
-import codecs
-import gzip
-import io
 import json
 import math
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
-from egsflow.audio.sources import refuse_special_file
+from egsflow.audio.listing.text_files import open_text
 from egsflow.errors import EgsflowError
 from egsflow.wording import as_bytes, excerpt
 
@@ -106,30 +102,14 @@ class _Scanner:
         )
 
 
-def _open_text(path: Path) -> TextIO:
-    with open(path, "rb") as plain:
-        is_gzipped = plain.read(2) == b"\x1f\x8b"
-    file = gzip.open(path) if is_gzipped else open(path, "rb")  # noqa: SIM115
-    is_utf16 = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if is_utf16:
-        return io.TextIOWrapper(file, "utf-16", "replace")
-    # As in Kaldi's tables, names in another encoding keep their bytes.
-    return io.TextIOWrapper(file, "utf-8", "surrogateescape")
-
-
 def read_items(path: Path, convert: Callable[[Item], T]) -> Iterator[T]:
     """A fault that `convert` finds is given the file and the line."""
-    scanner = None
-    try:
-        refuse_special_file(path)
-        with _open_text(path) as file:
-            scanner = _Scanner(file)
+    with open_text(path) as file:
+        scanner = _Scanner(file)
+        try:
             yield from map(convert, scanner)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise EgsflowError(f"{path}: its compressed data is damaged or cut off") from None
-    except EgsflowError as error:
-        where = f"{path}, line {scanner.line}" if scanner else path
-        raise EgsflowError(f"{where}: {error}") from None
+        except EgsflowError as error:
+            raise EgsflowError(f"{path}, line {scanner.line}: {error}") from None
 
 
 def wrong_value(name: str, value: object, wanted: str) -> EgsflowError:
@@ -182,6 +162,8 @@ def identifier(item: Item, name: str) -> bytes:
 
 def as_seconds(name: str, value: object) -> float:
     """WeSpeaker writes times as text."""
+    if (type(value) is float or type(value) is int) and abs(value) < 1e9:
+        return float(value)
     if isinstance(value, int | float | str) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
             time = float(value)

@@ -78,7 +78,10 @@ def _sides(path: Path) -> dict[bytes, bytes]:
 
 
 def read_audio_dir(folder: Path) -> Listing:
-    listing = _read_utterances(folder)
+    return with_sides(_read_utterances(folder), folder)
+
+
+def with_sides(listing: Listing, folder: Path) -> Listing:
     if sides := _sides(folder / "reco2file_and_channel"):
         listing.entries = [
             entry if entry.channel else entry._replace(side=sides.get(entry.wav_id, b""))

@@ -34,6 +34,10 @@ _MANY_SUBFOLDERS = 50
 _PATHS_COMPARED = 200
 
 
+class LayoutError(EgsflowError):
+    """The folders do not tell who the speakers are."""
+
+
 def speaker_level(root: bytes, paths: list[bytes]) -> int:
     examples = {_known_level(path): path for path in paths}
     known = examples.keys() - {0}
@@ -41,7 +45,7 @@ def speaker_level(root: bytes, paths: list[bytes]) -> int:
         return min(known)
     level = min(known) if len(known) > 1 else _guessed_level(root, paths)
     if others := known - {level}:
-        raise EgsflowError(
+        raise LayoutError(
             f"{as_text(root)} seems to have speakers' folders at several depths, as in "
             f"{as_text(examples[max(others)])}; link them all into one folder, or give "
             "--speaker-level, which is 1 for the top folders"
@@ -68,7 +72,7 @@ def _guessed_level(root: bytes, paths: list[bytes]) -> int:
         elif doubt := _doubt(root, paths, level, subfolders):
             below = sorted(set().union(*subfolders.values()))
             deeper = f"{level + 1} for {first_few(below)}" if below else ""
-            raise EgsflowError(
+            raise LayoutError(
                 f"cannot tell whether the speakers in {as_text(root)} are "
                 f"{first_few(sorted(subfolders))}, since {doubt}; if they are, give "
                 f"--speaker-level {level}, and else {deeper or 'write a wav.scp and a utt2spk'}"

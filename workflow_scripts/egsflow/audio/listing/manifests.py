@@ -3,14 +3,23 @@
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from egsflow.audio.listing import lhotse, wespeaker
-from egsflow.audio.listing.entries import Entry, Listing, is_in_kaldis_order, require_distinct_ids
+from egsflow.audio.listing import lhotse, nemo, wespeaker
+from egsflow.audio.listing.columns import Column, ColumnTable
+from egsflow.audio.listing.entries import (
+    Entry,
+    Listing,
+    is_in_kaldis_order,
+    require_distinct_ids,
+    require_short_ids,
+)
 from egsflow.audio.listing.json_items import read_items
-from egsflow.audio.listing.naming import distinct_words, person, speaker_ids, usual_spellings
-from egsflow.corpus.tables import MAX_ID_BYTES
+from egsflow.audio.listing.naming import JOINT, distinct_words, person, speaker_ids, usual_spellings
+from egsflow.audio.listing.rows import PREFIX_NOTE
+from egsflow.audio.listing.unknown import quoted, unknown_list
+from egsflow.corpus.label_tables import GIVEN_IDS
 from egsflow.errors import EgsflowError
-from egsflow.wording import excerpt
 
+_WESPEAKERS_KEYS = ("key", "spk", "wav")
 _PATTERNS = (wespeaker.RAW_LIST, "*supervisions*.json*", "cuts*.json*", "*[-_.]cuts*.json*")
 
 
@@ -23,18 +32,42 @@ def read_manifest(path: Path, channel: int) -> Listing:
         listing = lhotse.read_pair(path, channel)
     elif keys & {"supervisions", "tracks", "recording", "feat_value"} and "wav" not in keys:
         listing = lhotse.read_cuts(path, channel)
-    else:
+    elif not keys or "feat" in keys or keys.issuperset(_WESPEAKERS_KEYS):
         listing = wespeaker.read_raw_list(path)
+    elif keys.intersection(nemo.PATH_FIELDS) and keys.intersection(nemo.SPEAKER_FIELDS):
+        return nemo.read_nemo(path, keys)
+    else:
+        raise unknown_list(path, _what_is_lacking(keys))
     if not listing.entries:
         raise EgsflowError(f"{path} lists no utterance")
-    _make_words(listing, path)
+    given_ids = _make_words(listing, path)
     if not is_in_kaldis_order(listing.entries):
         _prefix_speakers(listing)
+    ids = [entry.id for entry in listing.entries]
+    if ids != given_ids:
+        listing.tables[GIVEN_IDS] = ColumnTable(ids, Column(given_ids))
     return listing
 
 
-def _make_words(listing: Listing, path: Path) -> None:
-    """Names that differ stay different, and the spellings of one speaker become one."""
+def _what_is_lacking(keys: set[str]) -> str:
+    for_wespeaker = [name for name in _WESPEAKERS_KEYS if name not in keys]
+    for_nemo = []
+    if keys.isdisjoint(nemo.PATH_FIELDS):
+        for_nemo.append("audio_filepath")
+    if keys.isdisjoint(nemo.SPEAKER_FIELDS):
+        for_nemo.append("label")
+    return (
+        f"its first item has {quoted(sorted(keys))}; it has no {quoted(for_wespeaker, ' or ')} as "
+        f"WeSpeaker's do, no {quoted(for_nemo, ' or ')} as NeMo's do, and no 'sources', "
+        "'recording_id' or 'supervisions' as Lhotse's do"
+    )
+
+
+def _make_words(listing: Listing, path: Path) -> list[bytes]:
+    """Names that differ stay different, and the spellings of one speaker become one.
+
+    Returns the id that each entry had in the manifest.
+    """
     entries = listing.entries
     spellings = usual_spellings({entry.speaker for entry in entries})
     speakers = distinct_words(set(spellings.values()))
@@ -54,16 +87,14 @@ def _make_words(listing: Listing, path: Path) -> None:
 
     entries = list(dict.fromkeys(map(renamed, entries)))
     for words in (speakers, ids, audio_ids):
-        longest = max(words.values(), key=len)
-        if len(longest) > MAX_ID_BYTES:
-            raise EgsflowError(
-                f"{path}: the id {excerpt(longest)} is above the limit of {MAX_ID_BYTES:,} bytes"
-            )
+        require_short_ids(words.values(), path)
     require_distinct_ids([entry.id for entry in entries], path)
     decodings = {(e.wav_id, e.source, e.rate, e.resampling) for e in entries}
     require_distinct_ids([decoding[0] for decoding in decodings], path)
     listing.entries = entries
     listing.speaker_ids = {person(name): word for name, word in speakers.items()}
+    given = {word: name.partition(JOINT)[0] for name, word in ids.items()}
+    return [given[entry.id] for entry in entries]
 
 
 def _prefix_speakers(listing: Listing) -> None:
@@ -73,7 +104,7 @@ def _prefix_speakers(listing: Listing) -> None:
         for entry in listing.entries
     ]
     listing.speaker_ids = {name: ids[word] for name, word in listing.speaker_ids.items()}
-    listing.notes.append("each id gets its speaker as a prefix, to sort as Kaldi needs")
+    listing.notes.append(PREFIX_NOTE)
 
 
 def _files_named(folder: Path, pattern: str) -> list[Path]:

@@ -9,6 +9,7 @@ from egsflow.audio.decoding import containers
 from egsflow.audio.decoding.channels import DifferentSpeechError, speech_channel
 from egsflow.audio.decoding.decode import open_sound, read_channels
 from egsflow.audio.decoding.opening import open_file
+from egsflow.audio.decoding.tar_headers import member_size
 from egsflow.audio.sources import file_and_offset
 
 DECODED = -1
@@ -52,6 +53,7 @@ def _by_header(file: BinaryIO, start: int) -> Measure | None:
         return None
     stated_size = 8 + int.from_bytes(head[4:8], "little")
     size = min(stated_size, os.fstat(file.fileno()).st_size - start)
+    size = min(size, member_size(file, start) or size)
     rate = 0
     at = 12
     while at + 8 <= len(head):

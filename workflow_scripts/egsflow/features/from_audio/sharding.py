@@ -27,7 +27,10 @@ def in_shard_order(entries: list[Entry]) -> list[Entry]:
     owners: dict[bytes, bytes] = {}
     for entry in entries:
         owners.setdefault(entry.wav_id, entry.speaker)
-    return sorted(entries, key=lambda entry: owners[entry.wav_id] + b" " + entry.wav_id)
+    # Two stable sorts need no key of their own for each entry, which saves memory.
+    entries.sort(key=attrgetter("wav_id"))
+    entries.sort(key=lambda entry: owners[entry.wav_id])
+    return entries
 
 
 def shard_digest(entries: list[Entry], stamps: np.ndarray) -> str:

@@ -32,11 +32,14 @@ class AudioInput:
     """The one to take where the listing names none, or -1."""
     speaker_level: int | None
     skips_bad_audio: bool
+    global_speakers: bool = False
 
     def listing(self, output: Path, may_be_flat: bool = False) -> Listing:
         require_source(self.source)
         channel = max(self.channel, 0)
-        listing = read_listing(self.source, output, channel, self.speaker_level, may_be_flat)
+        listing = read_listing(
+            self.source, output, channel, self.speaker_level, may_be_flat, self.global_speakers
+        )
         if self.channel < 0:
             survey.check_choices(listing.choices, self.launch_dir)
         if listing.files:
@@ -69,7 +72,8 @@ class Wavs:
         """`entries` are in the order of the shards."""
         launch_dir = audio.launch_dir
         wavs = list(by_wav(entries))
-        stamps = np.array([_stamp(own[0].source, stamper, launch_dir) for own in wavs], np.int64)
+        each_stamp = (_stamp(own[0].source, stamper, launch_dir) for own in wavs)
+        stamps = np.fromiter(each_stamp, np.dtype((np.int64, 2)), len(wavs))
         if not audio.skips_bad_audio:
             survey.refuse_special_files(wavs, stamps[:, 0], launch_dir)
         sizes = np.maximum(stamps[:, 0], 1)

@@ -27,6 +27,8 @@ class AudioOpening:
     channel: int
     """The default one, or -1."""
     speaker_levels: dict[str, int]
+    global_speakers: set[str]
+    """The corpora in whose RTTM equal names are one person."""
     needs_recordings: bool
     bad_audio: BadAudio
 
@@ -49,7 +51,8 @@ class AudioOpening:
         if self.features:
             _refuse_warps(path)
         level = self.speaker_levels.get(name)
-        corpus = open_audio(path, self.rate, self.channel, level, self.needs_recordings)
+        is_global = name in self.global_speakers
+        corpus = open_audio(path, self.rate, self.channel, level, self.needs_recordings, is_global)
         self.bad_audio.met_at_the_start(corpus.table.faults)
         return corpus
 

@@ -50,6 +50,8 @@ class AudioSource:
             it is the first with the speech, and channels with different speech are refused.
         speaker_level: For a folder: 1 if the top folders are the speakers, 2 for those below.
             For several corpora, it may be a dict by their names.
+        global_speakers: For RTTM: equal names in different recordings are one person. For several
+            corpora, it may be a dict by their names.
         weights: Each corpus's share of a sweep, such as {"vox": 3, "cn": 1}. By default, the
             shares follow from the utterances, or from `speaker_balance`.
         merge_speakers: Equal speaker ids in several corpora are one person, and get no prefix.
@@ -94,6 +96,7 @@ class AudioSource:
         sample_rate: int | None = None,
         channel: int | None = None,
         speaker_level: int | Mapping[str, int] | None = None,
+        global_speakers: bool | Mapping[str, bool] = False,
         weights: Mapping[str, float] | None = None,
         merge_speakers: bool = False,
         speakers: Iterable[str] | None = None,
@@ -129,6 +132,7 @@ class AudioSource:
             rate=_rate(sample_rate, features),
             channel=_channel(channel, features),
             speaker_levels=_speaker_levels(speaker_level, paths),
+            global_speakers=_with_global_speakers(global_speakers, paths),
             needs_recordings=group_size > 1 or bool(mixing.exclude),
             bad_audio=self._bad_audio,
         )
@@ -219,6 +223,15 @@ def _channel(channel: int | None, features: FrontEnd | None) -> int:
     if channel is not None:
         return whole("channel", channel, 0)
     return features.analyzer.options.channel if features else -1
+
+
+def _with_global_speakers(
+    global_speakers: bool | Mapping[str, bool], corpus_names: Iterable[str]
+) -> set[str]:
+    choices = for_each_corpus("global_speakers", global_speakers, corpus_names)
+    for choice in choices.values():
+        require_type("global_speakers", choice, bool | None, "True or False")
+    return {name for name, choice in choices.items() if choice}
 
 
 def _speaker_levels(

@@ -67,7 +67,12 @@ class OpenAudio:
 
 
 def open_audio(
-    path: Path, rate: int | None, channel: int, speaker_level: int | None, needs_recordings: bool
+    path: Path,
+    rate: int | None,
+    channel: int,
+    speaker_level: int | None,
+    needs_recordings: bool,
+    global_speakers: bool = False,
 ) -> OpenAudio:
     """Without a `rate`, it is the audio's own. `channel` is the default one, or -1."""
     packed = read_packed(path) if path.is_dir() else None
@@ -76,7 +81,9 @@ def open_audio(
 
     require_sound_packs(path)
     launch_dir = os.getcwd()
-    listing = read_listing(path, cache_folder(), max(channel, 0), speaker_level)
+    listing = read_listing(
+        path, cache_folder(), max(channel, 0), speaker_level, global_speakers=global_speakers
+    )
     if listing.files and speaker_level:
         raise EgsflowError(
             f"speaker_level is for a folder of audio, but {path} lists its speakers; leave it out"

@@ -1,0 +1,82 @@
+"""The files that a list's paths mean. A path is never a command."""
+
+import os
+import re
+from pathlib import Path
+
+from egsflow.audio.sources import file_source
+from egsflow.errors import EgsflowError
+from egsflow.wording import as_text, excerpt
+
+_PATHS_TRIED = 50
+_PLACEHOLDER = re.compile(rb"\$([\w.]+)")
+_URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+def file_sources(paths: list[bytes], listed_in: Path, folder: Path | None = None) -> list[bytes]:
+    """Entries of wav.scp. `folder` is where relative paths may start, if not beside the list."""
+    prefix = relative_start(paths, listed_in, folder)
+    sources = []
+    last_path = None
+    source = b""
+    try:
+        for path in paths:
+            if path != last_path:  # The segments of a file then share one object.
+                source = file_source(located(path, prefix))
+                last_path = path
+            sources.append(source)
+    except EgsflowError as error:
+        raise EgsflowError(f"{listed_in}: {error}") from None
+    return sources
+
+
+def located(path: bytes, prefix: bytes) -> bytes:
+    if path.startswith(b"/"):
+        return path
+    if path.startswith(b"~/"):
+        return os.path.expanduser(path)
+    if _URL.match(path):
+        raise EgsflowError(f"{excerpt(path)} is a URL; download the files, and list their paths")
+    return prefix + path if path else path
+
+
+def relative_start(paths: list[bytes], listed_in: Path, folder: Path | None = None) -> bytes:
+    """What to put before relative paths: nothing, or the list's folder if the files are there."""
+    prefix = os.path.join(os.fsencode(folder or listed_in.parent), b"")
+    relative = [path for path in paths if path and not path.startswith((b"/", b"~/"))]
+    tried = relative[:: len(relative) // _PATHS_TRIED + 1]
+    found_here = set(filter(os.path.isfile, tried))
+    found_beside = {path for path in tried if os.path.isfile(prefix + path)}
+    for path in sorted(found_here & found_beside):
+        if not os.path.samefile(path, prefix + path):
+            raise EgsflowError(
+                f"{listed_in} names {as_text(path)}, which is both in the current directory and in "
+                f"{as_text(prefix)}; give whole paths, or start in another directory"
+            )
+    # On a tie, the list's folder keeps the result the same wherever the command starts.
+    return b"" if len(found_here) > len(found_beside) else prefix
+
+
+def without_placeholders(paths: list[bytes], listed_in: Path) -> list[bytes]:
+    """SpeechBrain's recipes fill in names such as $data_root. Here the environment does."""
+    values: dict[bytes, bytes] = {}
+
+    def value_of(match: re.Match[bytes]) -> bytes:
+        name = match[1]
+        if name not in values:
+            values[name] = os.environb.get(name) or _folder_that_fits(match, listed_in)
+        return values[name]
+
+    return [_PLACEHOLDER.sub(value_of, path) if b"$" in path else path for path in paths]
+
+
+def _folder_that_fits(placeholder: re.Match[bytes], listed_in: Path) -> bytes:
+    folder = os.fsencode(listed_in.parent)
+    rest = placeholder.string[placeholder.end() :]
+    if placeholder.start() == 0 and os.path.isfile(folder + rest):
+        return folder
+    name = as_text(placeholder[1])
+    raise EgsflowError(
+        f"the paths in {listed_in} have SpeechBrain's placeholder ${name}; "
+        f"set the environment variable {name} to the folder that it stands for"
+    )

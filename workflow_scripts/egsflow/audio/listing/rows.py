@@ -1,0 +1,152 @@
+"""From the rows of a list to utterances whose ids Kaldi accepts.
+
+A list may have millions of rows, so they are kept as columns, and each entry is made once.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import repeat
+from pathlib import Path
+
+from egsflow.audio.listing.columns import Column, ColumnTable, table_name
+from egsflow.audio.listing.entries import (
+    Entry,
+    Listing,
+    is_in_kaldis_order,
+    require_distinct_ids,
+    require_short_ids,
+)
+from egsflow.audio.listing.naming import (
+    as_word,
+    distinct_words,
+    made_distinct,
+    person,
+    speaker_ids,
+    usual_spellings,
+)
+from egsflow.corpus.label_tables import GIVEN_IDS
+from egsflow.errors import EgsflowError
+from egsflow.wording import counted
+
+PREFIX_NOTE = "each id gets its speaker as a prefix, to sort as Kaldi needs"
+
+
+@dataclass
+class Rows:
+    """Each list has an item for each row, or none at all if the format has no such field."""
+
+    names: list[bytes] = field(default_factory=list)
+    """The ids that the list gives or, without `has_ids`, the paths as it spells them."""
+    has_ids: bool = False
+    speakers: list[bytes] = field(default_factory=list)
+    sources: list[bytes] = field(default_factory=list)
+    parts: list[bytes] = field(default_factory=list)
+    channels: list[bytes] = field(default_factory=list)
+    rates: list[bytes] = field(default_factory=list)
+    wav_ids: list[bytes] = field(default_factory=list)
+    labels: dict[str, Column] = field(default_factory=dict)
+    """By `field_name`."""
+
+
+def listing_of(rows: Rows, files: list[Path]) -> Listing:
+    """It uses `rows` up. The first of `files` is named in messages."""
+    if not rows.names:
+        raise EgsflowError(f"{files[0]} lists no utterance")
+    listing = Listing([], files)
+    ids = _name_utterances(rows, listing)
+    if len(set(ids)) < len(ids):
+        _tell_apart(ids, rows, listing)
+    require_short_ids(ids, files[0])
+
+    if ids != rows.names:
+        listing.tables[GIVEN_IDS] = ColumnTable(ids, Column(rows.names))
+    rows.names.clear()
+    for name, column in rows.labels.items():
+        if not column.is_blank():
+            listing.tables[table_name(name)] = ColumnTable(ids, column)
+
+    wav_ids = rows.wav_ids or _wav_ids(ids, rows)
+    blank = repeat(b"")
+    columns = ids, rows.speakers, wav_ids, rows.sources
+    optional = rows.parts or blank, rows.channels or blank, blank, blank, blank, rows.rates or blank
+    listing.entries = [entry for entry in map(Entry, *columns, *optional) if entry.id]
+    return listing
+
+
+def _name_utterances(rows: Rows, listing: Listing) -> list[bytes]:
+    """Their ids, which may not be distinct yet. The rows' speakers become ids too."""
+    spellings = usual_spellings(set(rows.speakers))
+    words = distinct_words(set(spellings.values()))
+    words = {name: words[usual] for name, usual in spellings.items()}
+    ids = list(map(_kept_if_word, rows.names)) if rows.has_ids else []
+    speakers = list(map(words.__getitem__, rows.speakers))
+    keeps_ids = rows.has_ids and is_in_kaldis_order(list(zip(ids, speakers, strict=True)))
+
+    if not keeps_ids:
+        sortable = speaker_ids(set(words.values()))
+        words = {name: sortable[word] for name, word in words.items()}
+        speakers = list(map(sortable.__getitem__, speakers))
+        if rows.has_ids:
+            ids = list(map(b"-".join, zip(speakers, ids, strict=True)))
+            listing.notes.append(PREFIX_NOTE)
+        else:
+            ids = list(map(_id_by_path, speakers, rows.names, rows.parts or repeat(b"")))
+    rows.speakers = speakers
+    listing.speaker_ids = {person(name): word for name, word in words.items()}
+    return ids
+
+
+def _kept_if_word(name: bytes) -> bytes:
+    """The same object where it can be, to save memory."""
+    word = as_word(name)
+    return name if word == name else word
+
+
+def _id_by_path(speaker: bytes, path: bytes, part: bytes) -> bytes:
+    """As in a folder: the speaker, any folders below the speaker's own, and the file's stem."""
+    _, own_folder, below = (b"/" + path).rpartition(b"/" + speaker + b"/")
+    name = below.replace(b"/", b"-") if own_folder else below.rpartition(b"/")[2]
+    stem, _, suffix = name.rpartition(b".")
+    if stem and suffix.isalnum() and len(suffix) <= 4:
+        name = stem
+    if not name.startswith(speaker + b"-"):
+        name = b"%b-%b" % (speaker, name)
+    if part and not part.startswith(b"0.0 "):
+        name += b"-%08.0f" % (1000 * float(part.partition(b" ")[0]))
+    return as_word(name)
+
+
+def _tell_apart(ids: list[bytes], rows: Rows, listing: Listing) -> None:
+    """A row that repeats another loses its id. Others that share one get a suffix."""
+    counts = Counter(ids)
+    shared = [row for row, key in enumerate(ids) if counts[key] > 1]
+    columns = list(filter(None, [rows.names, rows.speakers, rows.parts, rows.channels]))
+    first_rows: dict[tuple[bytes, bytes], int] = {}
+    for row in shared:
+        description = b"\0".join([column[row] for column in columns])
+        if first_rows.setdefault((description, rows.sources[row]), row) != row:
+            ids[row] = b""
+    if repeats := len(shared) - len(first_rows):
+        listing.notes.append(f"passed over {counted(repeats, 'repeated row')}")
+
+    kept = list(first_rows.values())
+    if rows.has_ids:
+        origins = [rows.names[row] for row in kept]
+    else:
+        origins = [description for description, _ in first_rows]
+    require_distinct_ids(origins, listing.files[0])
+    marked = made_distinct([ids[row] for row in kept], origins, keeps_originals=True)
+    for row, key in zip(kept, marked, strict=True):
+        ids[row] = key
+    require_distinct_ids(list(filter(None, ids)), listing.files[0])
+
+
+def _wav_ids(ids: list[bytes], rows: Rows) -> list[bytes]:
+    """The segments of a file are decoded together, under the first of their ids."""
+    if not any(rows.parts) and not any(rows.channels):
+        return ids
+    first_ids: dict[bytes, bytes] = {}
+    for key, source in zip(ids, rows.sources, strict=True):
+        if key and key < first_ids.setdefault(source, key):
+            first_ids[source] = key
+    return list(map(first_ids.__getitem__, rows.sources))

@@ -1,0 +1,22 @@
+"""The message for a list of no kind that we read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from egsflow.errors import EgsflowError
+
+_KINDS = (
+    "a folder of speakers' folders, a Kaldi directory, Lhotse's manifests, WeSpeaker's raw.list "
+    "and shard.list, NeMo's JSON lines, SpeechBrain's and 3D-Speaker's CSV, Common Voice's TSV, "
+    "RTTM, and any table with a column of paths and one of speakers"
+)
+_FIELDS_SHOWN = 12
+
+
+def unknown_list(path: Path, reason: str) -> EgsflowError:
+    return EgsflowError(f"{path} is no known kind of list: {reason}. egsflow reads {_KINDS}")
+
+
+def quoted(fields: Sequence[str], joint: str = ", ") -> str:
+    more = joint + "..." if len(fields) > _FIELDS_SHOWN else ""
+    return joint.join(repr(name[:40]) for name in fields[:_FIELDS_SHOWN]) + more
