@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from egsflow import AudioSource, EgsflowError
 from egsflow.audio.listing.turns import spoken_alone
-from support.audio import write_folder, write_sound
+from support.audio import make_feats, write_folder, write_sound
+from support.corpora import read_table
 from support.listings import kaldi_dir, listing, samples_of, voice, write_call
+from support.packing import pack
 
 TURNS = ["m 1 0.1 0.6 ann", "m 1 0.5 0.75 bob"]
 
@@ -95,3 +97,13 @@ def test_a_moment_is_kept_once_if_it_has_one_voice(drawn):
             alone.append((moment, *names))
     kept = [(at, name) for start, end, name in spoken_alone(turns) for at in range(start, end)]
     assert sorted(kept) == alone
+
+
+def test_both_commands_take_the_turns():
+    write_sound("c/m.wav", voice())
+    write_rttm("c/m.rttm")
+    durations = read_table(make_feats("c", remove_silence=False) / "utt2dur")
+    assert durations == dict(zip(expected(), ["0.4", "0.55"], strict=True))
+    pack("c")
+    for name in ("packed", "packed/shard.list"):
+        np.testing.assert_equal(samples_of(name), expected())

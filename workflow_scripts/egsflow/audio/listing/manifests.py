@@ -36,6 +36,8 @@ def read_manifest(path: Path, channel: int) -> Listing:
         listing = wespeaker.read_raw_list(path)
     elif keys.intersection(nemo.PATH_FIELDS) and keys.intersection(nemo.SPEAKER_FIELDS):
         return nemo.read_nemo(path, keys)
+    elif path.name == wespeaker.RAW_LIST:
+        listing = wespeaker.read_raw_list(path)  # It names the field and the line.
     else:
         raise unknown_list(path, _what_is_lacking(keys))
     if not listing.entries:
