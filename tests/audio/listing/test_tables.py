@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from egsflow import AudioSource, EgsflowError
-from egsflow.audio.listing import sample_times
+from egsflow.audio.listing import columns, sample_times
 from egsflow.audio.listing.entries import is_in_kaldis_order
 from support.audio import write_sound
 from support.listings import listing, samples_of, tables_of, voice
@@ -158,3 +159,13 @@ def test_every_row_keeps_its_path_and_speaker(rows, separator):
     pairs = [(paths[entry.id].decode(), names[entry.speaker]) for entry in found.entries]
     assert sorted(pairs) == sorted(set(rows))
     assert is_in_kaldis_order(found.entries)
+
+
+@given(st.dictionaries(st.integers(0, 20), st.sampled_from([b"a", b"b\nc", b"d\re", b""])))
+def test_a_column_keeps_each_value_in_its_row(values):
+    with patch.object(columns, "_ROWS_IN_BLOCK", 3):
+        column = columns.Column()
+        for row in sorted(values):
+            column.put(row, values[row])
+    table = columns.ColumnTable([b"%d" % row for row in range(21)], column)
+    assert table == {b"%d" % row: b" ".join(each.split()) for row, each in values.items() if each}

@@ -13,6 +13,7 @@ from egsflow.wording import as_bytes, as_text, excerpt
 _CAT = b"cat <"
 # We open these as they stand. Kaldi takes them for a misplaced pipe or a table.
 _REFUSED_BY_KALDI = re.compile(rb"\||\A(ark|scp)[a-z,]*:")
+_ORDINARY_NAME = re.compile(rb"[!-~]+\.[a-z0-9]+")
 _SPECIAL_FILES = {
     stat.S_IFIFO: "a named pipe (FIFO)",
     stat.S_IFCHR: "a device",
@@ -49,6 +50,8 @@ def command_source(command: bytes) -> bytes:
 
 def file_source(name: bytes) -> bytes:
     """Spaces around a name are a slip, unless a file has just that name."""
+    if _ORDINARY_NAME.fullmatch(name):  # Lists have millions, and this is the quickest test.
+        return name
     if _one_line(name) != name.strip() and not os.path.exists(name):
         name = name.strip()
     return _quoted(name) if _is_misread(name) else name

@@ -1,11 +1,13 @@
 """What a list says beside the audio, as tables that take little memory until they are used."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 _OUR_TABLES = "spk dur uniq reco given warp voices augmentation corpus int num_frames num_samples"
 _LONGEST_NAME = 50
+_ROWS_IN_BLOCK = 10_000
 _WITHOUT_LINE_BREAKS = bytes.maketrans(b"\n\r\0", b"   ")
 
 
@@ -20,30 +22,39 @@ def table_name(field: str) -> str:
 
 
 class Column:
-    """A value for each row, all in one buffer. Rows that were never set have an empty one."""
+    """A value for each row, as compressed lines. Rows that were never set have an empty one."""
 
-    def __init__(self, values: Iterable[bytes] = ()) -> None:
-        self._lines = bytearray()
+    def __init__(self, values: Sequence[bytes] = ()) -> None:
+        self._blocks: list[bytes] = []
+        self._pending: list[bytes] = []
         self._count = 0
+        self.is_blank = True
         self.extend(values)
 
-    def extend(self, values: Iterable[bytes]) -> None:
-        lines = self._lines
-        for value in values:
-            lines += value.translate(_WITHOUT_LINE_BREAKS)
-            lines += b"\n"
-            self._count += 1
+    def extend(self, values: Sequence[bytes]) -> None:
+        self._count += len(values)
+        self.is_blank = self.is_blank and not any(values)
+        for first in range(0, len(values), _ROWS_IN_BLOCK):
+            self._pending += values[first : first + _ROWS_IN_BLOCK]
+            if len(self._pending) >= _ROWS_IN_BLOCK:
+                self._blocks.append(zlib.compress(_as_lines(self._pending), level=1))
+                self._pending.clear()
 
     def put(self, row: int, value: bytes) -> None:
         """`row` is past all that have a value."""
-        self._lines += b"\n" * (row - self._count) + value.translate(_WITHOUT_LINE_BREAKS) + b"\n"
-        self._count = row + 1
-
-    def is_blank(self) -> bool:
-        return len(self._lines) == self._count
+        skipped = [b""] * (row - self._count)
+        self.extend([*skipped, value])
 
     def values(self) -> list[bytes]:
-        return [line.strip() for line in bytes(self._lines).splitlines()]
+        text = b"".join([*map(zlib.decompress, self._blocks), _as_lines(self._pending)])
+        return [line.strip() for line in text.splitlines()]
+
+
+def _as_lines(values: list[bytes]) -> bytes:
+    text = b"\n".join([*values, b""])
+    if text.count(b"\n") == len(values) and b"\r" not in text and b"\0" not in text:
+        return text
+    return b"".join(value.translate(_WITHOUT_LINE_BREAKS) + b"\n" for value in values)
 
 
 class ColumnTable(Mapping[bytes, bytes]):

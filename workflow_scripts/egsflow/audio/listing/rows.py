@@ -62,7 +62,7 @@ def listing_of(rows: Rows, files: list[Path]) -> Listing:
         listing.tables[GIVEN_IDS] = ColumnTable(ids, Column(rows.names))
     rows.names.clear()
     for name, column in rows.labels.items():
-        if not column.is_blank():
+        if not column.is_blank:
             listing.tables[table_name(name)] = ColumnTable(ids, column)
 
     wav_ids = rows.wav_ids or _wav_ids(ids, rows)

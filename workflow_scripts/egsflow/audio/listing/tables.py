@@ -58,7 +58,7 @@ class _Collector:
         if "start" in roles or "end" in roles:
             self._add_times(cells)
         for name, column in self._label_columns.items():
-            rows.labels[name].extend(map(as_bytes, cells.columns[column]))
+            rows.labels[name].extend(_encoded(cells.columns[column]))
 
     def finish(self) -> Rows:
         rows = self._rows
@@ -99,7 +99,7 @@ class _Collector:
         if not all(column):
             number = cells.numbers[column.index("")]
             raise row_fault(self._path, number, f"its '{self._header.fields[at]}' is empty")
-        return list(map(as_bytes, column))
+        return _encoded(column)
 
     def _parsed(self, cells: Cells, role: str, parse: Callable[[str], T]) -> list[T]:
         """A column that the table lacks counts as empty."""
@@ -115,6 +115,11 @@ class _Collector:
             cause = f"{found}, where it needs {wanted}"
             raise row_fault(self._path, cells.numbers[len(values)], cause) from None
         return values
+
+
+def _encoded(cells: list[str]) -> list[bytes]:
+    """All at once, which is several times as fast. pandas leaves no NUL in a cell."""
+    return as_bytes("\0".join(cells)).split(b"\0") if cells else []
 
 
 def _number(cell: str) -> float:
