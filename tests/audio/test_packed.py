@@ -151,6 +151,6 @@ def test_a_moved_directory_is_read_by_a_wav_scp_that_is_mended_by_hand(packed):
 def test_a_newer_format_is_refused(packed):
     content = json.loads((packed / "manifest.json").read_text())
     del content["format_version"], content["checksum"]
-    (packed / "manifest.json").write_bytes(sealed(content, 2))
-    with pytest.raises(EgsflowError, match=r"format version 2.*upgrade egsflow"):
+    (packed / "manifest.json").write_bytes(sealed(content, 4))
+    with pytest.raises(EgsflowError, match=r"format version 4.*upgrade egsflow"):
         read_packed(packed)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from egsflow import EgsflowError
-from egsflow.features.conf_files import read_feature_options, read_vad_options
+from egsflow.features.conf_files import read_feature_options, vad_options
+from egsflow.features.settings import FeatureSettings
 from support.audio import RAW, kaldi, load, make_feats, speech, write_conf, write_sound
 from support.running import egsflow, run
 
@@ -94,7 +95,9 @@ def test_the_others_are_refused_by_name():
             with pytest.raises(EgsflowError, match=f"conf: {option} is not supported"):
                 read_feature_options(write_conf(option), kind)
     with pytest.raises(EgsflowError, match="--omit-unvoiced-utts=true is not supported"):
-        read_vad_options(write_conf("--omit-unvoiced-utts=true"))
+        vad_options(
+            FeatureSettings(vad_config="vad"), {"vad_config": ["--omit-unvoiced-utts=true"]}
+        )
 
 
 def test_a_nested_conf_file_is_pointed_out_and_empty_mel_bins_stay_finite():

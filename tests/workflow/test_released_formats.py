@@ -13,9 +13,11 @@ from egsflow import ChunkSource, CorpusSource, EgsflowError, Minibatches
 from egsflow.egs_dir.manifest import read_manifest
 from egsflow.egs_dir.verify import verify
 from egsflow.plan.store import load_plan
-from support.audio import make_feats
+from egsflow.workflow.repeating import recorded_settings
+from egsflow.workflow.stage import stage_named
+from support.audio import feature_stage, make_feats
 from support.corpora import read_lines, read_table
-from support.running import ROOT, ark_identities, build, rebuilt_since
+from support.running import ROOT, ark_digests, ark_identities, build, rebuilt_since, tool
 
 RELEASED = ROOT / "tests/released"
 
@@ -89,6 +91,14 @@ def test_a_releases_settings_get_the_later_ones(recipe):
     assert read_manifest(Path("../dumped"))["settings"]["class_table"] is None
 
 
+def test_a_releases_manifest_repeats_its_run(recipe):
+    said = tool("get-egs", "--config", "../dumped/manifest.json", "-n", "../data", "../dumped")
+    assert "out of date" in said
+    assert "seed was" not in said
+    values = recorded_settings(Path("../dumped/manifest.json"), stage_named("egs"))
+    assert ark_digests(build("../data", "again", **values)) == ark_digests("../dumped")
+
+
 def test_a_releases_unfinished_run_goes_on(recipe):
     before = ark_identities("../killed")
     egs = build("../data", "../killed", **recipe["settings"])
@@ -143,6 +153,9 @@ def test_a_rerun_keeps_a_releases_shards(calls):
     assert read_table(data / "utt2augmentation") == tables
     assert verify(data).problems == []
     assert all(call_of(key) == call for key, call in read_table(data / "utt2reco").items())
+    assert "not checked for duplicates" in feature_stage(
+        "calls", **calls["features"]
+    ).describe_result(set(), 0)
 
 
 @pytest.mark.parametrize(

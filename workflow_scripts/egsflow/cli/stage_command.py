@@ -1,6 +1,7 @@
 """A command that runs the workflow, with the conventions of Kaldi's scripts."""
 
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,6 +10,8 @@ from egsflow.cli.config_file import read_config_file
 from egsflow.cli.kaldi_program import with_bare_as_true
 from egsflow.store.stage_settings import StageSettings
 from egsflow.workflow.driver import run_workflow
+from egsflow.workflow.repeating import recorded_settings, refuse_losing
+from egsflow.workflow.stage import each_stage
 
 _METAVARS: dict[object, str] = {
     bool: "true|false",
@@ -34,11 +37,28 @@ def _options(model: type[StageSettings], names: Collection[str]) -> Iterator[cli
         if setting.default is not None:
             text += f"  [default: {str(setting.default).lower()}]"
         yield click.Option([*flags, name], metavar=_METAVARS.get(setting.type, "TEXT"), help=text)
-    text = "Settings as name=value lines; flags override them."
+    text = "Settings as name=value lines, or a run's manifest.json; flags override them."
     yield click.Option(["--config"], multiple=True, metavar="FILE", help=text)
     yield click.Option(["--dry-run", "-n"], is_flag=True, help="Print the plan; write nothing.")
     text = "A Snakemake profile: slurm, sge or your own."
     yield click.Option(["--profile"], metavar="NAME|DIR", help=text)
+
+
+def _with_config_files(
+    flags: dict[str, Any], paths: tuple[str, ...], model: type[StageSettings]
+) -> dict[str, Any]:
+    """Later files override earlier ones, and flags override them all."""
+    stage = next(each for each in each_stage() if each.settings_model is model)
+    values: dict[str, Any] = {}
+    manifests = {}
+    for path in paths:
+        if recorded := recorded_settings(Path(path), stage):
+            manifests[Path(path)] = recorded
+        values |= recorded or read_config_file(path, model)
+    values |= flags
+    for manifest, recorded in manifests.items():
+        refuse_losing(manifest, recorded, values, flags[stage.output_name])
+    return values
 
 
 def stage_command(
@@ -47,11 +67,14 @@ def stage_command(
     """Decorates a function with a docstring and arguments, which are named as config keys."""
 
     def run(config: tuple[str, ...], dry_run: bool, profile: str | None, **flags: Any) -> None:
-        values: dict[str, str] = {}
-        for path in config:
-            values |= read_config_file(path, model)
-        values |= {key: value for key, value in flags.items() if value is not None}
-        others = values.keys() & (model.known().keys() - set(only))
+        given = {key: value for key, value in flags.items() if value is not None}
+        values = _with_config_files(given, config, model)
+        # A manifest has all of the model's settings, with defaults for those of other commands.
+        others = [
+            key
+            for key, setting in model.known().items()
+            if key not in only and values.get(key, setting.default) != setting.default
+        ]
         if only and others:
             raise click.UsageError(f"{min(others)} is not a setting of {name}")
         run_workflow(values, dry_run, profile)

@@ -49,6 +49,10 @@ def recording_numbers(
         names = [listed.get(original) or listed.get(own, original) for own, original in pairs]
         distinct, indexes = factorize(names)
         numbers = _within_speakers(indexes, labels)
+        # A duplicate is part of its own recording, and of that of the utterance which it repeats.
+        own_names = list(map(listed.get, ids, names)) if originals else names
+        if own_names != names:
+            links.append(_within_speakers(factorize(own_names)[1], labels))
         videos = _video_numbers(distinct)
         if videos is not None:
             links.append(_within_speakers(videos[indexes], labels))

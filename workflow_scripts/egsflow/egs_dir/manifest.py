@@ -8,6 +8,7 @@ from egsflow.errors import EgsflowError
 from egsflow.plan.store import Plan
 from egsflow.store.layout import EGS_DIRECTORY
 from egsflow.store.manifests import Listed, read_any_manifest
+from egsflow.store.versions import ARRAY_LIBRARIES, versions_of
 
 
 def manifest_header(plan: Plan, files: Listed) -> dict[str, Any]:
@@ -22,10 +23,12 @@ def manifest_header(plan: Plan, files: Listed) -> dict[str, Any]:
         for archive in plan.archives
     ]
     return {
+        "versions": versions_of(ARRAY_LIBRARIES),
         "settings": asdict(plan.settings),
         "egs_dir": plan.egs_dir,
         "inputs": {
             "data_dir": plan.data_dir,
+            "launch_dir": plan.launch_dir,
             "tables": plan.table_checksums,
             "features": plan.features_digest,
         },

@@ -11,10 +11,11 @@ from egsflow.corpus.utterance_table import Utterances
 from egsflow.kaldi.io.locations import is_pipe
 from egsflow.plan.classes import read_classes
 from egsflow.plan.grouping import group_utterances
+from egsflow.plan.heldout_lists import read_speaker_list
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import SplitCorpus, load_corpus, stored_stamps
 from egsflow.plan.store import Plan, load_plan
-from egsflow.store.digests import file_checksum
+from egsflow.store.digests import digest_of, file_checksum
 from egsflow.store.stamps import MISSING, file_stamp
 from egsflow.wording import counted, first_few
 
@@ -28,7 +29,7 @@ def change_in_data(egs_dir: Path) -> str | None:
     for source, stamp in stored_stamps(egs_dir):
         if not is_pipe(source) and file_stamp(source) not in (MISSING, tuple(stamp)):
             return f"{source} has changed"
-    if change := _change_in_classes(plan, egs_dir):
+    if change := _change_in_classes(plan, egs_dir) or _change_in_held_out(plan):
         return change
     names = (*REQUIRED_TABLES, *OPTIONAL_TABLES, *RECORDING_TABLES)
     now = {name: file_checksum(data_dir / name) for name in names if (data_dir / name).is_file()}
@@ -57,6 +58,14 @@ def _change_in_classes(plan: Plan, egs_dir: Path) -> str | None:
     now = _names_by_id(data.utterances.ids, *read_classes(table, data, originals))
     moved = [name for name, old in before.items() if now.get(name, old) != old]
     return f"{table} gives other classes to {first_few(moved)}" if moved else None
+
+
+def _change_in_held_out(plan: Plan) -> str | None:
+    path = plan.settings.heldout_speakers
+    if not path or not Path(path).is_file():
+        return None
+    is_same = digest_of(*read_speaker_list(Path(path))) == plan.table_checksums["heldout_speakers"]
+    return None if is_same else f"{path} names other speakers to hold out"
 
 
 def _has_same_recordings(corpus: SplitCorpus, data: DataDir, settings: Settings) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from egsflow.errors import EgsflowError
+from egsflow.features.settings import FeatureSettings
 from egsflow.features.signal.conf_options import (
     NOT_FOR,
     RECIPES_VAD,
@@ -14,6 +15,8 @@ from egsflow.features.signal.conf_options import (
 from egsflow.kaldi.options import read_options
 
 Options = TypeVar("Options", FeatureOptions, VadOptions)
+ConfFiles = dict[str, list[str]]
+"""The options in each conf file, by the setting that names it."""
 
 # These change no value that Kaldi computes. Only their types are checked.
 _WITHOUT_EFFECT = {
@@ -57,9 +60,10 @@ def _value(option: str, kind: Any) -> Any:
     return value
 
 
-def _read(path: str, options: Options, program: str, others: tuple[str, ...] = ()) -> Options:
+def _parsed(
+    path: str, lines: list[str], options: Options, program: str, others: tuple[str, ...] = ()
+) -> Options:
     kinds = {each.name: each.type for each in fields(options) if each.name not in ("kind", *others)}
-    lines = read_options(path)
     try:
         for option in lines:
             name = option[2:].partition("=")[0].replace("-", "_")
@@ -79,12 +83,33 @@ def _read(path: str, options: Options, program: str, others: tuple[str, ...] = (
     return options
 
 
+def _feature_options(path: str, lines: list[str], kind: str) -> FeatureOptions:
+    return _parsed(path, lines, kaldis_defaults(kind), f"compute-{kind}-feats", NOT_FOR[kind])
+
+
 def read_feature_options(path: str, kind: str) -> FeatureOptions:
-    return _read(path, kaldis_defaults(kind), f"compute-{kind}-feats", NOT_FOR[kind])
+    return _feature_options(path, read_options(path), kind)
 
 
-def read_vad_options(path: str | None) -> VadOptions:
+def read_conf_files(settings: FeatureSettings, recorded: ConfFiles) -> ConfFiles:
+    """Each is read once, since it may be a pipe, and not at all if it is among `recorded`."""
+    confs = {}
+    for name in settings.file_settings:
+        if path := getattr(settings, name):
+            confs[name] = recorded[name] if name in recorded else read_options(path)
+    return confs
+
+
+def given_feature_options(settings: FeatureSettings, confs: ConfFiles) -> FeatureOptions | None:
+    if settings.mfcc_config:
+        return _feature_options(settings.mfcc_config, confs["mfcc_config"], "mfcc")
+    if settings.fbank_config:
+        return _feature_options(settings.fbank_config, confs["fbank_config"], "fbank")
+    return None
+
+
+def vad_options(settings: FeatureSettings, confs: ConfFiles) -> VadOptions:
     """Without a file, those of the recipes."""
-    if not path:
+    if not settings.vad_config:
         return RECIPES_VAD
-    return _read(path, VadOptions(), "compute-vad")
+    return _parsed(settings.vad_config, confs["vad_config"], VadOptions(), "compute-vad")

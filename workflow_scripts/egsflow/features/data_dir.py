@@ -17,10 +17,13 @@ class Tables:
     def __init__(self, plan: FeaturePlan, data_dir: Path) -> None:
         self._plan = plan
         self._data_dir = data_dir
-        self._common = UtteranceTables(plan.shards, data_dir, Path(plan.source), plan.side_tables)
+        self._common = UtteranceTables(plan, data_dir)
         self._wav_tables = None
         if isinstance(plan, AudioPlan):
             self._wav_tables = WavTables(plan, data_dir, self._common.indexes)
+
+    def unplanned_names(self) -> list[str]:
+        return self._common.unplanned_names() if self._wav_tables else []
 
     def text(self, name: str) -> bytes:
         if name == "frame_shift":

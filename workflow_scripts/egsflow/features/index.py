@@ -38,6 +38,8 @@ class Written(NamedTuple):
     """The one that was taken, or `ONLY_CHANNEL`. Release 4fa4e29 did not record it."""
     holder: bytes = b""
     """`PLAIN_WAV`, `OTHER_FILE` or `NO_FILE`. Nor did it record this."""
+    fingerprint: bytes = b""
+    """Of an original's samples. Copies have none, and nor have the rows of earlier releases."""
 
 
 class Skipped(NamedTuple):

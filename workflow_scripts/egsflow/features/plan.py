@@ -1,6 +1,6 @@
 """The plan of a data directory: its shards, and how their features are computed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from egsflow.corpus.own_shards import FEATURE_PLAN
@@ -46,6 +46,10 @@ class FeaturePlan:
     warnings: list[str]
     grouping_digest: str | None = None
     """Changes when utt2reco or utt2voices would, though no shard does."""
+    listed_tables: dict[str, str] = field(default_factory=dict)
+    """Those that come from a list's columns, with their digests."""
+    conf_files: dict[str, list[str]] = field(default_factory=dict)
+    """The options in each, by its setting."""
 
     @property
     def method_digest(self) -> str:

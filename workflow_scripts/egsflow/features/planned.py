@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from egsflow.audio.augment.sounds import ListedSound, sound_tables
 from egsflow.corpus.entry_files import files_read_by
@@ -11,8 +13,10 @@ from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import side_table_names
 from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
+from egsflow.features.conf_files import ConfFiles
 from egsflow.features.plan import SOUNDS, FeaturePlan, save_feature_plan
 from egsflow.features.settings import FeatureSettings
+from egsflow.features.shard_stamps import save_stamps
 from egsflow.features.shards import EntryRow, Shard
 from egsflow.store.bundles import save_rows
 from egsflow.store.digests import digest_of, file_checksum
@@ -26,6 +30,8 @@ class FeatureRequest:
     launch_dir: str
     settings: FeatureSettings
     feat_dir: str | None = None
+    recorded_confs: ConfFiles = field(default_factory=dict)
+    """From a manifest. They stand in for the files."""
 
 
 def require_source(source: Path) -> None:
@@ -47,6 +53,8 @@ class Planned(ABC):
 
     plan: FeaturePlan
     sounds: list[ListedSound]
+    stamps: list[np.ndarray]
+    """For each shard, those of its sources."""
 
     @abstractmethod
     def rows_of(self, shard: Shard) -> list[EntryRow]:
@@ -61,6 +69,7 @@ class Planned(ABC):
         for shard in self.plan.shards:
             save_rows(data_dir / shard.entries, entries=self.rows_of(shard))
         save_rows(data_dir / SOUNDS, sounds=self.sounds)
+        save_stamps(self.stamps, data_dir)
         save_feature_plan(self.plan, data_dir)
 
     def input_files(self) -> Iterator[str]:

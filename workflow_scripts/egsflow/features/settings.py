@@ -32,6 +32,7 @@ class FeatureSettings(StageSettings):
     speaker_level: int | None = setting(
         None, "Which folders are the speakers: 1 for the top ones, 2 for those below.", ge=1, le=100
     )
+    global_speakers: bool = setting(False, "In RTTM, equal names are one person everywhere.")
     rirs: str | None = setting(None, "Impulse responses for -reverb copies: a folder or wav.scp.")
     noises: str | None = setting(None, "Likewise, noises for -noise copies.")
     music: str | None = setting(None, "Music for -music copies.")

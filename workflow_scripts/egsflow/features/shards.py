@@ -10,6 +10,9 @@ import xxhash
 
 from egsflow.store.bundles import load_rows
 
+COLUMNS = "plan/columns.npz"
+"""What a list says of the utterances beside their entries."""
+
 
 @dataclass(frozen=True)
 class Shard:

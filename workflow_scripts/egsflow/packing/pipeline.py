@@ -8,6 +8,7 @@ from egsflow.audio import pcm
 from egsflow.audio.listing.entries import Entry, described
 from egsflow.compute.spool import Sliceable
 from egsflow.errors import EgsflowError
+from egsflow.features.duplicates import fingerprint
 from egsflow.features.from_audio.copy import Version
 from egsflow.features.from_audio.cut import cut
 from egsflow.features.from_audio.decode import Decoder
@@ -25,7 +26,7 @@ class Packable:
     """An utterance. Its samples stay where they were decoded, which for long ones is on disk."""
 
     def __init__(self, row: Written, samples: Sliceable, rate: int) -> None:
-        self.row = row._replace(frames=b"%d" % len(samples))
+        self.row = row._replace(frames=b"%d" % len(samples), fingerprint=fingerprint(samples))
         self.size = pcm.HEADER_BYTES + 2 * len(samples)
         self._header = pcm.wav_header(len(samples), rate)
         self._samples = samples

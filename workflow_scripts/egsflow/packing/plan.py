@@ -33,6 +33,8 @@ class PackPlan:
     warnings: list[str]
     grouping_digest: str
     """Changes when utt2reco would, though no shard does."""
+    listed_tables: dict[str, str]
+    """Those that come from a list's columns, with their digests."""
 
     @property
     def method_digest(self) -> str:
@@ -42,7 +44,7 @@ class PackPlan:
     @property
     def tables(self) -> list[str]:
         """Those that hold no path."""
-        return [*self.side_tables, *_OWN_TABLES]
+        return [*self.side_tables, *self.listed_tables, *_OWN_TABLES]
 
     @property
     def last_files(self) -> list[str]:

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from egsflow.audio.listing.columns import Columns
 from egsflow.audio.listing.entries import Entry, Listing
 from egsflow.audio.packed import require_sound_packs
 from egsflow.corpus.entry_files import files_read_by
@@ -12,9 +15,11 @@ from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
 from egsflow.features.from_audio.sharding import by_wav
 from egsflow.features.from_audio.wavs import AudioInput, Draft, Wavs
+from egsflow.features.listed_tables import column_digests, save_columns
 from egsflow.features.outcomes import bad_ids
 from egsflow.features.planned import blind_pipe_warnings, carried_tables, grouping_digest
 from egsflow.features.shard_names import ShardNames, next_name
+from egsflow.features.shard_stamps import save_stamps
 from egsflow.features.shards import EntryRow, Shard
 from egsflow.packing.order import scattered
 from egsflow.packing.pipeline import Packer
@@ -33,12 +38,19 @@ class PlannedPacks:
     plan: PackPlan
     entries: dict[str, list[Entry]]
     """By the name of their shard."""
+    stamps: list[np.ndarray]
+    """For each shard, those of its wavs."""
+    columns: Columns
+
+    def rows_of(self, shard: Shard) -> list[EntryRow]:
+        return list(map(EntryRow._make, self.entries[shard.name]))
 
     def store(self, directory: Path) -> None:
         """Write the files of plan/, which are all that a job reads of the planning."""
         for shard in self.plan.shards:
-            rows = list(map(EntryRow._make, self.entries[shard.name]))
-            save_rows(directory / shard.entries, entries=rows)
+            save_rows(directory / shard.entries, entries=self.rows_of(shard))
+        save_stamps(self.stamps, directory)
+        save_columns(self.columns, directory)
         save_pack_plan(self.plan, directory)
 
     def input_files(self) -> Iterator[str]:
@@ -60,6 +72,7 @@ def plan_packs(
         settings.default_channel,
         settings.speaker_level,
         settings.skip_bad_audio,
+        settings.global_speakers,
     )
     _refuse_responses_with_noises(source)
     require_sound_packs(source)
@@ -80,12 +93,14 @@ def plan_packs(
         notes=listing.notes,
         warnings=listing.warnings + blind_pipe_warnings(stamper),
         grouping_digest=grouping_digest(recordings, []),
+        listed_tables=column_digests(listing.columns),
     )
 
     names = ShardNames(plan, directory, load_pack_plan)
     shards = [_named(draft, names, plan, directory) for draft in drafts]
     by_shard = {shard.name: draft.entries for shard, draft in zip(shards, drafts, strict=True)}
-    return PlannedPacks(replace(plan, shards=shards), by_shard)
+    stamps = [draft.stamps for draft in drafts]
+    return PlannedPacks(replace(plan, shards=shards), by_shard, stamps, listing.columns)
 
 
 def _refuse_responses_with_noises(source: Path) -> None:
@@ -112,7 +127,7 @@ def _side_tables(listing: Listing) -> dict[str, str]:
     """Tables by wav, such as reco2dur, stay true only if each utterance is a whole wav."""
     if not listing.kaldi_dir:
         return {}
-    carried = carried_tables(listing.kaldi_dir, _OUTDATED_TABLES)
+    carried = carried_tables(listing.kaldi_dir, [*_OUTDATED_TABLES, *listing.columns.by_table])
     are_whole = all(entry.id == entry.wav_id and not entry.part for entry in listing.entries)
     if are_whole:
         return carried

@@ -12,30 +12,40 @@ from egsflow.corpus.arrays import factorize, string_array
 from egsflow.corpus.copies import originals_by_name, originals_by_table
 from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.side_tables import table_text
+from egsflow.features.duplicates import UNIQ
 from egsflow.features.outcomes import require_good_audio
 from egsflow.features.utterance_tables import UtteranceTables
 from egsflow.packing.plan import SHARD_LIST, PackPlan
-from egsflow.packing.settings import PackSettings
 from egsflow.store.files import describe_file
 from egsflow.store.layout import PACKED_DIRECTORY
 from egsflow.store.manifests import Listed, finish_directory, write_listed
+from egsflow.store.versions import AUDIO_LIBRARIES, versions_of
 from egsflow.store.zips import joined
 
 
-def write_tables(plan: PackPlan, directory: Path, files: Listed) -> None:
-    """`files` are those that earlier steps have written."""
+def write_tables(plan: PackPlan, directory: Path, files: Listed) -> list[str]:
+    """`files` are those that earlier steps have written. Returns the tables that the plan lacks."""
     require_good_audio(plan.shards, directory, plan.settings.skip_bad_audio)
-    tables = UtteranceTables(plan.shards, directory, Path(plan.source), plan.side_tables)
-    texts = ((name, table_text(tables.lines(name))) for name in plan.tables)
-    written = write_listed(directory, texts)
-    publish(directory, _corpus(plan, directory, tables), plan.settings, files | written)
+    tables = UtteranceTables(plan, directory)
+    unplanned = tables.unplanned_names()
+    names = plan.tables + unplanned
+    written = write_listed(directory, ((name, table_text(tables.lines(name))) for name in names))
+    corpus = _corpus(plan, directory, tables, has_uniqs=UNIQ in names)
+    _publish(directory, corpus, plan, files | written)
+    return unplanned
 
 
-def publish(directory: Path, corpus: PackedCorpus, settings: PackSettings, files: Listed) -> None:
+def _publish(directory: Path, corpus: PackedCorpus, plan: PackPlan, files: Listed) -> None:
     """Write the index, the manifest, shard.list and wav.scp. `files` has the shards and tables."""
     write_index(directory, corpus)
     files = files | {PACKED_INDEX: describe_file(directory / PACKED_INDEX)}
-    header = {"kind": PACKED_DIRECTORY, "directory": str(directory), "settings": asdict(settings)}
+    header = {
+        "kind": PACKED_DIRECTORY,
+        "directory": str(directory),
+        "versions": versions_of(AUDIO_LIBRARIES),
+        "settings": asdict(plan.settings),
+        "inputs": {"source": plan.source, "launch_dir": plan.launch_dir},
+    }
     paths = list(map(os.fsencode, corpus.shards))
     starts = corpus.offsets - HEADER_BYTES
     places = zip(corpus.ids.tolist(), corpus.shard_numbers.tolist(), starts.tolist(), strict=True)
@@ -44,7 +54,9 @@ def publish(directory: Path, corpus: PackedCorpus, settings: PackSettings, files
     finish_directory(directory, PACKED_DIRECTORY, header, files, ready)
 
 
-def _corpus(plan: PackPlan, directory: Path, tables: UtteranceTables) -> PackedCorpus:
+def _corpus(
+    plan: PackPlan, directory: Path, tables: UtteranceTables, has_uniqs: bool
+) -> PackedCorpus:
     """A tar whose audio was all left out is not among its shards."""
     paths: list[str] = []
     rows = []
@@ -59,7 +71,7 @@ def _corpus(plan: PackPlan, directory: Path, tables: UtteranceTables) -> PackedC
 
     ids = [row.id for row in rows]
     speakers, labels = factorize([row.speaker for row in rows])
-    originals = _originals(ids, plan, tables)
+    originals = _originals(ids, tables, has_uniqs)
     return PackedCorpus(
         ids=string_array(ids),
         speakers=speakers,
@@ -73,10 +85,10 @@ def _corpus(plan: PackPlan, directory: Path, tables: UtteranceTables) -> PackedC
     )
 
 
-def _originals(ids: list[bytes], plan: PackPlan, tables: UtteranceTables) -> list[bytes] | None:
+def _originals(ids: list[bytes], tables: UtteranceTables, has_uniqs: bool) -> list[bytes] | None:
     """The utterance that each one is a copy of; None if the corpus has no copies."""
-    if "utt2uniq" in plan.side_tables:
-        uniqs = tables.lines("utt2uniq")
+    if has_uniqs:
+        uniqs = tables.lines(UNIQ)
         return list(originals_by_table(ids, [uniqs.get(key) or key for key in ids]))
     by_name = originals_by_name(ids)
     return None if by_name is None else list(by_name)

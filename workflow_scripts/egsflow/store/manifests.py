@@ -25,7 +25,10 @@ class Manifest:
 
 
 def read_any_manifest(directory: Path) -> Manifest:
-    path = directory / MANIFEST
+    return read_manifest_file(directory / MANIFEST)
+
+
+def read_manifest_file(path: Path) -> Manifest:
     raw = RawRecord.read(path)
     # That of an egs directory states no kind, and has its own name for the directory.
     kind = str(raw.content.get("kind", EGS_DIRECTORY))

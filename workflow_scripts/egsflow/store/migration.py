@@ -48,6 +48,8 @@ _VERSION_1_FIELDS = {
 def fields_at(schema: Schema, version: int) -> Names:
     if version == 1 and schema.name in _VERSION_1_FIELDS:
         return tuple(_VERSION_1_FIELDS[schema.name].split())
+    if version == 2 and schema is schemas.WRITTEN:
+        return tuple(name for name in schema.fields if name != "fingerprint")
     return schema.fields
 
 
@@ -67,6 +69,7 @@ _FIELDS_WITHOUT_CHECKSUM = {
 }
 # d758b77 had none of these, and 4fa4e29 only the first.
 _LATER_EGS_SETTINGS = {"group_copies": True, "class_table": None, "heldout_speakers": None}
+_LATER_AUDIO_SETTINGS = {"speaker_level": None, "global_speakers": False}
 _WITHOUT_VTLN = {"vtln_warp": 1.0, "vtln_low": 100.0, "vtln_high": -500.0}
 
 
@@ -108,22 +111,34 @@ def upgraded_record(raw: RawRecord, schema: Schema) -> dict[str, Any]:
     content = raw.content
     if raw.version == schema.version:
         return content
-    if schema in (schemas.EGS_PLAN, schemas.EGS_MANIFEST) and "settings" in content:
-        return content | {"settings": _LATER_EGS_SETTINGS | content["settings"]}
+    if schema is schemas.EGS_PLAN:
+        return _with_settings(content, _LATER_EGS_SETTINGS)
+    if schema is schemas.EGS_MANIFEST:
+        return _with_settings(content, _LATER_EGS_SETTINGS) | {"versions": {}}
     if schema is schemas.RECEIPT:
         return content | {"traces": {}}
     if schema is schemas.FEATURE_PLAN:
-        options = content["options"] and content["options"] | _WITHOUT_VTLN
-        return _with_speaker_level(content) | {"options": options, "grouping_digest": None}
+        return _upgraded_feature_plan(content)
+    if schema is schemas.PACK_PLAN:
+        return _with_settings(content, _LATER_AUDIO_SETTINGS) | {"listed_tables": {}}
     if schema is schemas.DATA_MANIFEST:
-        return _with_speaker_level(content)
+        unrecorded: dict[str, Any] = {"versions": {}, "inputs": {}, "conf_files": {}}
+        return _with_settings(content, _LATER_AUDIO_SETTINGS) | unrecorded
+    if schema is schemas.PACKED_MANIFEST:
+        return _with_settings(content, _LATER_AUDIO_SETTINGS) | {"versions": {}, "inputs": {}}
     if schema is schemas.LEDGER:
         return _upgraded_ledger(content)
     return content
 
 
-def _with_speaker_level(content: dict[str, Any]) -> dict[str, Any]:
-    return content | {"settings": content["settings"] | {"speaker_level": None}}
+def _with_settings(content: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    return content | {"settings": later | content.get("settings", {})}
+
+
+def _upgraded_feature_plan(plan: dict[str, Any]) -> dict[str, Any]:
+    later: dict[str, Any] = {"grouping_digest": None, "listed_tables": {}, "conf_files": {}}
+    options = plan["options"] and _WITHOUT_VTLN | plan["options"]
+    return later | _with_settings(plan, _LATER_AUDIO_SETTINGS) | {"options": options}
 
 
 def _upgraded_ledger(ledger: dict[str, Any]) -> dict[str, Any]:

@@ -50,9 +50,12 @@ _EGS_SETTINGS = (*FIRST_EGS_SETTINGS, "class_table", "heldout_speakers")
 _FEATURE_SETTINGS = _names(
     """mfcc_config fbank_config vad_config remove_silence cmn_window norm_vars center compress
     skip_bad_audio rirs noises music babble num_augmented speeds noise_snrs music_snrs babble_snrs
-    noise_interval music_counts babble_counts num_wavs seed shard_mb nj cmd stage speaker_level"""
+    noise_interval music_counts babble_counts num_wavs seed shard_mb nj cmd stage speaker_level
+    global_speakers"""
 )
-_PACK_SETTINGS = _names("sample_rate channel skip_bad_audio speaker_level shard_mb nj cmd")
+_PACK_SETTINGS = _names(
+    "sample_rate channel skip_bad_audio speaker_level global_speakers shard_mb nj cmd"
+)
 _SHARD = _names("name digest num_utterances seconds")
 FIRST_FEATURE_OPTIONS = _names(
     """kind sample_frequency frame_length frame_shift dither preemphasis_coefficient
@@ -80,16 +83,16 @@ EGS_PLAN = Schema(
 EGS_MANIFEST = Schema(
     "egs manifest",
     version=2,
-    fields=_names("settings egs_dir inputs archives files"),
+    fields=_names("versions settings egs_dir inputs archives files"),
     parts={"settings": _EGS_SETTINGS},
 )
 FEATURE_PLAN = Schema(
     "feature plan",
-    version=2,
+    version=3,
     fields=_names(
         """settings source launch_dir feat_dir options vad is_rate_fixed dim frame_seconds
         input_files side_tables tables num_speakers copies sounds_digest shards notes warnings
-        grouping_digest"""
+        grouping_digest listed_tables conf_files"""
     ),
     parts={
         "settings": _FEATURE_SETTINGS,
@@ -100,24 +103,24 @@ FEATURE_PLAN = Schema(
 )
 DATA_MANIFEST = Schema(
     "data manifest",
-    version=2,
-    fields=_names("kind directory settings files"),
+    version=3,
+    fields=_names("kind directory versions settings conf_files inputs files"),
     parts={"settings": _FEATURE_SETTINGS},
 )
 PACK_PLAN = Schema(
     "packing plan",
-    version=1,
+    version=2,
     fields=_names(
         """settings source launch_dir rate input_files side_tables num_speakers shards notes
-        warnings grouping_digest"""
+        warnings grouping_digest listed_tables"""
     ),
     parts={"settings": _PACK_SETTINGS, "shards": _SHARD},
 )
 # Its version is that of the whole packed directory, with the layout of the tars.
 PACKED_MANIFEST = Schema(
     "packed manifest",
-    version=1,
-    fields=_names("kind directory settings files"),
+    version=2,
+    fields=_names("kind directory versions settings inputs files"),
     parts={"settings": _PACK_SETTINGS},
 )
 MANIFESTS = {
@@ -158,13 +161,14 @@ ENTRIES = Schema(
 SOUNDS = Schema("sounds", version=2, fields=_names("kind group source weight speaker"))
 WRITTEN = Schema(
     "written",
-    version=2,
+    version=3,
     fields=_names(
-        "id speaker original seconds start additions frames offset vad_offset channel holder"
+        """id speaker original seconds start additions frames offset vad_offset channel holder
+        fingerprint"""
     ),
 )
-SKIPPED = Schema("skipped", version=2, fields=_names("id reason detail"))
-NOTES = Schema("notes", version=2, fields=_names("text recordings"))
+SKIPPED = Schema("skipped", version=3, fields=_names("id reason detail"))
+NOTES = Schema("notes", version=3, fields=_names("text recordings"))
 ROW_TABLES = {each.name: each for each in (ENTRIES, SOUNDS, WRITTEN, SKIPPED, NOTES)}
 
 # Bundles of arrays.
@@ -193,6 +197,8 @@ CORPUS = Schema(
 )
 CHUNKS = Schema("chunks", version=1, fields=(*UTTERANCE_ARRAYS, "rows", "starts", "corpus_rows"))
 ORDER = Schema("order", version=1, fields=("order",))
+COLUMNS = Schema("columns", version=1, fields=_names("tables ends deflated"))
+STAMPS = Schema("stamps", version=1, fields=_names("stamps ends"))
 MEASURES = Schema("cached lengths", version=1, fields=_names("keys measures"))
 
 

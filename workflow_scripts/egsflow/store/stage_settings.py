@@ -11,6 +11,9 @@ from typing import Any, ClassVar, Self
 
 from egsflow.errors import EgsflowError
 
+RUNNING_SETTINGS = frozenset({"nj", "buffer_mb", "cmd", "stage"})
+"""They say how jobs run, and have no bearing on the output."""
+
 
 def setting(default: Any, description: str, **limits: float) -> Any:
     return field(default=default, metadata={"description": description, **limits})
@@ -67,7 +70,7 @@ class StageSettings:
 
     def content_only(self) -> Self:
         """With defaults for the settings that have no bearing on the output."""
-        names = self.known().keys() & {"nj", "buffer_mb", "cmd", "stage"}
+        names = self.known().keys() & RUNNING_SETTINGS
         return replace(self, **{name: self.known()[name].default for name in names})
 
     def wrapper(self) -> list[str]:

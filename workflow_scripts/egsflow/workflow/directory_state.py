@@ -11,7 +11,7 @@ from egsflow.errors import EgsflowError
 from egsflow.store import migration
 from egsflow.store.damage import SMALL_FILE_BYTES, Suspicion
 from egsflow.store.digests import file_checksum
-from egsflow.store.files import PARTIAL_SUFFIX, describe_file, sync_directory, write_bytes
+from egsflow.store.files import PARTIAL_SUFFIX, describe_file, size_of, sync_directory, write_bytes
 from egsflow.store.layout import DAMAGED, MANIFEST, RECEIPTS, STATE
 from egsflow.store.ownership import Ownership
 from egsflow.store.receipts import Receipt, journal, write_receipt
@@ -33,12 +33,14 @@ class DirectoryState:
         total_bytes = sum(trace.size for trace in last_traces)
         self._suspicion = Suspicion(stage.directory, total_bytes)
         self._to_renew: dict[str, Receipt] = {}
+        self.damage: dict[str, str] = {}
+        """What is wrong with each file that would be up to date otherwise."""
         self.stale = {name for name, task in stage.tasks.items() if not self._is_fresh(task)}
         if self.stale or self._to_renew or not self._ownership.has_ledger:
             self.stale.add(stage.last_task.name)
 
     def _files_of(self, tasks: Iterable[str]) -> set[str]:
-        return {name for task in tasks for name in self.stage.tasks[task].files}
+        return {name for task in tasks for name in self.stage.tasks[task].files_with(self.owned)}
 
     @cached_property
     def _recovered_receipts(self) -> dict[str, tuple[Receipt, int]]:
@@ -56,9 +58,10 @@ class DirectoryState:
             stored_tasks = self.stage.load(self._directory).tasks
             for name, task in stored_tasks.items():
                 if all(file in manifest.files for file in task.files):
+                    written = task.files_with(manifest.files)
                     receipt = {
                         "digest": task.digest(manifest.home),
-                        "files": {file: manifest.files[file] for file in task.files},
+                        "files": {file: manifest.files[file] for file in written},
                         "seconds": 0,
                         "peak_mb": 0,
                     }
@@ -73,13 +76,14 @@ class DirectoryState:
             receipt, vouched_at = self._recovered_receipts.get(task.name, ({}, 0))
         is_here = vouches(receipt, task, directory)
         if not is_here and not vouches(receipt, task, directory, self.home):
+            self._note_wrong_sizes(task, receipt)
             return False
         always_read = set(task.checksummed)
         if not is_here:
             # Those with the path get new checksums, which must not cover up damage.
             always_read.update(task.path_files)
         is_touched = False
-        for name in task.files:
+        for name in task.files_with(receipt["files"]):
             path = f"{directory}/{name}"
             listed = receipt["files"][name]
             is_newer = os.stat(path).st_mtime_ns > vouched_at
@@ -88,12 +92,23 @@ class DirectoryState:
                 name, listed["size"], is_newer
             )
             if is_read and file_checksum(Path(path)) != listed["checksum"]:
+                self.damage[name] = "is altered"
                 return False
         if not task.is_intact():
             return False
         if is_touched or not (is_stored and is_here):
             self._to_renew[task.name] = receipt
         return True
+
+    def _note_wrong_sizes(self, task: Task, receipt: Receipt) -> None:
+        if receipt.get("digest") not in (task.digest(self._directory), task.digest(self.home)):
+            return
+        for name, listed in receipt["files"].items():
+            size = size_of(f"{self._directory}/{name}")
+            if size is None:
+                self.damage[name] = "is missing"
+            elif size != listed["size"]:
+                self.damage[name] = "is truncated" if size < listed["size"] else "has grown"
 
     def refuse_losses(self, stale: Collection[str], checks_inputs: bool = True) -> None:
         """Before these tasks are redone. Files that would pass for output are in the way too."""

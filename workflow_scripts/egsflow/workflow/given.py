@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,14 @@ from egsflow.errors import EgsflowError
 from egsflow.store.stage_settings import StageSettings
 
 Settings = TypeVar("Settings", bound=StageSettings)
+
+
+@dataclass(frozen=True)
+class RecordedConf:
+    """The value of a setting such as fbank_config, where a manifest has the file's options."""
+
+    path: str
+    options: list[str]
 
 
 class Given:
@@ -27,6 +35,11 @@ class Given:
         self._path_names = path_names
         self._models = models
         self._values = {str(name).replace("-", "_"): value for name, value in values.items()}
+        self.recorded_confs: dict[str, list[str]] = {}
+        for name, value in values.items():
+            if isinstance(value, RecordedConf):
+                self._values[name] = value.path
+                self.recorded_confs[name] = value.options
 
     def has(self, name: str) -> bool:
         return self._values.get(name) is not None

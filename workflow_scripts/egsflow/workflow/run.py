@@ -12,6 +12,7 @@ from egsflow.store.files import drafted_in, write_symlink
 from egsflow.store.layout import BEGUN, STATE
 from egsflow.store.receipts import read_receipt, receipt_path, redate_receipt
 from egsflow.workflow import publishing
+from egsflow.workflow.causes import causes_of
 from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.disk import disk_needs
 from egsflow.workflow.messages import say
@@ -34,6 +35,7 @@ class Run:
         self.begun_ns = 0
         """By the clock of the directory's file system; 0 until it has begun."""
         self._started = started
+        self._is_outdated = bool(self.state.stale)  # Before anything is forced.
 
     def force(self, names: Iterable[str]) -> None:
         """Have these tasks done again, though they may be fresh."""
@@ -52,6 +54,10 @@ class Run:
     def stale_tasks(self) -> list[Task]:
         return [task for name, task in self.stage.tasks.items() if name in self.state.stale]
 
+    def causes(self) -> list[str]:
+        """Why the directory is out of date, in words."""
+        return causes_of(self.state) if self._is_outdated else []
+
     def announce(self, is_dry: bool) -> None:
         """A real run is refused here if it could not finish."""
         stage = self.stage
@@ -60,6 +66,8 @@ class Run:
         if not self.state.stale:
             say(f"nothing to do: {stage.directory} is complete and up to date")
             return
+        for cause in self.causes():
+            say(f"out of date: {cause}")
         if is_dry:
             say(stage.describe_jobs(self.stale_jobs(), self.state.removals(self.state.stale)))
         for shortage in filter(None, (need.shortage() for need in needs)):

@@ -5,7 +5,7 @@ import inspect
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +70,8 @@ class Task:
     """Those of its files that hold the directory's path."""
     checksummed: list[str] = field(default_factory=list)
     """Those of its files that every run reads, to check more than their size."""
+    optional_files: Sequence[str] = ()
+    """Further files, which the work may find a need for. It notes those under "optional_files"."""
     is_in_planner: bool = False
     """Whether it stores what planning has in memory, so that only that process can do it."""
     is_intact: Callable[[], bool] = lambda: True
@@ -80,6 +82,10 @@ class Task:
     @property
     def log(self) -> str:
         return f"log/{self.log_name or self.name}.log"
+
+    def files_with(self, written: Container[str]) -> list[str]:
+        """With the optional ones that are among `written`."""
+        return self.files + [name for name in self.optional_files if name in written]
 
     def digest(self, directory: Path) -> str:
         if self.path_files:
@@ -154,6 +160,14 @@ class Stage(ABC):
     @abstractmethod
     def input_files(self) -> Iterable[str]:
         """All that a run reads, by absolute paths."""
+
+    def changes_since(self, earlier: Self) -> Iterable[str]:
+        """In words, how its input differs from that of the plan which the directory has."""
+        return ()
+
+    def conf_files(self) -> Mapping[str, list[str]]:
+        """The options in each, by its setting."""
+        return {}
 
     def is_bulk(self, name: str) -> bool:
         """Whether the file is one that nobody edits by hand."""

@@ -23,16 +23,17 @@ def vouches(receipt: Receipt, task: Task, directory: Path, written_in: Path | No
     files = receipt.get("files", {})
     return receipt.get("digest") == task.digest(written_in or directory) and all(
         name in files and files[name]["size"] == size_of(f"{directory}/{name}")
-        for name in task.files
+        for name in task.files_with(files)
     )
 
 
 def perform(task: Task, directory: Path, threads: int) -> Receipt:
     started = time.monotonic()
-    with journal(task.name, task.files, directory):
+    with journal(task.name, [*task.files, *task.optional_files], directory):
         notes = dict(task.work(threads) or {})
     known = notes.pop("checksums", {})
-    files = {name: describe_file(directory / name, known.get(name)) for name in task.files}
+    names = task.files_with(notes.pop("optional_files", ()))
+    files = {name: describe_file(directory / name, known.get(name)) for name in names}
     for folder in {(directory / name).parent for name in task.files}:
         sync_directory(folder)
     usage = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 _OUR_TABLES = "spk dur uniq reco given warp voices augmentation corpus int num_frames num_samples"
@@ -45,9 +46,23 @@ class Column:
         skipped = [b""] * (row - self._count)
         self.extend([*skipped, value])
 
+    def texts(self) -> Iterator[bytes]:
+        """Its lines, some thousands at a time."""
+        yield from map(zlib.decompress, self._blocks)
+        yield _as_lines(self._pending)
+
     def values(self) -> list[bytes]:
-        text = b"".join([*map(zlib.decompress, self._blocks), _as_lines(self._pending)])
-        return [line.strip() for line in text.splitlines()]
+        return values_in(b"".join(self.texts()))
+
+
+def values_in(text: bytes) -> list[bytes]:
+    return [line.strip() for line in text.splitlines()]
+
+
+def texts_of(values: list[bytes]) -> Iterator[bytes]:
+    """As `Column.texts` gives them."""
+    for first in range(0, len(values), _ROWS_IN_BLOCK):
+        yield _as_lines(values[first : first + _ROWS_IN_BLOCK])
 
 
 def _as_lines(values: list[bytes]) -> bytes:
@@ -77,3 +92,10 @@ class ColumnTable(Mapping[bytes, bytes]):
 
     def __len__(self) -> int:
         return len(self._table)
+
+
+@dataclass
+class Columns:
+    ids: list[bytes] = field(default_factory=list)
+    """Our id for each row of the list."""
+    by_table: dict[str, Column] = field(default_factory=dict)

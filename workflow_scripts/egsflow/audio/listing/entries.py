@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from egsflow.audio.listing.columns import Columns, ColumnTable
 from egsflow.corpus.tables import MAX_ID_BYTES
 from egsflow.errors import EgsflowError
 from egsflow.wording import as_text, counted, excerpt, first_few
@@ -64,8 +65,14 @@ class Listing:
     """By `naming.person` of the names that were given. Empty if those were ids already."""
     choices: list[Channels] = field(default_factory=list)
     """Sets of channels of which the listing has taken one, where no decoding will compare them."""
-    tables: dict[str, Mapping[bytes, bytes]] = field(default_factory=dict)
-    """What the list says beside the audio, as tables such as utt2age, by our ids."""
+    columns: Columns = field(default_factory=Columns)
+    """What the list says beside the audio."""
+
+    @property
+    def tables(self) -> dict[str, Mapping[bytes, bytes]]:
+        """The columns as tables such as utt2age, by our ids."""
+        ids = self.columns.ids
+        return {name: ColumnTable(ids, column) for name, column in self.columns.by_table.items()}
 
 
 def described(entry: Entry) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from egsflow.audio.listing.columns import Column, ColumnTable
+from egsflow.audio.listing.columns import Column, Columns
 from egsflow.audio.listing.entries import Entry, Listing
 from egsflow.audio.listing.layouts import LayoutError, speaker_level, without_twins
 from egsflow.audio.listing.naming import (
@@ -138,7 +138,7 @@ def _listing(folder: AudioFolder, paths: list[bytes], level: int) -> Listing:
     listing = Listing(
         [Entry(key, speaker, key, source, origin=own) for key, speaker, source, own in columns],
         speaker_ids={person(name): word for name, word in words.items()},
-        tables={GIVEN_IDS: ColumnTable(ids, Column(_given_paths(paths, own_paths)))},
+        columns=Columns(ids, {GIVEN_IDS: Column(_given_paths(paths, own_paths))}),
     )
     if level > 1:
         listing.notes.append(
@@ -157,7 +157,7 @@ def _flat_listing(folder: AudioFolder, paths: list[bytes]) -> Listing:
     stems = [as_word(path).rpartition(b".")[0] for path in paths]
     ids = made_distinct(stems, paths)
     listing = Listing(list(map(Entry, ids, ids, ids, folder.sources(paths))))
-    listing.tables[GIVEN_IDS] = ColumnTable(ids, Column(paths))
+    listing.columns = Columns(ids, {GIVEN_IDS: Column(paths)})
     listing.warnings.append(
         "there are no speakers' folders, so each file is its own speaker; that suits noises"
     )

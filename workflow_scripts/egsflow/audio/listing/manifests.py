@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from egsflow.audio.listing import lhotse, nemo, wespeaker
-from egsflow.audio.listing.columns import Column, ColumnTable
+from egsflow.audio.listing.columns import Column, Columns
 from egsflow.audio.listing.entries import (
     Entry,
     Listing,
@@ -47,7 +47,7 @@ def read_manifest(path: Path, channel: int) -> Listing:
         _prefix_speakers(listing)
     ids = [entry.id for entry in listing.entries]
     if ids != given_ids:
-        listing.tables[GIVEN_IDS] = ColumnTable(ids, Column(given_ids))
+        listing.columns = Columns(ids, {GIVEN_IDS: Column(given_ids)})
     return listing
 
 

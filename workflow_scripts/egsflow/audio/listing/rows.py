@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
 
-from egsflow.audio.listing.columns import Column, ColumnTable, table_name
+from egsflow.audio.listing.columns import Column, Columns, table_name
 from egsflow.audio.listing.entries import (
     Entry,
     Listing,
@@ -58,12 +58,14 @@ def listing_of(rows: Rows, files: list[Path]) -> Listing:
         _tell_apart(ids, rows, listing)
     require_short_ids(ids, files[0])
 
+    by_table = {}
     if ids != rows.names:
-        listing.tables[GIVEN_IDS] = ColumnTable(ids, Column(rows.names))
+        by_table[GIVEN_IDS] = Column(rows.names)
     rows.names.clear()
     for name, column in rows.labels.items():
         if not column.is_blank:
-            listing.tables[table_name(name)] = ColumnTable(ids, column)
+            by_table[table_name(name)] = column
+    listing.columns = Columns(ids, by_table)
 
     wav_ids = rows.wav_ids or _wav_ids(ids, rows)
     blank = repeat(b"")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from egsflow.audio.listing.entries import Entry
 from egsflow.errors import EgsflowError
+from egsflow.features.duplicates import fingerprint
 from egsflow.features.from_audio.copy import Copier
 from egsflow.features.from_audio.cut import Utterance, cut
 from egsflow.features.from_audio.decode import Decoder, prefetched
 from egsflow.features.from_audio.extract import Extractor
 from egsflow.features.from_audio.sharding import by_wav, load_entries
-from egsflow.features.index import BAD, LeftOutError, Remarks
+from egsflow.features.index import BAD, LeftOutError, Remarks, Written
 from egsflow.features.plan import AudioPlan
 from egsflow.features.results import Results
 from egsflow.features.select import select
@@ -41,8 +42,14 @@ class AudioPipeline:
                     with _skipped_on_error(utterance, results):
                         features, is_voiced = self._extractor.extract(utterance, decisions)
                         frames = select(features, is_voiced, settings)
-                        results.write(utterance.row, frames, is_voiced)
+                        results.write(_with_fingerprint(utterance), frames, is_voiced)
         return results
+
+
+def _with_fingerprint(utterance: Utterance) -> Written:
+    if utterance.kind:  # A copy goes wherever its original does.
+        return utterance.row
+    return utterance.row._replace(fingerprint=fingerprint(utterance.samples))
 
 
 @contextmanager

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from egsflow.audio.augment.recipe import SOUND_OPTIONS
 from egsflow.audio.augment.sounds import list_sounds, sounds_digest
+from egsflow.audio.listing.columns import Columns
 from egsflow.audio.listing.entries import Entry, Listing
 from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
@@ -15,6 +17,7 @@ from egsflow.features.from_audio.kept_shards import KeptShards
 from egsflow.features.from_audio.sharding import in_shard_order
 from egsflow.features.from_audio.voices import with_voices
 from egsflow.features.from_audio.wavs import AudioInput, Draft, Wavs
+from egsflow.features.listed_tables import column_digests, save_columns
 from egsflow.features.plan import AudioPlan
 from egsflow.features.planned import (
     FeatureRequest,
@@ -37,6 +40,11 @@ class PlannedAudio(Planned):
     plan: AudioPlan
     entries: dict[str, list[Entry]]
     """By the name of their shard."""
+    columns: Columns
+
+    def store(self, data_dir: Path) -> None:
+        save_columns(self.columns, data_dir)
+        super().store(data_dir)
 
     def rows_of(self, shard: Shard) -> list[EntryRow]:
         return list(map(EntryRow._make, self.entries[shard.name]))
@@ -51,12 +59,18 @@ def plan_features(request: FeatureRequest) -> PlannedAudio:
     """List the audio, look at some of it, and divide it into shards. Nothing is written."""
     settings = request.settings
     launch_dir = request.launch_dir
-    given = _given_options(settings)
+    confs = conf_files.read_conf_files(settings, request.recorded_confs)
+    given = conf_files.given_feature_options(settings, confs)
     conf = given or FeatureOptions()
-    vad = conf_files.read_vad_options(settings.vad_config)
+    vad = conf_files.vad_options(settings, confs)
     sounds = list(list_sounds(settings.sound_paths, request.data_dir))
     audio = AudioInput(
-        request.source, launch_dir, conf.channel, settings.speaker_level, settings.skip_bad_audio
+        request.source,
+        launch_dir,
+        conf.channel,
+        settings.speaker_level,
+        settings.skip_bad_audio,
+        settings.global_speakers,
     )
     listing = audio.listing(request.data_dir)
     warps.add_warps(listing, conf.vtln_warp)
@@ -76,6 +90,7 @@ def plan_features(request: FeatureRequest) -> PlannedAudio:
     counts = kinds.count_copies(entries, settings)
     copies = {kind: count for kind, count in counts.items() if count}
     side_tables = _side_tables(listing, copies)
+    listed_tables = column_digests(listing.columns)
     made = _made_tables(settings, entries, copies, side_tables)
     num_speeds = 1 + len(settings.speed_kinds)
     groupings = (map(_grouping, draft.entries) for draft in drafts)
@@ -91,7 +106,7 @@ def plan_features(request: FeatureRequest) -> PlannedAudio:
         frame_seconds=options.samples(options.frame_shift) / options.rate,
         input_files=list(map(str, listing.files)),
         side_tables=side_tables,
-        tables=[*side_tables, *made, "feats.scp"],
+        tables=[*side_tables, *listed_tables, *made, "feats.scp"],
         num_speakers=len({entry.speaker for entry in entries}) * num_speeds,
         copies=copies,
         sounds_digest=digest,
@@ -99,19 +114,16 @@ def plan_features(request: FeatureRequest) -> PlannedAudio:
         notes=listing.notes,
         warnings=listing.warnings,
         grouping_digest=grouping_digest(groupings, sounds),
+        listed_tables=listed_tables,
+        conf_files=confs,
     )
 
     kept = KeptShards(plan, sounds, request.data_dir)
     shards = [kept.named(*draft) for draft in drafts]
     kept.released.say_what_is_outdated()
     by_shard = {shard.name: draft.entries for shard, draft in zip(shards, drafts, strict=True)}
-    return PlannedAudio(replace(plan, shards=shards), sounds, by_shard)
-
-
-def _given_options(settings: FeatureSettings) -> FeatureOptions | None:
-    path = settings.mfcc_config or settings.fbank_config
-    kind = "mfcc" if settings.mfcc_config else "fbank"
-    return conf_files.read_feature_options(path, kind) if path else None
+    stamps = [draft.stamps for draft in drafts]
+    return PlannedAudio(replace(plan, shards=shards), sounds, stamps, by_shard, listing.columns)
 
 
 def _default_options(wavs: Wavs) -> FeatureOptions:
@@ -138,7 +150,7 @@ def _grouping(entry: Entry) -> bytes:
 def _side_tables(listing: Listing, copies: Collection[str]) -> dict[str, str]:
     if not listing.kaldi_dir:
         return {}
-    replaced = ["wav.scp", "segments", "utt2dur"]
+    replaced = ["wav.scp", "segments", "utt2dur", *listing.columns.by_table]
     if copies:
         replaced.append("utt2augmentation")
     return carried_tables(listing.kaldi_dir, replaced)

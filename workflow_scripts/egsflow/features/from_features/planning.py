@@ -13,7 +13,7 @@ from egsflow.corpus.data_dir import frame_seconds
 from egsflow.corpus.stamps import Stamper
 from egsflow.corpus.tables import read_text_table, whole_numbers
 from egsflow.errors import EgsflowError
-from egsflow.features.conf_files import read_vad_options
+from egsflow.features.conf_files import read_conf_files, vad_options
 from egsflow.features.from_features.listing import StoredUtterance, read_features_dir
 from egsflow.features.from_features.reading import StoredFeatures
 from egsflow.features.plan import FeaturePlan, load_feature_plan
@@ -76,6 +76,7 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
     runs = [slice(first, end) for first, end in pairwise(edges)]
 
     side_tables = carried_tables(request.source)
+    confs = read_conf_files(settings, request.recorded_confs)
     groupings = (map(_grouping, utterances[run]) for run in runs)
     plan = FeaturePlan(
         settings=settings.content_only(),
@@ -83,7 +84,7 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
         launch_dir=request.launch_dir,
         feat_dir=request.feat_dir,
         options=None,
-        vad=read_vad_options(settings.vad_config),
+        vad=vad_options(settings, confs),
         is_rate_fixed=False,
         dim=dim,
         frame_seconds=shift,
@@ -97,6 +98,7 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
         notes=[],
         warnings=warnings,
         grouping_digest=grouping_digest(groupings, sounds=[]),
+        conf_files=confs,
     )
 
     names = ShardNames(plan, request.data_dir, load_feature_plan)
@@ -108,7 +110,12 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
         name = names.known(digest) or names.new(digest)
         shards.append(Shard(name, digest, len(own), round(float(seconds[run].sum()), 2)))
         by_shard[name] = own
-    return PlannedPreparation(replace(plan, shards=shards), sounds=[], utterances=by_shard)
+    return PlannedPreparation(
+        replace(plan, shards=shards),
+        sounds=[],
+        stamps=[stamps[run] for run in runs],
+        utterances=by_shard,
+    )
 
 
 def _refuse_settings_of_audio(settings: FeatureSettings) -> None:

@@ -21,6 +21,7 @@ from egsflow.plan.split_corpus import CORPUS, SplitCorpus, load_corpus, save_cor
 from egsflow.plan.store import PLAN, Plan, load_plan
 from egsflow.store.layout import EGS_DIRECTORY
 from egsflow.workflow.egs import summary
+from egsflow.workflow.egs.changes import changed_data
 from egsflow.workflow.given import Given
 from egsflow.workflow.stage import Job, Stage, Task
 
@@ -102,6 +103,9 @@ class EgsStage(Stage):
         else:
             sources = stored_sources(self.directory)
         yield from files_read_by(map(os.fsencode, sources), self.launch_dir)
+
+    def changes_since(self, earlier: Self) -> Iterator[str]:
+        return changed_data(earlier.plan, self.plan, self.directory)
 
     def is_bulk(self, name: str) -> bool:
         return super().is_bulk(name) or bool(layout.ARCHIVE_NAME.fullmatch(name))

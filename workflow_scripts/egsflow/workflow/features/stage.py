@@ -1,7 +1,7 @@
 """A data directory and its plan, as a run sees them. `steps` declares the steps."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -64,7 +64,9 @@ class FeatureStage(Stage):
         for path in [source, *sound_tables(settings.sound_paths)]:
             require_sound_packs(path)
         feat_dir = str(given.output("feat_dir")) if given.has("feat_dir") else None
-        request = FeatureRequest(source, directory, given.launch_dir, settings, feat_dir)
+        request = FeatureRequest(
+            source, directory, given.launch_dir, settings, feat_dir, given.recorded_confs
+        )
         new_plan = plan_features(request) if given.has("audio") else plan_preparation(request)
         stage = cls(new_plan.plan, settings, directory)
         stage.new_plan = new_plan
@@ -79,6 +81,19 @@ class FeatureStage(Stage):
 
     def input_files(self) -> Iterable[str]:
         return self.new_plan.input_files() if self.new_plan else ()
+
+    def conf_files(self) -> Mapping[str, list[str]]:
+        return self.plan.conf_files
+
+    def changes_since(self, earlier: Self) -> Iterator[str]:
+        from egsflow.features.input_changes import ShardedInput
+        from egsflow.workflow.features.changes import changed_corpus, changed_method
+
+        yield from changed_method(earlier.plan, self.plan)
+        if self.new_plan:
+            now = ShardedInput(self.plan.shards, self.new_plan.rows_of, self.new_plan.stamps)
+            noun = "wav" if self.plan.options else "stored utterance"
+            yield from changed_corpus(earlier.plan, self.plan, now, self.directory, noun)
 
     def logs(self) -> list[str]:
         return [*super().logs(), BAD_AUDIO_LOG]

@@ -7,10 +7,12 @@ from functools import partial
 
 from egsflow.corpus.own_shards import FEATURE_PLAN, SHARDS
 from egsflow.errors import EgsflowError
-from egsflow.features.plan import SOUNDS
-from egsflow.features.shards import Shard
+from egsflow.features.plan import SOUNDS, AudioPlan
+from egsflow.features.shard_stamps import STAMPS
+from egsflow.features.shards import COLUMNS, Shard
 from egsflow.store.layout import MANIFEST
 from egsflow.store.manifests import finish_directory, write_listed
+from egsflow.store.versions import AUDIO_LIBRARIES, versions_of
 from egsflow.workflow.features.stage import FeatureStage as FeatureStage
 from egsflow.workflow.stage import Needs, Task
 from egsflow.workflow.tasks import earlier_receipts, files_of
@@ -27,7 +29,9 @@ def store_shards(stage: FeatureStage) -> Iterator[Task]:
             raise EgsflowError("only a run of the workflow can store the shards")
         stage.new_plan.store(stage.directory)
 
-    files = [FEATURE_PLAN, SOUNDS, *(shard.entries for shard in plan.shards)]
+    files = [FEATURE_PLAN, SOUNDS, STAMPS, *(shard.entries for shard in plan.shards)]
+    if plan.listed_tables:
+        files.append(COLUMNS)
     yield Task(
         "store_shards",
         work,
@@ -83,23 +87,41 @@ def write_tables(stage: FeatureStage) -> Iterator[Task]:
     plan = stage.plan
     directory = stage.directory
 
-    def work(_: int) -> None:
+    def work(_: int) -> dict[str, list[str]]:
         from egsflow.features import data_dir, outcomes
 
         files = files_of(earlier_receipts(stage).values())
         outcomes.require_good_audio(plan.shards, directory, plan.settings.skip_bad_audio)
         tables = data_dir.Tables(plan, directory)
         *others, feats_scp = plan.tables
-        files |= write_listed(directory, ((name, tables.text(name)) for name in others))
+        unplanned = tables.unplanned_names()
+        files |= write_listed(directory, ((name, tables.text(name)) for name in others + unplanned))
         header = {
             "kind": stage.kind,
             "directory": str(directory),
+            "versions": versions_of(AUDIO_LIBRARIES),
             "settings": asdict(plan.settings),
+            "conf_files": plan.conf_files,
+            "inputs": {
+                "source": plan.source,
+                "launch_dir": plan.launch_dir,
+                "feat_dir": plan.feat_dir,
+            },
         }
         finish_directory(directory, stage.kind, header, files, {feats_scp: tables.text(feats_scp)})
+        return {"optional_files": unplanned}
 
     utterances = sum(shard.num_utterances for shard in plan.shards)
     needs = Needs(utterances / 1000, utterances / 1e6)
     made_from = [asdict(plan), str(directory)]
     files = [MANIFEST, *plan.tables]
-    yield Task("write_tables", work, files, made_from, needs, checksummed=[MANIFEST])
+    may_tie_duplicates = isinstance(plan, AudioPlan) and "utt2uniq" not in files
+    yield Task(
+        "write_tables",
+        work,
+        files,
+        made_from,
+        needs,
+        checksummed=[MANIFEST],
+        optional_files=["utt2uniq"] if may_tie_duplicates else [],
+    )

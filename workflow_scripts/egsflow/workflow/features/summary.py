@@ -94,4 +94,12 @@ def describe_result(plan: FeaturePlan, data_dir: Path, done: set[str], seconds: 
         f"{counted(speakers, 'speaker')}, {duration_text(sum(frames) * plan.frame_seconds)} of "
         f"frames, {size_text(size)}, in {data_dir}"
     )
-    return "\n".join([*remarks(plan.shards, data_dir), result])
+    if not plan.options:
+        return "\n".join([*remarks(plan.shards, data_dir), result])
+    return "\n".join([*audio_remarks(plan.shards, data_dir), result])
+
+
+def audio_remarks(shards: list[Shard], directory: Path) -> list[str]:
+    from egsflow.features.duplicates import find_duplicates  # A run with nothing to do needs none.
+
+    return [*remarks(shards, directory), *find_duplicates(shards, directory).remarks()]

@@ -1,7 +1,7 @@
 """A packed directory and its plan, as a run sees them. `steps` declares the steps."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -68,6 +68,14 @@ class PackStage(Stage):
 
     def input_files(self) -> Iterable[str]:
         return self.new_plan.input_files() if self.new_plan else ()
+
+    def changes_since(self, earlier: Self) -> Iterator[str]:
+        from egsflow.features.input_changes import ShardedInput
+        from egsflow.workflow.features.changes import changed_corpus
+
+        if self.new_plan:
+            now = ShardedInput(self.plan.shards, self.new_plan.rows_of, self.new_plan.stamps)
+            yield from changed_corpus(earlier.plan, self.plan, now, self.directory)
 
     def is_bulk(self, name: str) -> bool:
         return name.endswith(".tar") or super().is_bulk(name)

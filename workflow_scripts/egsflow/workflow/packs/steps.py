@@ -9,7 +9,8 @@ from typing import Any
 from egsflow.audio.packed import PACK_PLAN, PACKED_INDEX
 from egsflow.corpus.own_shards import SHARDS
 from egsflow.errors import EgsflowError
-from egsflow.features.shards import Shard
+from egsflow.features.shard_stamps import STAMPS
+from egsflow.features.shards import COLUMNS, Shard
 from egsflow.store.layout import MANIFEST
 from egsflow.workflow.packs.stage import PackStage as PackStage
 from egsflow.workflow.stage import Needs, Task
@@ -27,7 +28,9 @@ def store_shards(stage: PackStage) -> Iterator[Task]:
             raise EgsflowError("only a run of the workflow can store the shards")
         stage.new_plan.store(stage.directory)
 
-    files = [PACK_PLAN, *(shard.entries for shard in plan.shards)]
+    files = [PACK_PLAN, STAMPS, *(shard.entries for shard in plan.shards)]
+    if plan.listed_tables:
+        files.append(COLUMNS)
     yield Task(
         "store_shards", work, files, [asdict(plan)], checksummed=[PACK_PLAN], is_in_planner=True
     )
@@ -63,11 +66,11 @@ def pack_shard(stage: PackStage, name: str | None = None) -> Iterator[Task]:
 def write_tables(stage: PackStage) -> Iterator[Task]:
     plan = stage.plan
 
-    def work(_: int) -> None:
+    def work(_: int) -> dict[str, list[str]]:
         from egsflow.packing import tables
 
         files = files_of(earlier_receipts(stage).values())
-        tables.write_tables(plan, stage.directory, files)
+        return {"optional_files": tables.write_tables(plan, stage.directory, files)}
 
     utterances = sum(shard.num_utterances for shard in plan.shards)
     yield Task(
@@ -77,4 +80,5 @@ def write_tables(stage: PackStage) -> Iterator[Task]:
         made_from=[asdict(plan), str(stage.directory)],
         needs=Needs(utterances / 1000, utterances / 1e6),
         checksummed=[MANIFEST, PACKED_INDEX],
+        optional_files=[] if "utt2uniq" in plan.tables else ["utt2uniq"],
     )

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from egsflow.features.outcomes import remarks
 from egsflow.packing.plan import PackPlan
 from egsflow.store.files import size_of
 from egsflow.wording import counted, duration_text, size_text
-from egsflow.workflow.features.summary import data_text, plan_text
+from egsflow.workflow.features.summary import audio_remarks, data_text, plan_text
 
 
 def describe_plan(plan: PackPlan, directory: Path, disk: list[str]) -> str:
@@ -33,4 +32,4 @@ def describe_result(plan: PackPlan, directory: Path, done: set[str], seconds: fl
         f"{counted(speakers, 'speaker')}, {duration_text(sum(durations))}, {size_text(size)}, "
         f"in {directory}"
     )
-    return "\n".join([*remarks(plan.shards, directory), result])
+    return "\n".join([*audio_remarks(plan.shards, directory), result])
