@@ -25,7 +25,7 @@ def packed():
 
 def test_the_index_has_speakers_and_recordings():
     ids = ["a-1", "a-1-reverb", "a-2", "a-3", "b-1"]
-    wavs = {key: write_sound(f"{key}.wav", speech(), 8000) for key in ids}
+    wavs = {key: write_sound(f"{key}.wav", speech(0, n), 8000) for n, key in enumerate(ids)}
     calls = {"a-2": "call", "a-3": "call", "b-1": "call"}
     kaldi_dir(wav_scp=wavs, utt2spk={key: key[0] for key in ids}, utt2reco=calls)
     pack("kaldi")

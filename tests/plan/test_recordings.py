@@ -85,7 +85,9 @@ def test_no_recording_is_on_both_sides(write):
     assert 10 <= len(valid) < 14
     assert set(map(recording_of, train)).isdisjoint(map(recording_of, valid))
     trials = [line.split() for line in read_lines(egs / "heldout/trials")]
-    assert sum(kind == "target" for *_, kind in trials) == 2 * 24
+    # Of duplicates, heldout/ takes only one.
+    pairs_of_each = 6 if write is one_file_under_two_ids else 24
+    assert sum(kind == "target" for *_, kind in trials) == 2 * pairs_of_each
     assert all(recording_of(one) != recording_of(other) for one, other, _ in trials)
     for folder in ("data", egs):
         for batch in Minibatches(CorpusSource(folder, 20, chunks_per_speaker=2), 2):
