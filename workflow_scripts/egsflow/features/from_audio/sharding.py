@@ -18,7 +18,8 @@ _DIGESTED_IF_GIVEN = attrgetter("side", "duration", "rate", "resampling", "warp"
 
 def by_wav(entries: list[Entry]) -> Iterator[list[Entry]]:
     """Of entries in the order of a shard."""
-    return (list(own) for _, own in groupby(entries, attrgetter("wav_id")))
+    # A copy has no spare room, which adds up over millions of short lists.
+    return (list(own).copy() for _, own in groupby(entries, attrgetter("wav_id")))
 
 
 def in_shard_order(entries: list[Entry]) -> list[Entry]:
@@ -34,8 +35,12 @@ def in_shard_order(entries: list[Entry]) -> list[Entry]:
 
 
 def shard_digest(entries: list[Entry], stamps: np.ndarray) -> str:
-    lines = map(b"\0".join, map(_DIGESTED, entries))
-    made_from = [b"\0".join(lines), stamps.tobytes()]
+    # It grows in place, since joining a large shard's lines would hold them twice.
+    lines = bytearray()
+    for fields in map(_DIGESTED, entries):
+        lines += b"\0".join(fields)
+        lines += b"\0"
+    made_from: list[object] = [memoryview(lines)[:-1], stamps.tobytes()]
     declared = b"\0".join(map(b"\0".join, map(_DIGESTED_IF_GIVEN, entries)))
     if declared.strip(b"\0"):
         made_from.append(declared)

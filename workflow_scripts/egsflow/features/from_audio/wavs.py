@@ -92,10 +92,9 @@ class Wavs:
 
     def divided(self, shard_mb: float, factors: np.ndarray | int = 1) -> Iterator[Draft]:
         """`factors` says how many times over each wav counts towards the size of its shard."""
-        sizes = (self.sizes * factors).astype(np.int64)
+        edges = self._edges(shard_mb, factors)
         seconds = self.seconds * factors
-        wav_ids = [own[0].wav_id for own in self.entries]
-        for first, end in pairwise(shard_edges(wav_ids, sizes, shard_mb * 1e6)):
+        for first, end in pairwise(edges):
             entries = list(chain.from_iterable(self.entries[first:end]))
             stamps = self.stamps[first:end]
             shard = Shard(
@@ -105,6 +104,11 @@ class Wavs:
                 seconds=round(float(seconds[first:end].sum()), 2),
             )
             yield Draft(shard, entries, stamps)
+
+    def _edges(self, shard_mb: float, factors: np.ndarray | int) -> list[int]:
+        sizes = (self.sizes * factors).astype(np.int64)
+        wav_ids = [own[0].wav_id for own in self.entries]
+        return shard_edges(wav_ids, sizes, shard_mb * 1e6)
 
 
 def _stamp(source: bytes, stamper: Stamper, launch_dir: str) -> Stamp:
