@@ -121,3 +121,10 @@ def test_a_manifests_ids_are_kept_if_they_change():
     items = [{"key": "b 1", "spk": "s", "wav": "a"}, {"key": "a", "spk": "t", "wav": "b"}]
     assert tables_of(write_lines("raw.list", items)) == {"utt2given": {"s-b_1": "b 1", "t-a": "a"}}
     assert tables_of(write_lines("raw.list", items[1:])) == {}
+
+
+def test_a_fault_is_given_its_line_beyond_the_first_block(monkeypatch):
+    monkeypatch.setattr("egsflow.audio.listing.json_items._BLOCK_CHARACTERS", 100)
+    items = [ITEM | {"label": 1}] * 20 + [ITEM | {"label": True}]
+    with pytest.raises(EgsflowError, match="line 21: 'label' has true"):
+        listing(write_lines("train.json", items))

@@ -1,5 +1,7 @@
 """What a look at a few wavs tells of a whole listing: its rates, lengths and channels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from egsflow.audio.decoding.channels import DifferentSpeechError, speech_channel
@@ -34,7 +36,7 @@ def _refusal(entry: Entry, error: EndlessError) -> EgsflowError:
     )
 
 
-def refuse_special_files(wavs: list[list[Entry]], sizes: np.ndarray, launch_dir: str) -> None:
+def refuse_special_files(wavs: Sequence[list[Entry]], sizes: np.ndarray, launch_dir: str) -> None:
     """FIFOs, devices and sockets all have a size of 0, so few files need a second look."""
     for index in np.flatnonzero(sizes == 0):
         entry = wavs[index][0]
@@ -94,7 +96,7 @@ def _refuse_calls(heard: dict[Entry, bool], unnamed_share: float, skips_bad_audi
 
 
 def survey_audio(
-    wavs: list[list[Entry]],
+    wavs: Sequence[list[Entry]],
     sizes: np.ndarray,
     launch_dir: str,
     skips_bad_audio: bool,
@@ -104,13 +106,12 @@ def survey_audio(
 
     `channel` is the conf file's, or -1.
     """
-    sources = [own[0].source for own in wavs]
     rates = {}
     seconds = {}
     faults = []
     heard: dict[Entry, bool] = {}
     num_unnamed = 0
-    for index in spread_over(sources):
+    for index in spread_over([own[0].source for own in wavs]):
         entry = wavs[index][0]
         try:
             with open_sound(entry.source, launch_dir) as sound:
@@ -143,7 +144,11 @@ def _listed_seconds(entries: list[Entry], whole: float) -> float:
         if not entry.part:
             total += whole
             continue
-        times = [whole if time == TO_THE_END else time for time in map(float, entry.part.split())]
-        spanned = sum(times[1::2]) - sum(times[::2])
-        total += min(max(spanned, 0), MAX_HOURS * 3600)
+        spanned = 0.0
+        times = map(float, entry.part.split())
+        for start in times:
+            end = next(times)
+            spanned += (whole if end == TO_THE_END else end) - start
+        if spanned > 0:
+            total += min(spanned, MAX_HOURS * 3600)
     return total

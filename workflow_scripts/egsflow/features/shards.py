@@ -1,5 +1,6 @@
 """Shards: runs of utterances that one job takes. Their edges depend only on what is near them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -72,9 +73,9 @@ def load_entry_rows(shard: Shard, data_dir: Path) -> list[EntryRow]:
     return load_rows(data_dir / shard.entries, "entries", EntryRow)
 
 
-def shard_edges(keys: list[bytes], sizes: np.ndarray, mean_bytes: float) -> list[int]:
+def shard_edges(keys: Iterable[bytes], sizes: np.ndarray, mean_bytes: float) -> list[int]:
     """A shard starts at each key whose hash is the highest within half a shard of it."""
-    ranks = np.fromiter(map(xxhash.xxh3_64_intdigest, keys), np.uint64, len(keys))
+    ranks = np.fromiter(map(xxhash.xxh3_64_intdigest, keys), np.uint64, len(sizes))
     positions = np.cumsum(sizes) - sizes
     reach = max(int(mean_bytes / 2), 1)
     edges = [0]
@@ -86,4 +87,4 @@ def shard_edges(keys: list[bytes], sizes: np.ndarray, mean_bytes: float) -> list
         is_inside = reach <= positions[best] <= positions[-1] + sizes[-1] - reach
         if is_inside and ranks[best] == ranks[low:high].max():
             edges.append(best)
-    return [*edges, len(keys)]
+    return [*edges, len(sizes)]

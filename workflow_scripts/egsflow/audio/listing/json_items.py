@@ -33,7 +33,12 @@ class _Scanner:
         self._decoder = json.JSONDecoder()
         self._text = ""
         self._position = 0
-        self.line = 1
+        self._lines_dropped = 0
+
+    @property
+    def line(self) -> int:
+        """Only a message needs it, so it is not counted item by item."""
+        return 1 + self._lines_dropped + self._text.count("\n", 0, self._position)
 
     def __iter__(self) -> Iterator[Item]:
         is_in_array = False
@@ -41,18 +46,14 @@ class _Scanner:
             if mark == "{":
                 item, end = self._decode()
                 yield item
-                self._move_to(end)
+                self._position = end
             elif mark == ("]" if is_in_array else "["):
                 is_in_array = not is_in_array
-                self._move_to(self._position + 1)
+                self._position += 1
             else:
                 raise self._not_json()
         if is_in_array:
             raise EgsflowError("it is cut off: its last `]` is missing")
-
-    def _move_to(self, position: int) -> None:
-        self.line += self._text.count("\n", self._position, position)
-        self._position = position
 
     def _read_more(self) -> bool:
         rest = self._text[self._position :]
@@ -65,6 +66,7 @@ class _Scanner:
         if "\0" in block:
             raise EgsflowError("it holds NUL bytes, so it is not JSON, as a manifest is")
         if block:
+            self._lines_dropped = self.line - 1
             self._text = rest + block
             self._position = 0
         return bool(block)
@@ -73,7 +75,7 @@ class _Scanner:
         while True:
             gap = _BETWEEN_ITEMS.match(self._text, self._position)
             assert gap
-            self._move_to(gap.end())
+            self._position = gap.end()
             if self._position < len(self._text) or not self._read_more():
                 return self._text[self._position : self._position + 1]
 
@@ -86,7 +88,7 @@ class _Scanner:
                 # A string that does not end is reported at its start.
                 is_in_string = _OPEN_STRING.fullmatch(self._text, error.pos)
                 if not ((is_at_end or is_in_string) and self._read_more()):
-                    self._move_to(error.pos)
+                    self._position = error.pos
                     raise self._not_json() from None
             except (ValueError, RecursionError):
                 raise EgsflowError(

@@ -37,7 +37,7 @@ class _Collector:
         self._speaker_field = next(name for name in SPEAKER_FIELDS if name in first_keys)
         self._no_labels = _NO_LABELS | {self._speaker_field}
         self._rows = Rows(labels=defaultdict(Column))
-        self._speakers: dict[bytes, bytes] = {}
+        self._speakers: dict[str, bytes] = {}
 
     def collect(self, path: Path) -> Rows:
         for _ in read_items(path, self._add):
@@ -46,13 +46,19 @@ class _Collector:
 
     def _add(self, item: Item) -> None:
         rows = self._rows
-        if others := item.keys() - self._no_labels:
-            self._add_labels(item, others)
-        speaker = fields.identifier(item, self._speaker_field)
-        rows.speakers.append(self._speakers.setdefault(speaker, speaker))
+        if not self._no_labels.issuperset(item):
+            self._add_labels(item, item.keys() - self._no_labels)
+        rows.speakers.append(self._speaker(item))
         rows.names.append(fields.text(item, self._path_field))
         rows.parts.append(_part(item))
         rows.channels.append(_channel(item))
+
+    def _speaker(self, item: Item) -> bytes:
+        """Each is checked once, and its rows share one object."""
+        spelling = repr(item.get(self._speaker_field))
+        if spelling not in self._speakers:
+            self._speakers[spelling] = fields.identifier(item, self._speaker_field)
+        return self._speakers[spelling]
 
     def _add_labels(self, item: Item, keys: set[str]) -> None:
         values = {}
@@ -73,9 +79,14 @@ _field_name = lru_cache(1000)(field_name)
 
 
 def _part(item: Item) -> bytes:
-    """For NeMo, a duration that is null, 0 or negative means the rest of the file."""
     start = fields.as_seconds("offset", item.get("offset") or 0)
     duration = fields.as_seconds("duration", item.get("duration") or 0)
+    return _segment(start, duration)
+
+
+@lru_cache(10_000)  # Printing floats is slow, and manifests of fixed segments have few times.
+def _segment(start: float, duration: float) -> bytes:
+    """For NeMo, a duration that is null, 0 or negative means the rest of the file."""
     return segment(start, round(start + duration, 9) if duration > 0 else TO_THE_END)
 
 

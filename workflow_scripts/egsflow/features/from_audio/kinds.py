@@ -1,6 +1,7 @@
 """The kinds of copy, their ids, and which utterances get which."""
 
 from collections import Counter
+from collections.abc import Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -67,10 +68,10 @@ def count_copies(entries: list[Entry], settings: FeatureSettings) -> dict[str, i
     return counts | dict.fromkeys(settings.speed_kinds, len(entries))
 
 
-def length_factors(wavs: list[list[Entry]], settings: FeatureSettings) -> np.ndarray:
+def length_factors(wavs: Sequence[list[Entry]], settings: FeatureSettings) -> np.ndarray:
     """How many times its own length each wav amounts to, with its copies."""
     own = 1 + sum(1 / speed for speed in settings.speed_kinds.values())
     if not settings.sound_paths:
-        return np.full(len(wavs), own)
+        return np.broadcast_to(own, len(wavs))
     counts = (sum(len(entry.copies.split()) for entry in each) / len(each) for each in wavs)
     return np.asarray(own + np.fromiter(counts, float))

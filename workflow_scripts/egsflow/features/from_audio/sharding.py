@@ -1,8 +1,8 @@
 """The entries of a shard of audio: their order, their digest, and reading them back."""
 
-from collections.abc import Iterator
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, pairwise, starmap
+from operator import attrgetter, ne
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,34 @@ def by_wav(entries: list[Entry]) -> Iterator[list[Entry]]:
     """Of entries in the order of a shard."""
     # A copy has no spare room, which adds up over millions of short lists.
     return (list(own).copy() for _, own in groupby(entries, attrgetter("wav_id")))
+
+
+class EntriesByWav(Sequence[list[Entry]]):
+    """The lists of `by_wav`, each made when it is asked for. A million would take 90 MB."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._entries = entries
+        # The two Nones put an edge before the first entry and after the last.
+        wav_ids = chain([None], map(attrgetter("wav_id"), entries), [None])
+        is_edge = np.fromiter(starmap(ne, pairwise(wav_ids)), bool)
+        self._edges = np.flatnonzero(is_edge).data
+
+    def __len__(self) -> int:
+        return max(len(self._edges) - 1, 0)
+
+    def __getitem__(self, number: int) -> list[Entry]:  # type: ignore[override]  # No slices.
+        return self.between(number, number + 1)
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        return (self._entries[first:end] for first, end in pairwise(self._edges))
+
+    def between(self, first: int, end: int) -> list[Entry]:
+        """The entries of that range of wavs."""
+        return self._entries[self._edges[first] : self._edges[end]]
+
+    def firsts(self) -> Iterator[Entry]:
+        """Each wav's first entry."""
+        return map(self._entries.__getitem__, self._edges[:-1])
 
 
 def in_shard_order(entries: list[Entry]) -> list[Entry]:

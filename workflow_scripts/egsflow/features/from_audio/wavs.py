@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -15,7 +15,7 @@ from egsflow.audio.listing.formats import read_listing
 from egsflow.audio.sources import quoted_file
 from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
-from egsflow.features.from_audio.sharding import by_wav, shard_digest
+from egsflow.features.from_audio.sharding import EntriesByWav, shard_digest
 from egsflow.features.planned import refuse_speaker_level, require_source
 from egsflow.features.shards import Shard, shard_edges
 from egsflow.store.stamps import Stamp, file_stamp
@@ -59,7 +59,7 @@ class Draft(NamedTuple):
 class Wavs:
     """The arrays have a row for each wav."""
 
-    entries: list[list[Entry]]
+    entries: EntriesByWav
     stamps: np.ndarray
     sizes: np.ndarray
     seconds: np.ndarray
@@ -71,8 +71,8 @@ class Wavs:
     def surveyed(cls, entries: list[Entry], audio: AudioInput, stamper: Stamper) -> Self:
         """`entries` are in the order of the shards."""
         launch_dir = audio.launch_dir
-        wavs = list(by_wav(entries))
-        each_stamp = (_stamp(own[0].source, stamper, launch_dir) for own in wavs)
+        wavs = EntriesByWav(entries)
+        each_stamp = (_stamp(entry.source, stamper, launch_dir) for entry in wavs.firsts())
         stamps = np.fromiter(each_stamp, np.dtype((np.int64, 2)), len(wavs))
         if not audio.skips_bad_audio:
             survey.refuse_special_files(wavs, stamps[:, 0], launch_dir)
@@ -95,7 +95,7 @@ class Wavs:
         edges = self._edges(shard_mb, factors)
         seconds = self.seconds * factors
         for first, end in pairwise(edges):
-            entries = list(chain.from_iterable(self.entries[first:end]))
+            entries = self.entries.between(first, end)
             stamps = self.stamps[first:end]
             shard = Shard(
                 name="",
@@ -107,7 +107,7 @@ class Wavs:
 
     def _edges(self, shard_mb: float, factors: np.ndarray | int) -> list[int]:
         sizes = (self.sizes * factors).astype(np.int64)
-        wav_ids = [own[0].wav_id for own in self.entries]
+        wav_ids = (entry.wav_id for entry in self.entries.firsts())
         return shard_edges(wav_ids, sizes, shard_mb * 1e6)
 
 
