@@ -169,3 +169,16 @@ def test_a_column_keeps_each_value_in_its_row(values):
             column.put(row, values[row])
     table = columns.ColumnTable([b"%d" % row for row in range(21)], column)
     assert table == {b"%d" % row: b" ".join(each.split()) for row, each in values.items() if each}
+
+
+def test_the_header_of_a_joined_table_is_no_row():
+    table("File,Speaker\na.wav,speaker\n\ufefffile,SPEAKER\nb.wav,t\n")
+    assert [entry.id for entry in listing("list.csv").entries] == [b"speaker-a", b"t-b"]
+
+
+def test_a_repeated_row_may_not_have_another_label():
+    table("path,speaker,lang\na.wav,s,en\na.wav,s,en\n")
+    assert tables_of("list.csv")["utt2lang"] == {"s-a": "en"}
+    table("path,speaker,lang\na.wav,s,en\na.wav,s,fr\n")
+    with pytest.raises(EgsflowError, match=r"a\.wav twice, with .*en.* and .*fr.* as its 'lang'"):
+        listing("list.csv")

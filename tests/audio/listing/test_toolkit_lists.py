@@ -128,3 +128,9 @@ def test_a_fault_is_given_its_line_beyond_the_first_block(monkeypatch):
     items = [ITEM | {"label": 1}] * 20 + [ITEM | {"label": True}]
     with pytest.raises(EgsflowError, match="line 21: 'label' has true"):
         listing(write_lines("train.json", items))
+
+
+def test_joined_manifests_must_name_their_speakers_alike():
+    items = [ITEM, ITEM | {"label": "en", "speaker": "t"}]
+    with pytest.raises(EgsflowError, match="line 2: it has 'speaker', but the first item"):
+        listing(write_lines("train.json", items))

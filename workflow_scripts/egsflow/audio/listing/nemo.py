@@ -35,6 +35,7 @@ class _Collector:
     def __init__(self, first_keys: Collection[str]) -> None:
         self._path_field = next(name for name in PATH_FIELDS if name in first_keys)
         self._speaker_field = next(name for name in SPEAKER_FIELDS if name in first_keys)
+        self._better_fields = SPEAKER_FIELDS[: SPEAKER_FIELDS.index(self._speaker_field)]
         self._no_labels = _NO_LABELS | {self._speaker_field}
         self._rows = Rows(labels=defaultdict(Column))
         self._speakers: dict[str, bytes] = {}
@@ -66,6 +67,11 @@ class _Collector:
             value = item[key]
             if key in _REFUSED and value is not None:
                 raise EgsflowError(f"it has '{key}', so {_REFUSED[key]}")
+            if key in self._better_fields and value is not None:
+                raise EgsflowError(
+                    f"it has '{key}', but the first item has its speaker in "
+                    f"'{self._speaker_field}'; use one field for all"
+                )
             if isinstance(value, str):
                 values[_field_name(key)] = fields.text(item, key)
             elif isinstance(value, int):

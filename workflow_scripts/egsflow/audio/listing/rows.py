@@ -26,7 +26,7 @@ from egsflow.audio.listing.naming import (
 )
 from egsflow.corpus.label_tables import GIVEN_IDS
 from egsflow.errors import EgsflowError
-from egsflow.wording import counted
+from egsflow.wording import as_text, counted, excerpt
 
 PREFIX_NOTE = "each id gets its speaker as a prefix, to sort as Kaldi needs"
 
@@ -124,12 +124,16 @@ def _tell_apart(ids: list[bytes], rows: Rows, listing: Listing) -> None:
     shared = [row for row, key in enumerate(ids) if counts[key] > 1]
     columns = list(filter(None, [rows.names, rows.speakers, rows.parts, rows.channels]))
     first_rows: dict[tuple[bytes, bytes], int] = {}
+    repeats: dict[int, int] = {}
     for row in shared:
         description = b"\0".join([column[row] for column in columns])
-        if first_rows.setdefault((description, rows.sources[row]), row) != row:
+        first = first_rows.setdefault((description, rows.sources[row]), row)
+        if first != row:
+            repeats[row] = first
             ids[row] = b""
-    if repeats := len(shared) - len(first_rows):
-        listing.notes.append(f"passed over {counted(repeats, 'repeated row')}")
+    if repeats:
+        _require_equal_labels(repeats, rows, listing.files[0])
+        listing.notes.append(f"passed over {counted(len(repeats), 'repeated row')}")
 
     kept = list(first_rows.values())
     if rows.has_ids:
@@ -141,6 +145,19 @@ def _tell_apart(ids: list[bytes], rows: Rows, listing: Listing) -> None:
     for row, key in zip(kept, marked, strict=True):
         ids[row] = key
     require_distinct_ids(list(filter(None, ids)), listing.files[0])
+
+
+def _require_equal_labels(repeats: dict[int, int], rows: Rows, path: Path) -> None:
+    """`repeats` has the earlier row that each repeats. Nothing tells which of two is right."""
+    for name, column in rows.labels.items():
+        values = column.values()
+        values += [b""] * (len(rows.names) - len(values))
+        for row, first in repeats.items():
+            if values[row] != values[first]:
+                raise EgsflowError(
+                    f"{path} lists {as_text(rows.names[row])} twice, with {excerpt(values[first])} "
+                    f"and {excerpt(values[row])} as its '{name}'; keep one row"
+                )
 
 
 def _wav_ids(ids: list[bytes], rows: Rows) -> list[bytes]:

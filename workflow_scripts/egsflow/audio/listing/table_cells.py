@@ -8,6 +8,7 @@ from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from egsflow.audio.listing.columns import field_name
 from egsflow.audio.listing.suffixes import SUFFIXES
 from egsflow.audio.listing.table_headers import Header
 from egsflow.errors import EgsflowError
@@ -25,6 +26,10 @@ class Cells(NamedTuple):
     """Those of the rows, as a spreadsheet counts them."""
     columns: list[list[str]]
 
+    def only(self, is_kept: list[bool]) -> "Cells":
+        columns = [list(compress(column, is_kept)) for column in self.columns]
+        return Cells(list(compress(self.numbers, is_kept)), columns)
+
 
 def row_fault(path: Path, number: int, cause: object) -> EgsflowError:
     return EgsflowError(f"{path}, row {number}: {cause}")
@@ -40,11 +45,25 @@ def read_cells(file: TextIO, header: Header, path: Path) -> Iterator[Cells]:
             raise row_fault(path, number, _TOO_MANY_CELLS)
         for column in columns:
             _refuse_swallowed_rows(column, numbers, header.separator, path)
+        cells = Cells(numbers, columns)
         if not all(columns[header.roles["path"]]):
-            is_filled = list(map(any, zip(*columns, strict=True)))
-            numbers = list(compress(numbers, is_filled))
-            columns = [list(compress(column, is_filled)) for column in columns]
-        yield Cells(numbers, columns)
+            cells = cells.only(list(map(any, zip(*columns, strict=True))))
+        yield _without_headers(cells, header)
+
+
+def _without_headers(cells: Cells, header: Header) -> Cells:
+    """Tables that were joined keep a header each."""
+    path_at = header.roles["path"]
+    speaker_at = header.roles["speaker"]
+    speakers = cells.columns[speaker_at]
+    titles = {cell for cell in set(speakers) if field_name(cell) == header.fields[speaker_at]}
+    if not titles:
+        return cells
+    is_row = [
+        speaker not in titles or field_name(path) != header.fields[path_at]
+        for speaker, path in zip(speakers, cells.columns[path_at], strict=True)
+    ]
+    return cells.only(is_row)
 
 
 def _blocks(file: TextIO, header: Header, path: Path) -> Iterator[list[list[str]]]:
