@@ -137,3 +137,24 @@ def test_kaldi_writes_the_same_records():
     write_table("used.scp", {k: v for k, v in read_table("data/feats.scp").items() if k in used})
     run("nnet3-xvector-get-egs", "--num-pdfs=3", ranges, "scp:used.scp", "ark,scp:k.ark,k.scp")
     assert sorted(records_of(egs / "egs.1.scp")) == sorted(records_of("k.scp"))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "left"), [(5, "en en fr fr zu"), (7, "en fr zu")], ids=["two stay", "one stays"]
+)
+def test_the_draw_of_held_out_speakers_spares_small_classes(wanted, left):
+    for seed in range(4):
+        _, train, valid = sides(num_heldout_speakers=wanted, seed=seed)
+        assert sorted(LANGUAGES[each] for each in set(map(person, train + valid))) == left.split()
+
+
+def test_the_draw_never_takes_the_last_speaker_of_a_class():
+    with pytest.raises(EgsflowError, match="only 7 can go without taking the last speaker"):
+        sides(num_heldout_speakers=8)
+
+
+def test_a_speaker_who_was_held_out_stays_so_whatever_the_class():
+    Path("list").write_text("s0\ns9\n")
+    build(heldout_speakers="list", virtual=True)
+    _, train, valid = sides(num_heldout_speakers=2)
+    assert {"s0", "s9"}.isdisjoint(map(person, train + valid))

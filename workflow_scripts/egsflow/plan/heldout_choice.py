@@ -10,6 +10,7 @@ from egsflow.corpus.arrays import Rows
 from egsflow.corpus.data_dir import DataDir
 from egsflow.corpus.label_tables import without_speed
 from egsflow.errors import EgsflowError
+from egsflow.plan.class_reserve import ClassReserve
 from egsflow.plan.grouping import Grouping
 from egsflow.plan.heldout_lists import EarlierHeldOut, read_speaker_list
 from egsflow.plan.people import Mask, people_of
@@ -76,7 +77,9 @@ class HeldOutChooser:
             self.warnings.append("no held-out speaker has two recordings, so trials is empty")
         return chosen
 
-    def drawn(self, earlier: EarlierHeldOut, known: Set[bytes]) -> Rows:
+    def drawn(
+        self, earlier: EarlierHeldOut, known: Set[bytes], reserve: ClassReserve | None
+    ) -> Rows:
         """The directory's own come first, and those that a label map knows come last."""
         wanted = self._settings.num_heldout_speakers
         kept = np.flatnonzero(self._among(earlier.names) & self._has_usable)
@@ -92,12 +95,23 @@ class HeldOutChooser:
         candidates = self._ranked(candidates, known)
         is_new = ~self._among(earlier.names)[candidates]
         is_outside = ~self._among(earlier.present)[candidates]
-        chosen = np.sort(candidates[np.lexsort((is_outside, is_new))[:wanted]])
+        chosen = self._first(candidates[np.lexsort((is_outside, is_new))], earlier.names, reserve)
+        if len(chosen) < wanted:
+            raise EgsflowError(
+                f"num_heldout_speakers is {wanted}, but only {len(chosen):,} can go without taking "
+                "the last speaker of a class; lower it, or name them with heldout_speakers"
+            )
 
-        by_draw_alone = np.sort(self._ranked(eligible, known)[:wanted])
+        by_draw_alone = self._first(self._ranked(eligible, known), set(), reserve)
         if not np.array_equal(chosen, by_draw_alone):
             self.notes.append("the directory keeps the speakers that it held out before")
         return chosen
+
+    def _first(self, ordered: Rows, settled: Set[bytes], reserve: ClassReserve | None) -> Rows:
+        wanted = self._settings.num_heldout_speakers
+        if reserve:
+            ordered = reserve.spared(ordered, self._among(settled)[ordered], wanted)
+        return np.sort(ordered[:wanted])
 
     def _mark_absent(self, names: Set[bytes]) -> None:
         self.absent = set(names)

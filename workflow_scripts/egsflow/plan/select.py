@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from egsflow.corpus.data_dir import DataDir
 from egsflow.corpus.label_tables import without_speed
 from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
+from egsflow.plan.class_reserve import ClassReserve
 from egsflow.plan.class_split import validating_people
 from egsflow.plan.classes import read_classes
 from egsflow.plan.grouping import Grouping
@@ -21,7 +23,7 @@ from egsflow.plan.heldout import HeldOut
 from egsflow.plan.heldout_choice import HeldOutChooser
 from egsflow.plan.heldout_lists import EarlierHeldOut
 from egsflow.plan.label_map import read_label_map
-from egsflow.plan.people import Mask, copies_with_voices, people_of
+from egsflow.plan.people import Integers, Mask, copies_with_voices, people_of
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import RealSpeakers
 from egsflow.plan.survivors import Survivors
@@ -78,15 +80,17 @@ class Selector:
         if fewest := settings.min_utts_per_speaker:
             has_too_few = survivors.counts() < fewest
             survivors.filter(has_too_few[self._speaker_numbers], "min_utts_per_speaker")
-        held_out = self._hold_out() if settings.holds_speakers_out else None
-        self._announce_changes(held_out.speakers if held_out else [])
 
         names = data.speakers
         numbers = self._speaker_numbers
+        if settings.class_table:
+            names, numbers = read_classes(settings.class_table, data, originals)
+        held_out = self._hold_out(numbers) if settings.holds_speakers_out else None
+        self._announce_changes(held_out.speakers if held_out else [])
+
         validation = None
         real_speakers = None
         if settings.class_table:
-            names, numbers = read_classes(settings.class_table, data, originals)
             is_valid = self._validate_by_speaker(names, numbers)
             validation = np.flatnonzero(is_valid[survivors.is_kept])
             real_speakers = RealSpeakers(*self._surviving(data.speakers, self._speaker_numbers))
@@ -121,7 +125,7 @@ class Selector:
         new_numbers[present] = np.arange(len(present))
         return [names[number] for number in present], new_numbers[numbers]
 
-    def _hold_out(self) -> HeldOut:
+    def _hold_out(self, classes: NDArray[np.int32]) -> HeldOut:
         data = self._data
         settings = self._settings
         survivors = self._survivors
@@ -133,7 +137,7 @@ class Selector:
             chosen = chooser.named_in(settings.heldout_speakers)
         else:
             setting = "num_heldout_speakers"
-            chosen = chooser.drawn(self._earlier, known)
+            chosen = chooser.drawn(self._earlier, known, self._reserve(classes))
         speakers = [data.speakers[number] for number in chosen]
         rows = np.flatnonzero(np.isin(self._speaker_numbers, chosen) & is_usable)
         survivors.is_kept[rows] = False
@@ -162,6 +166,16 @@ class Selector:
         originals = self._grouping.originals
         own_originals = [] if originals is None else originals[rows].tolist()
         return HeldOut(utterances, speakers, own_originals, self._grouping.recordings[rows])
+
+    def _reserve(self, classes: NDArray[np.int32]) -> ClassReserve | None:
+        if not self._settings.class_table:
+            return None
+        is_kept = self._survivors.is_kept
+        return ClassReserve(classes[is_kept], self._speaker_numbers[is_kept], self._people)
+
+    @cached_property
+    def _people(self) -> Integers:
+        return people_of(self._data, self._grouping.recordings, self._settings.group_copies)
 
     def _with_voices(self, is_voice: Mask, more_voices: set[bytes]) -> Mask:
         """The surviving utterances that have one of these speakers in their babble."""
@@ -206,7 +220,7 @@ class Selector:
         data = self._data
         settings = self._settings
         is_kept = self._survivors.is_kept
-        people = people_of(data, self._grouping.recordings, settings.group_copies)
+        people = self._people
         is_chosen = np.zeros(len(people), bool)
         if settings.num_heldout_utts:
             stems = list(map(without_speed, data.speakers))
