@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from egsflow import EgsflowError
 from egsflow.audio.packed import read_packed
 from egsflow.egs_dir.verify import verify
 from egsflow.features.plan import load_feature_plan
 from egsflow.store.seals import RawRecord, sealed
 from egsflow.workflow.request import plan_run
 from egsflow.workflow.run import Run
+from egsflow.workflow.snakefile.options import with_overrides
 from support.audio import (
     feature_stage,
     make_feats,
@@ -203,3 +205,10 @@ def test_verify_notices_other_held_out_speakers(data):
     assert verify(egs).problems == []
     Path("test").write_text("s0\ns2\n")
     assert "names other speakers to hold out" in verify(egs).problems[0]
+
+
+def test_plain_snakemake_says_which_command_takes_a_manifest():
+    write_folder()
+    pack()
+    with pytest.raises(EgsflowError, match="cannot take a manifest as its config; give it to"):
+        with_overrides(manifest("packed"), manifest("packed"))

@@ -17,6 +17,11 @@ from egsflow.workflow.stage import Stage, stages_in_order
 
 def with_overrides(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The command line's directories never mix with those of config.yaml."""
+    if "format_version" in overrides:
+        raise EgsflowError(
+            "snakemake cannot take a manifest as its config; give it to the command that made it, "
+            "as in `egsflow get-egs --config manifest.json <data> <egs-dir>`"
+        )
     values = dict(config)
     *earlier, last = stages = stages_in_order()
     outputs = {stage.output_name for stage in stages}
