@@ -182,3 +182,8 @@ def test_a_repeated_row_may_not_have_another_label():
     table("path,speaker,lang\na.wav,s,en\na.wav,s,fr\n")
     with pytest.raises(EgsflowError, match=r"a\.wav twice, with .*en.* and .*fr.* as its 'lang'"):
         listing("list.csv")
+
+
+def test_a_missing_table_beside_the_list_is_named_once():
+    with pytest.raises(EgsflowError, match=r"there is no table \S+/utt2accent$"):
+        AudioSource(table(SHEET), 20, class_table="utt2accent")

@@ -44,7 +44,8 @@ def table_path(name: str, folder: Path | None) -> Path:
     for path in places:
         if path.is_file():
             return path
-    raise EgsflowError(f"there is no table {' or '.join(str(path.absolute()) for path in places)}")
+    tried = dict.fromkeys(str(path.absolute()) for path in places)
+    raise EgsflowError(f"there is no table {' or '.join(tried)}")
 
 
 def read_label_table(path: Path) -> Table:
