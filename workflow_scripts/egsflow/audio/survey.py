@@ -135,7 +135,7 @@ def survey_audio(
     _refuse_calls(heard, num_unnamed / len(seconds), skips_bad_audio)
     seconds_per_byte = sum(seconds.values()) / sizes[list(seconds)].sum()
     durations = sizes * seconds_per_byte
-    return rates, np.fromiter(map(_listed_seconds, wavs, map(float, durations)), float)
+    return rates, np.fromiter(map(_listed_seconds, wavs, durations.data), float)
 
 
 def _listed_seconds(entries: list[Entry], whole: float) -> float:
