@@ -26,7 +26,7 @@ from support.audio import (
     write_folder,
     write_sound,
 )
-from support.corpora import edit_table, read_table
+from support.corpora import edit_table, read_table, write_table
 from support.packing import pack, pack_stage, tar_bytes, tar_identities
 from support.running import (
     ark_digests,
@@ -212,3 +212,13 @@ def test_plain_snakemake_says_which_command_takes_a_manifest():
     pack()
     with pytest.raises(EgsflowError, match="cannot take a manifest as its config; give it to"):
         with_overrides(manifest("packed"), manifest("packed"))
+
+
+def test_a_repeated_run_takes_the_class_table_of_its_own_input(data):
+    speakers = sorted(set(read_table("data/utt2spk").values()))
+    write_table("data/spk2lang", dict.fromkeys(speakers, "en") | {speakers[0]: "fr"})
+    build(class_table="spk2lang", virtual=True)
+    shutil.copytree("data", "relabelled")
+    edit_table("relabelled/spk2lang", **{speakers[0]: "de"})
+    tool("get-egs", "--config", "egs/manifest.json", "relabelled", "again")
+    assert read_table("again/temp/spk2int") == {"de": "0", "en": "1"}

@@ -32,7 +32,16 @@ def recorded_settings(path: Path, stage: type[Stage]) -> dict[str, Any] | None:
     for name, value in content["settings"].items():
         if value and name.endswith("_config") and name not in conf_files:
             say(f"warning: an earlier release wrote {path}, so {value} is read as it is now")
-    return _values(content["settings"], conf_files)
+    values = _values(content["settings"], conf_files)
+    if values.get("class_table"):
+        values["class_table"] = _bare_if_in(values["class_table"], content["inputs"]["data_dir"])
+    return values
+
+
+def _bare_if_in(table: str, data_dir: str) -> str:
+    """A table of the earlier input stands for the one of that name in this run's input."""
+    folder, name = os.path.split(table)
+    return name if os.path.realpath(folder) == data_dir else table
 
 
 def _is_json(path: Path) -> bool:

@@ -73,7 +73,9 @@ class Wavs:
         launch_dir = audio.launch_dir
         wavs = EntriesByWav(entries)
         each_stamp = (_stamp(entry.source, stamper, launch_dir) for entry in wavs.firsts())
-        stamps = np.fromiter(chain.from_iterable(each_stamp), np.int64, 2 * len(wavs)).reshape(-1, 2)
+        stamps = np.fromiter(chain.from_iterable(each_stamp), np.int64, 2 * len(wavs)).reshape(
+            -1, 2
+        )
         if not audio.skips_bad_audio:
             survey.refuse_special_files(wavs, stamps[:, 0], launch_dir)
         sizes = np.maximum(stamps[:, 0], 1)
