@@ -38,7 +38,7 @@ def _refusal(entry: Entry, error: EndlessError) -> EgsflowError:
 
 def refuse_special_files(wavs: Sequence[list[Entry]], sizes: np.ndarray, launch_dir: str) -> None:
     """FIFOs, devices and sockets all have a size of 0, so few files need a second look."""
-    for index in np.flatnonzero(sizes == 0):
+    for index in np.flatnonzero(sizes == 0).tolist():
         entry = wavs[index][0]
         try:
             if place := file_and_offset(entry.source, launch_dir):
