@@ -88,6 +88,17 @@ def test_several_corpora():
     assert re.search(r"\[('(en|fr)',? ?){4}\]", printed)
 
 
+@pytest.mark.long
+def test_scoring():
+    pytest.importorskip("torch")
+    make_audio.main("example/audio")
+    Path("exp").mkdir()
+    assert "Difference(value=" in follow("scoring.md")
+    [command] = blocks("scoring.md", "console")
+    printed = run("bash", "-ec", command.replace("egsflow", f"{sys.executable} -m egsflow"))
+    assert "20 speakers, as --data lists them" in printed
+
+
 def test_the_python_api(clone):
     printed = follow("python.md").splitlines()
     shapes = [re.match(r"\(8, (\d+), 80\)", line) for line in printed]

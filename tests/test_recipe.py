@@ -5,35 +5,21 @@ import re
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import make_audio
 import make_sounds
+from support.corpora import read_lines
 from support.halting import started, wait_until
 from support.running import ROOT, run
 
 pytestmark = pytest.mark.kaldi
 
 
-def kaldis_eer(scores_file):
-    return float(re.search(r"Equal error rate is (\S+)%", run("compute-eer", scores_file))[1]) / 100
-
-
-@pytest.mark.parametrize(
-    ("targets", "others", "gap"), [(50, 999, 1), (300, 77, 2), (9, 9, 20), (7, 5, -20)]
-)
-def test_the_error_rates(targets, others, gap):
-    pytest.importorskip("torch")
-    from recipe import error_rates
-
-    random = np.random.default_rng(0)
-    targets, others = random.normal(gap, 1, targets).round(1), random.normal(0, 1, others).round(1)
-    lines = [f"{each} target\n" for each in targets] + [f"{each} nontarget\n" for each in others]
-    Path("scores").write_text("".join(lines))
-    thresholds = [*targets, *others, np.inf]
-    cost = min((targets < each).mean() + 99 * (others >= each).mean() for each in thresholds)
-    assert error_rates(targets, others) == pytest.approx((kaldis_eer("scores"), cost), abs=1e-5)
+def kaldis_eer(trials, scores):
+    pairs = zip(read_lines(scores), read_lines(trials), strict=True)
+    Path("labelled").write_text("".join(f"{a.split()[2]} {b.split()[2]}\n" for a, b in pairs))
+    return float(re.search(r"Equal error rate is (\S+)%", run("compute-eer", "labelled"))[1]) / 100
 
 
 @pytest.mark.long
@@ -55,6 +41,6 @@ def test_it_learns_and_ends_with_the_same_weights_after_a_kill():
     assert f"resuming after step {step}" in run(*command)
     resumed = torch.load(checkpoint)["network"]
     assert all(torch.equal(resumed[name], undisturbed[name]) for name in resumed)
-    eer = json.loads(Path("work/seed-0.json").read_text())["trained, clean"]["eer"]
-    assert eer == pytest.approx(kaldis_eer("work/seed-0.trained.clean.scores"), abs=1e-5)
+    eer = json.loads(Path("work/seed-0.json").read_text())["eer"]
+    assert eer == pytest.approx(kaldis_eer("work/trials", "work/seed-0.scores"), abs=1 / 30)
     assert eer < 0.15

@@ -1,7 +1,8 @@
 """Kaldi training examples: make them, rearrange them and feed them to a trainer.
 
 To train, give a source such as `AudioSource` or `CorpusSource` to `Minibatches`, or to
-`egsflow.torch.MinibatchDataset`. `read_egs` and `write_egs` read and write Kaldi's archives.
+`egsflow.torch.MinibatchDataset`. To evaluate, there are `egsflow.torch.embed`, `cosine_scores` and
+`error_rates`. `read_egs` and `write_egs` read and write Kaldi's archives.
 
 The names in `__all__`, and `egsflow.torch`, are public. Everything else may change.
 """
@@ -22,8 +23,10 @@ _MODULES = {
     "ChunkSource": "minibatch.sources.chunk_source",
     "CompressedMatrix": "kaldi.matrix.compression",
     "CorpusSource": "minibatch.sources.corpus_source",
+    "Difference": "scoring.rates",
     "DiscriminativeExample": "kaldi.egs.discriminative",
     "DiscriminativeOutput": "kaldi.egs.discriminative",
+    "ErrorRates": "scoring.rates",
     "Examples": "minibatch.source",
     "FrameRandomizer": "tools.randomizer",
     "FrameSource": "minibatch.sources.frame_source",
@@ -38,6 +41,9 @@ _MODULES = {
     "Source": "minibatch.source",
     "SparseMatrix": "kaldi.matrix.formats",
     "UtteranceSource": "minibatch.sources.utterance_source",
+    "compare_scores": "scoring.rates",
+    "cosine_scores": "scoring.cosine",
+    "error_rates": "scoring.rates",
     "read_egs": "kaldi.egs.examples",
     "write_egs": "kaldi.egs.examples",
 }

@@ -13,6 +13,8 @@ _COMMANDS = (
     "write-wav",
     "pack-audio",
     "get-egs",
+    "make-trials",
+    "score",
     "verify",
     "inspect",
     "dump-egs",
@@ -52,5 +54,5 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(package_name="egsflow")
 def main() -> None:
-    """Turn audio into features and Kaldi training examples (egs); check and rearrange those."""
+    """Turn audio into features and Kaldi training examples (egs), and score a model."""
     show_warnings()

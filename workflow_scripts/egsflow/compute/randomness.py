@@ -33,6 +33,7 @@ class Purpose(IntEnum):
     STEP = 16
     STAND_INS = 17
     FRESH_CHUNKS = 18
+    RESAMPLED_SPEAKERS = 19
 
 
 class SeededRandom:

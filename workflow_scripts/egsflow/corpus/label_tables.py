@@ -1,7 +1,7 @@
 """A table such as utt2lang or spk2gender, as a value for each utterance."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,17 @@ class Labelled:
     """For each utterance, an index in `speakers`."""
     other_ids: Callable[[], Iterable[list[bytes]]]
     """Further names of each utterance, such as its original's. Called only if one is missing."""
+
+
+def other_ids(
+    ids: list[bytes], given_ids: Callable[[], Table], originals: Callable[[], list[bytes]]
+) -> Iterator[list[bytes]]:
+    """For `Labelled`: the names that the utterances came with, and those of their originals."""
+    given = given_ids()
+    yield [given.get(each, each) for each in ids]
+    copied = originals()
+    yield copied
+    yield [given.get(each, each) for each in copied]
 
 
 def without_speed(speaker: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """The class of each utterance, where something other than the speaker is the target."""
 
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings, factorize
 from egsflow.corpus.data_dir import DataDir
-from egsflow.corpus.label_tables import GIVEN_IDS, Labelled, read_label_table, values_of
+from egsflow.corpus.label_tables import GIVEN_IDS, Labelled, other_ids, read_label_table, values_of
 from egsflow.corpus.tables import optional_table
 from egsflow.errors import EgsflowError
 from egsflow.wording import first_few
@@ -20,14 +20,11 @@ def read_classes(
     """Their names in byte order, and each utterance's index among them."""
     ids = data.utterances.ids.tolist()
 
-    def other_ids() -> Iterator[list[bytes]]:
-        given = optional_table(data.path / GIVEN_IDS)
-        yield [given.get(each, each) for each in ids]
-        if originals is not None:
-            yield originals.tolist()
-            yield [given.get(each, each) for each in originals]
-
-    utterances = Labelled(ids, data.speakers, data.utterances.labels, other_ids)
+    given_ids = partial(optional_table, data.path / GIVEN_IDS)
+    others = partial(
+        other_ids, ids, given_ids, lambda: ids if originals is None else list(originals)
+    )
+    utterances = Labelled(ids, data.speakers, data.utterances.labels, others)
     names, numbers = factorize(values_of(utterances, read_label_table(Path(path)), path))
     if spaced := [name for name in names if len(name.split()) > 1]:
         raise EgsflowError(

@@ -1,6 +1,5 @@
 """The speakers that training never sees, as a data directory with verification trials."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,20 +7,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.compute.randomness import Purpose, SeededRandom
-from egsflow.corpus.arrays import Rows, rows_by_label
+from egsflow.corpus.arrays import rows_by_label
 from egsflow.corpus.side_tables import carried_table, side_table_names, table_text
+from egsflow.corpus.trials import draw_trials, trial_lines
 from egsflow.corpus.utterance_table import Utterances
 from egsflow.kaldi.io.locations import WHOLE, Location, format_entry
 from egsflow.store.zips import pack_strings, unpack_strings
 
 HELD_OUT = "heldout"
 HELD_OUT_LIST = f"{HELD_OUT}/spk2utt"
-TRIALS_OF_EACH_KIND = 20_000
-# Of more pairs than this, some are drawn; listing them all would take too long.
-_MOST_TO_LIST = 20_000
-
-Pairs = NDArray[np.int64]
 
 
 @dataclass
@@ -89,39 +83,6 @@ def heldout_tables(held_out: HeldOut, seed: int) -> dict[str, list[tuple[bytes, 
     lists = [b" ".join(table.ids[rows]) for rows in own_rows]
     tables["spk2utt"] = list(zip(held_out.speakers, lists, strict=True))
 
-    tables["trials"] = []
-    random = SeededRandom(seed, Purpose.TRIALS, 0)
-    for one, other in _trials(held_out, own_rows, random).tolist():
-        kind = b"target" if table.labels[one] == table.labels[other] else b"nontarget"
-        tables["trials"].append((ids[one], b"%b %b" % (ids[other], kind)))
+    pairs = draw_trials(table.labels, np.asarray(held_out.recordings), seed)
+    tables["trials"] = trial_lines(pairs, ids, table.labels)
     return tables
-
-
-def _trials(held_out: HeldOut, own_rows: list[NDArray[np.int64]], random: SeededRandom) -> Pairs:
-    """As many nontarget as target pairs, sorted. None lies within one recording."""
-    labels = held_out.utterances.labels
-    recordings = np.asarray(held_out.recordings)
-
-    def pairs_of(rows: Rows, partners: Rows, most: int) -> Pairs:
-        if len(rows) * len(partners) <= _MOST_TO_LIST:
-            pairs = np.stack(np.meshgrid(rows, partners), -1).reshape(-1, 2)
-        else:
-            drawn = [each[random.below(len(each), 4 * most + 1000)] for each in (rows, partners)]
-            pairs = np.column_stack(drawn)
-        is_across = recordings[pairs[:, 0]] != recordings[pairs[:, 1]]
-        return some(np.sort(pairs[is_across]), most)
-
-    def some(pairs: Pairs, most: int) -> Pairs:
-        codes = np.unique(pairs[:, 0] * len(labels) + pairs[:, 1])
-        chosen = codes[random.permutation(len(codes))[:most]]
-        return np.column_stack(np.divmod(chosen, len(labels)))
-
-    quota = math.ceil(TRIALS_OF_EACH_KIND / len(own_rows))
-    targets = np.concatenate([pairs_of(rows, rows, quota) for rows in own_rows])
-    across = []
-    for rows in own_rows:
-        of_others = np.flatnonzero(labels != labels[rows[0]])
-        across.append(pairs_of(rows, of_others, 2 * quota))
-    nontargets = some(np.concatenate(across), min(len(targets), TRIALS_OF_EACH_KIND))
-    targets = some(targets, len(nontargets))
-    return np.asarray(np.unique(np.concatenate([targets, nontargets]), axis=0))

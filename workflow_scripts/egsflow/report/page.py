@@ -8,39 +8,21 @@ from egsflow.egs_dir import layout
 from egsflow.plan.sets import TRAIN
 from egsflow.plan.settings import Settings
 from egsflow.plan.store import Plan
+from egsflow.report.templates import render
 from egsflow.store import schemas
 from egsflow.store.records import read_record
 from egsflow.store.sealed_page import write_sealed
-from egsflow.wording import size_text
 
-# These two keep the page small with any corpus.
+# It keeps the page small with any corpus.
 MOST_ROWS = 1000
-_MOST_CHARACTERS = 80
-
-
-def _clipped(text: str) -> str:
-    if len(text) <= _MOST_CHARACTERS:
-        return text
-    return text[:_MOST_CHARACTERS] + "…"
 
 
 def write_report(
     plan: Plan, settings: Settings, warnings: list[str], receipts: dict[str, Any], egs_dir: Path
 ) -> None:
     """`settings` includes those, such as nj, that the plan leaves out."""
-    import jinja2
-
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {
-        "number": "{:,}".format,
-        "percent": "{:.1%}".format,
-        "size": size_text,
-        "clip": _clipped,
-    }
-    template = Path(__file__).with_name("report.html.j2").read_text("utf-8")
-    page = environment.from_string(template).render(
+    page = render(
+        "report.html.j2",
         plan=plan,
         settings=asdict(settings),
         defaults=asdict(Settings()),
@@ -51,4 +33,4 @@ def write_report(
         most_rows=MOST_ROWS,
         **read_record(egs_dir / layout.REPORT_PARTS, schemas.REPORT_PARTS),
     )
-    write_sealed(egs_dir / layout.REPORT, page.encode("utf-8", "backslashreplace"))
+    write_sealed(egs_dir / layout.REPORT, page)

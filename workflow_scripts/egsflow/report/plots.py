@@ -1,71 +1,44 @@
 """The report's plots, as SVG. Their size does not grow with the corpus, and they hold no ids."""
 
-import io
-
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from egsflow.report.coverage import Coverage
-
-_BLUE = "#3b6ea5"
-_ORANGE = "#d9822b"
-_MOST_POINTS = 1000
-
-
-def _axes(x_label: str, y_label: str) -> Axes:
-    # Fixed margins: an automatic layout would draw everything twice.
-    axes = Figure(figsize=(4.2, 3)).add_axes((0.18, 0.16, 0.78, 0.8))
-    axes.set(xlabel=x_label, ylabel=y_label)
-    axes.spines[["top", "right"]].set_visible(False)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, integer=True))
-    return axes
-
-
-def _svg(axes: Axes) -> str:
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        axes.figure.canvas.print_figure(text, format="svg", metadata=metadata)
-    document = text.getvalue()
-    return document[document.index("<svg") :]
+from egsflow.report.figures import BLUE, MOST_POINTS, ORANGE, as_svg, new_axes
 
 
 def lengths_plot(utterances: NDArray[np.int32], chunks: list[int]) -> str:
     """The last bar holds the long tail too."""
-    axes = _axes("frames", "training utterances")
+    axes = new_axes("frames", "training utterances")
     end = 1.05 * max(float(np.percentile(utterances, 99)), max(chunks))
     counts, edges = np.histogram(np.minimum(utterances, end), 50, (0, end))
-    axes.stairs(counts, edges, fill=True, color=_BLUE, label="utterances")
-    axes.axvspan(min(chunks), max(chunks), color=_ORANGE, alpha=0.15, linewidth=0)
+    axes.stairs(counts, edges, fill=True, color=BLUE, label="utterances")
+    axes.axvspan(min(chunks), max(chunks), color=ORANGE, alpha=0.15, linewidth=0)
     marks = np.unique(chunks)
-    marks = marks[:: len(marks) // _MOST_POINTS + 1]
-    axes.vlines(marks, 0, 0.1 * counts.max(), color=_ORANGE, label="archives' chunks")
+    marks = marks[:: len(marks) // MOST_POINTS + 1]
+    axes.vlines(marks, 0, 0.1 * counts.max(), color=ORANGE, label="archives' chunks")
     axes.set(xlim=(0, end), ylim=(0, 1.3 * counts.max()))
     axes.legend(frameon=False, loc="upper right")
-    return _svg(axes)
+    return as_svg(axes)
 
 
 def speakers_plot(examples: NDArray[np.int64], nouns: str) -> str:
-    axes = _axes(f"{nouns}, from most examples to fewest", "training examples")
-    ranks = np.unique(np.linspace(0, len(examples) - 1, _MOST_POINTS).round().astype(int))
-    axes.stairs(np.sort(examples)[::-1][ranks], [*ranks, len(examples)], fill=True, color=_BLUE)
+    axes = new_axes(f"{nouns}, from most examples to fewest", "training examples")
+    ranks = np.unique(np.linspace(0, len(examples) - 1, MOST_POINTS).round().astype(int))
+    axes.stairs(np.sort(examples)[::-1][ranks], [*ranks, len(examples)], fill=True, color=BLUE)
     axes.set(xlim=(0, len(examples)), ylim=(0, 1.1 * examples.max()))
-    return _svg(axes)
+    return as_svg(axes)
 
 
 def coverage_plot(curve: list[Coverage]) -> str:
-    axes = _axes("archives", "seen at least once")
+    axes = new_axes("archives", "seen at least once")
     archives = [point.archives for point in curve]
     utterances = [100 * point.utterances for point in curve]
     frames = [100 * point.frames for point in curve]
-    axes.plot(archives, utterances, color=_ORANGE, label="utterances")
-    axes.plot(archives, frames, color=_BLUE, label="frames")
+    axes.plot(archives, utterances, color=ORANGE, label="utterances")
+    axes.plot(archives, frames, color=BLUE, label="frames")
     axes.set(xlim=(0, archives[-1]), ylim=(0, 102))
     axes.yaxis.set_major_formatter(PercentFormatter())
     axes.legend(frameon=False, loc="lower right" if curve[-1].frames > 0.5 else "upper left")
-    return _svg(axes)
+    return as_svg(axes)

@@ -1,5 +1,6 @@
-"""Minibatches for PyTorch. This package needs the `torch` extra."""
+"""Minibatches and embeddings for PyTorch. This package needs the `torch` extra."""
 
 from egsflow.torch.dataset import MinibatchDataset
+from egsflow.torch.embedding import embed
 
-__all__ = ["MinibatchDataset"]
+__all__ = ["MinibatchDataset", "embed"]

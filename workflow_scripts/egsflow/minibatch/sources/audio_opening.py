@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.audio.decoding.containers import RATES
 from egsflow.audio.reading.bad_audio import BadAudio
 from egsflow.audio.reading.table import AudioTable, joined_table
 from egsflow.compute.array_types import Numbers
 from egsflow.errors import EgsflowError, describe
 from egsflow.features.front_end import FrontEnd
+from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.sources.audio_tables import OpenAudio, open_audio
 from egsflow.minibatch.sources.member import Member
 from egsflow.wording import counted
@@ -34,7 +36,7 @@ class AudioOpening:
 
     def open(self, paths: dict[str, Path]) -> tuple[AudioTable, list[Member]]:
         try:
-            paths = {name: _existing_path(path) for name, path in paths.items()}
+            paths = {name: existing_path(path) for name, path in paths.items()}
             corpora = {name: self._open_one(name, path) for name, path in paths.items()}
         except OSError as error:
             raise EgsflowError(describe(error)) from None
@@ -57,7 +59,27 @@ class AudioOpening:
         return corpus
 
 
-def _existing_path(path: Path) -> Path:
+def rate_for(sample_rate: int | None, features: FrontEnd | None) -> int | None:
+    if sample_rate is None:
+        return features.sample_rate if features else None
+    rate = whole("sample_rate", sample_rate, RATES[0])
+    if rate not in RATES:
+        raise EgsflowError(f"sample_rate may be {RATES[-1]:,} at most, not {rate:,}")
+    if features and features.sample_rate != rate:
+        raise EgsflowError(
+            f"sample_rate is {rate}, but the front end's sample_frequency is {features.sample_rate}"
+        )
+    return rate
+
+
+def channel_for(channel: int | None, features: FrontEnd | None) -> int:
+    """A conf file may name it, as for make-feats. -1 means that nothing does."""
+    if channel is not None:
+        return whole("channel", channel, 0)
+    return features.analyzer.options.channel if features else -1
+
+
+def existing_path(path: Path) -> Path:
     real = Path(os.path.realpath(path))
     try:
         real.stat()

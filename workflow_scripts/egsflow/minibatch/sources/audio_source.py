@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.audio.augment.policy import Augment
-from egsflow.audio.decoding.containers import RATES
 from egsflow.audio.reading.bad_audio import BadAudio
-from egsflow.errors import EgsflowError
 from egsflow.features.front_end import FrontEnd
 from egsflow.minibatch.arguments import require_type, whole
 from egsflow.minibatch.source import FIRST_FEATURES, FIRST_LABELS, Block
-from egsflow.minibatch.sources.audio_opening import AudioOpening
+from egsflow.minibatch.sources.audio_opening import AudioOpening, channel_for, rate_for
 from egsflow.minibatch.sources.audio_spans import STAND_IN, AudioSpanReader
 from egsflow.minibatch.sources.audio_tables import advise_packing
 from egsflow.minibatch.sources.mixing import Corpora, Folder, Mixing, for_each_corpus, named_paths
@@ -129,8 +127,8 @@ class AudioSource:
         self._bad_audio = BadAudio(skip_bad_audio)
         opening = AudioOpening(
             features=features,
-            rate=_rate(sample_rate, features),
-            channel=_channel(channel, features),
+            rate=rate_for(sample_rate, features),
+            channel=channel_for(channel, features),
             speaker_levels=_speaker_levels(speaker_level, paths),
             global_speakers=_with_global_speakers(global_speakers, paths),
             needs_recordings=group_size > 1 or bool(mixing.exclude),
@@ -203,26 +201,6 @@ def _view_frames(views: Sequence[int]) -> dict[str, int]:
     require_type("views", views, Sequence, "lengths in frames, such as (300, 200)")
     lengths = [length_range(whole("each of views", frames, 1))[0] for frames in views]
     return {f"view{number}": frames for number, frames in enumerate(lengths, 1)}
-
-
-def _rate(sample_rate: int | None, features: FrontEnd | None) -> int | None:
-    if sample_rate is None:
-        return features.sample_rate if features else None
-    rate = whole("sample_rate", sample_rate, RATES[0])
-    if rate not in RATES:
-        raise EgsflowError(f"sample_rate may be {RATES[-1]:,} at most, not {rate:,}")
-    if features and features.sample_rate != rate:
-        raise EgsflowError(
-            f"sample_rate is {rate}, but the front end's sample_frequency is {features.sample_rate}"
-        )
-    return rate
-
-
-def _channel(channel: int | None, features: FrontEnd | None) -> int:
-    """A conf file may name it, as for make-feats. -1 means that nothing does."""
-    if channel is not None:
-        return whole("channel", channel, 0)
-    return features.analyzer.options.channel if features else -1
 
 
 def _with_global_speakers(

@@ -1,6 +1,6 @@
 """One corpus of a source, whether it has features or audio."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from egsflow.corpus.label_tables import (
     GIVEN_IDS,
     Labelled,
     Table,
+    other_ids,
     read_label_table,
     table_path,
     values_of,
@@ -80,8 +81,9 @@ class Member:
             if self.prefix and path.parent != self.folder:
                 table = self._own_part(table)
         ids = self.ids[own].tolist()
-        other_ids = partial(self._other_ids, ids)
-        utterances = Labelled(ids, self.speakers, self.speaker_numbers[own], other_ids)
+        given_ids = partial(self._optional_table, GIVEN_IDS)
+        others = partial(other_ids, ids, given_ids, partial(self._originals, ids))
+        utterances = Labelled(ids, self.speakers, self.speaker_numbers[own], others)
         return values_of(utterances, table, table_name)
 
     def _own_part(self, table: Table) -> Table:
@@ -90,16 +92,11 @@ class Member:
         own = {key[len(prefix) :]: value for key, value in table.items() if key.startswith(prefix)}
         return {**table, **own}
 
-    def _other_ids(self, ids: list[bytes]) -> Iterator[list[bytes]]:
-        given = self._optional_table(GIVEN_IDS)
-        yield [given.get(each, each) for each in ids]
+    def _originals(self, ids: list[bytes]) -> list[bytes]:
         if uniqs := self._optional_table("utt2uniq"):
-            originals = [uniqs.get(each, each) for each in ids]
-        else:
-            by_name = originals_by_name(ids)
-            originals = ids if by_name is None else by_name.tolist()
-        yield originals
-        yield [given.get(each, each) for each in originals]
+            return [uniqs.get(each, each) for each in ids]
+        by_name = originals_by_name(ids)
+        return ids if by_name is None else list(by_name)
 
     def _optional_table(self, name: str) -> Table:
         if name in self.tables or not self.folder:

@@ -1,0 +1,43 @@
+"""`egsflow make-trials`."""
+
+from pathlib import Path
+
+import click
+
+from egsflow.corpus.trials import TRIALS_OF_EACH_KIND
+from egsflow.plan.settings import Settings
+from egsflow.scoring.evaluation_set import EvaluationSet
+from egsflow.scoring.making_trials import make_trials
+from egsflow.workflow.messages import say
+
+_MOST_TRIALS = 20_000_000
+
+
+@click.command("make-trials")
+@click.option(
+    "--num-trials",
+    type=click.IntRange(2, _MOST_TRIALS),
+    default=2 * TRIALS_OF_EACH_KIND,
+    help="At most so many, of which half are targets.",
+)
+@click.option(
+    "--match",
+    metavar="TABLE",
+    multiple=True,
+    help="Such as spk2gender: both sides of a nontarget have the same value. It may be repeated.",
+)
+@click.option("--seed", type=int, default=Settings.seed, help="That of the draws.")
+@click.option("--speaker-level", type=click.IntRange(1), help="As for make-feats.")
+@click.argument("data_dir", type=click.Path(path_type=Path))
+@click.argument("trials")
+def command(
+    data_dir: Path,
+    trials: str,
+    num_trials: int,
+    match: tuple[str, ...],
+    seed: int,
+    speaker_level: int | None,
+) -> None:
+    """Draw verification trials from a data directory, or from any audio that make-feats takes."""
+    data = EvaluationSet.read(data_dir, speaker_level)
+    say(make_trials(data, trials, num_trials // 2, match, seed))

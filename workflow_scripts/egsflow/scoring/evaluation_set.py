@@ -1,0 +1,112 @@
+"""The utterances of a test set, from a data directory's tables or from any listing of audio."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.audio.listing.entries import Listing
+from egsflow.audio.listing.formats import read_listing
+from egsflow.audio.reading.measure_cache import cache_folder
+from egsflow.corpus.arrays import factorize
+from egsflow.corpus.copies import originals_by_name, originals_by_table
+from egsflow.corpus.grouping_tables import listed_recordings
+from egsflow.corpus.label_tables import (
+    GIVEN_IDS,
+    Labelled,
+    Table,
+    other_ids,
+    read_label_table,
+    table_path,
+    values_of,
+)
+from egsflow.corpus.recordings import recording_numbers
+from egsflow.corpus.tables import optional_table, read_text_table, single_words
+from egsflow.errors import EgsflowError
+
+_TABLE_NAME = re.compile(r"(utt|spk|reco)2.*|.*\.scp|segments|text|manifest\.json")
+
+
+@dataclass
+class EvaluationSet:
+    ids: list[bytes]
+    """In byte order."""
+    speakers: list[bytes]
+    speaker_numbers: NDArray[np.int32]
+    folder: Path
+    listing: Listing | None
+    """None for a data directory, whose tables are all that is read."""
+
+    @staticmethod
+    def read(path: Path, speaker_level: int | None) -> "EvaluationSet":
+        if not path.exists():
+            raise EgsflowError(f"{path} does not exist")
+        if (path / "utt2spk").exists():
+            if speaker_level:
+                raise EgsflowError(
+                    f"--speaker-level is for a folder of audio, but {path} has utt2spk"
+                )
+            table = read_text_table(path / "utt2spk")
+            return EvaluationSet(table.keys, *factorize(single_words(table)), path, None)
+        listing = read_listing(Path(os.path.realpath(path)), cache_folder(), 0, speaker_level)
+        listing.entries.sort()
+        ids = [entry.id for entry in listing.entries]
+        speakers, numbers = factorize([entry.speaker for entry in listing.entries])
+        return EvaluationSet(
+            ids, speakers, numbers, path if path.is_dir() else path.parent, listing
+        )
+
+    def table(self, name: str) -> Table:
+        """It may be missing."""
+        return (
+            self.listing.tables.get(name, {})
+            if self.listing
+            else optional_table(self.folder / name)
+        )
+
+    @cached_property
+    def originals(self) -> list[bytes]:
+        """What each utterance is a copy of, or itself."""
+        if uniqs := self.table("utt2uniq"):
+            originals = originals_by_table(self.ids, [uniqs.get(each, each) for each in self.ids])
+            return list(originals)
+        by_name = originals_by_name(self.ids)
+        return self.ids if by_name is None else list(by_name)
+
+    def recordings(self) -> NDArray[np.int32]:
+        if self.listing:
+            listed = {entry.id: entry.recording for entry in self.listing.entries}
+        else:
+            listed = listed_recordings(self.folder)
+        return recording_numbers(self.ids, self.speaker_numbers, self.originals, listed)
+
+    def whole_files(self) -> Mapping[bytes, bytes]:
+        """The file of each utterance that is all of one."""
+        if self.listing:
+            return {entry.id: entry.source for entry in self.listing.entries if not entry.part}
+        return {} if (self.folder / "segments").exists() else self.table("wav.scp")
+
+    def values(self, table_name: str) -> list[bytes]:
+        """What a table such as spk2gender says of each utterance."""
+        if self.listing and table_name in self.listing.tables:
+            table = self.listing.tables[table_name]
+        else:
+            table_name = str(table_path(table_name, self.folder))
+            table = read_label_table(Path(table_name))
+        others = partial(
+            other_ids, self.ids, partial(self.table, GIVEN_IDS), lambda: self.originals
+        )
+        utterances = Labelled(self.ids, self.speakers, self.speaker_numbers, others)
+        return values_of(utterances, table, table_name)
+
+    def files(self) -> list[Path]:
+        """Those that an output must not replace."""
+        if self.listing:
+            sources = (os.fsdecode(entry.source) for entry in self.listing.entries)
+            return [*self.listing.files, *map(Path, sources)]
+        return [path for path in self.folder.iterdir() if _TABLE_NAME.fullmatch(path.name)]

@@ -1,0 +1,232 @@
+"""The EER and the minDCF with their intervals, and whether two systems differ."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from egsflow.errors import EgsflowError
+from egsflow.scoring.arrays import array_of
+from egsflow.scoring.resampling import Interval, RankedTrials, interval_around
+
+P_TARGET = 0.01
+RESAMPLES = 1000
+FEWEST_RESAMPLES = 100
+MOST_RESAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class ErrorRates:
+    """What `error_rates` returns. Rates are fractions, and a score from a threshold on is accepted.
+
+    Args:
+        eer: The equal error rate, interpolated between the two nearest thresholds.
+        eer_threshold: The lowest at which the miss rate has reached the false alarm rate.
+        eer_interval: The 95% interval as (low, high), or None without speakers.
+        min_dcf: The least detection cost, divided by that of the better constant decision.
+        min_dcf_threshold: Where that cost is reached.
+        min_dcf_interval: As `eer_interval`.
+        p_target: The prior that the cost assumes.
+        trials: Their number.
+        targets: The number of target trials.
+        speakers: Their number, or None.
+
+    Example:
+        >>> rates = egsflow.error_rates([0.1, 0.4, 0.3, 0.9], [False, False, True, True])
+        >>> rates.eer, rates.eer_threshold
+        (0.5, 0.4)
+    """
+
+    eer: float
+    eer_threshold: float
+    eer_interval: Interval | None
+    min_dcf: float
+    min_dcf_threshold: float
+    min_dcf_interval: Interval | None
+    p_target: float
+    trials: int
+    targets: int
+    speakers: int | None
+
+    def __str__(self) -> str:
+        eer = f"EER {self.eer:.2%}"
+        cost = f"minDCF {self.min_dcf:.4f}"
+        if self.eer_interval and self.min_dcf_interval:
+            eer += " (95% interval {:.2%} to {:.2%})".format(*self.eer_interval)
+            cost += " (95% interval {:.4f} to {:.4f})".format(*self.min_dcf_interval)
+        return (
+            f"{eer} at the threshold {self.eer_threshold:.4f}\n"
+            f"{cost} at the threshold {self.min_dcf_threshold:.4f}, "
+            f"for a target prior of {self.p_target:g}"
+        )
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One rate of a system less that of another, so below 0 where the first is better.
+
+    Args:
+        value: The difference on the trials as they are.
+        interval: Its 95% interval, as (low, high).
+        is_significant: Whether the interval lies on one side of 0.
+
+    Example:
+        >>> egsflow.Difference(-0.01, (-0.03, 0.01), is_significant=False).value
+        -0.01
+    """
+
+    value: float
+    interval: Interval
+    is_significant: bool
+
+
+def error_rates(
+    scores: ArrayLike,
+    is_target: ArrayLike,
+    speakers: ArrayLike | None = None,
+    *,
+    p_target: float = P_TARGET,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> ErrorRates:
+    """The EER and the minDCF of trials, as `egsflow score` reports them.
+
+    Args:
+        scores: One for each trial, higher for the same speaker.
+        is_target: For each trial, whether its two sides are the same speaker.
+        speakers: Of shape (trials, 2): the names or numbers of each trial's two speakers. With
+            them, the result has 95% intervals, from resampling the speakers.
+        p_target: The prior of a target, for the minDCF. Both kinds of error cost the same.
+        resamples: How often the speakers are drawn anew.
+        seed: That of the draws.
+
+    Example:
+        >>> speakers = np.random.default_rng(0).integers(20, size=(5000, 2))
+        >>> is_target = speakers[:, 0] == speakers[:, 1]
+        >>> scores = np.random.default_rng(1).normal(3 * is_target)
+        >>> rates = egsflow.error_rates(scores, is_target, speakers)
+        >>> rates.eer_interval[0] < rates.eer < rates.eer_interval[1] < 0.15
+        True
+    """
+    _check_settings(p_target, resamples, seed)
+    labels = _labels(is_target)
+    numbers = np.zeros((len(labels), 2), np.int32)
+    if speakers is not None:
+        numbers = _speaker_numbers(speakers, len(labels))
+    ranked = RankedTrials(_scores("scores", scores, len(labels)), labels, numbers)
+    eer, eer_threshold, cost, cost_threshold = ranked.rates(p_target)
+
+    num_targets = int(labels.sum())
+    intervals: list[Interval | None] = [None, None]
+    if speakers is not None:
+        resampled = ranked.resampled_rates(p_target, resamples, seed)
+        # Resampling cannot find errors where there were none. So few trials could hide this rate.
+        unseen = 3 / min(num_targets, len(labels) - num_targets)
+        for index, value in enumerate((eer, cost)):
+            low, high = interval_around(value, resampled[:, index], ranked.num_speakers)
+            intervals[index] = max(low, 0.0), min(max(high, unseen), 1.0)
+    return ErrorRates(
+        eer=eer,
+        eer_threshold=eer_threshold,
+        eer_interval=intervals[0],
+        min_dcf=cost,
+        min_dcf_threshold=cost_threshold,
+        min_dcf_interval=intervals[1],
+        p_target=float(p_target),
+        trials=len(labels),
+        targets=num_targets,
+        speakers=None if speakers is None else ranked.num_speakers,
+    )
+
+
+def compare_scores(
+    scores: ArrayLike,
+    other_scores: ArrayLike,
+    is_target: ArrayLike,
+    speakers: ArrayLike,
+    *,
+    p_target: float = P_TARGET,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> dict[str, Difference]:
+    """Whether two systems differ by more than the choice of test speakers explains.
+
+    Both are judged on the same draws of speakers, which tells smaller differences apart than their
+    two intervals do. It returns a `Difference` for "eer" and one for "min_dcf".
+
+    Args:
+        scores: One system's score for each trial.
+        other_scores: The other's.
+        is_target: For each trial, whether its two sides are the same speaker.
+        speakers: Of shape (trials, 2): the names or numbers of each trial's two speakers.
+        p_target: The prior of a target, for the minDCF.
+        resamples: How often the speakers are drawn anew.
+        seed: That of the draws.
+
+    Example:
+        >>> speakers = np.random.default_rng(0).integers(20, size=(5000, 2))
+        >>> is_target = speakers[:, 0] == speakers[:, 1]
+        >>> good, poor = np.random.default_rng(1).normal([3 * is_target, is_target])
+        >>> egsflow.compare_scores(good, poor, is_target, speakers)["eer"].is_significant
+        True
+    """
+    _check_settings(p_target, resamples, seed)
+    labels = _labels(is_target)
+    numbers = _speaker_numbers(speakers, len(labels))
+    one = RankedTrials(_scores("scores", scores, len(labels)), labels, numbers)
+    other = RankedTrials(_scores("other_scores", other_scores, len(labels)), labels, numbers)
+    values = np.subtract(one.rates(p_target), other.rates(p_target))[::2].tolist()
+    resampled = one.resampled_rates(p_target, resamples, seed)
+    resampled -= other.resampled_rates(p_target, resamples, seed)
+
+    differences = {}
+    for index, name in enumerate(("eer", "min_dcf")):
+        low, high = interval_around(values[index], resampled[:, index], one.num_speakers)
+        differences[name] = Difference(values[index], (low, high), low > 0 or high < 0)
+    return differences
+
+
+def _check_settings(p_target: float, resamples: int, seed: int) -> None:
+    if not isinstance(p_target, Real) or not 0 < p_target < 1:
+        raise EgsflowError(f"p_target must be above 0 and below 1, not {p_target!r}")
+    if not isinstance(resamples, Integral) or not FEWEST_RESAMPLES <= resamples <= MOST_RESAMPLES:
+        raise EgsflowError(
+            f"resamples must be from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}, not {resamples!r}"
+        )
+    if not isinstance(seed, Integral):
+        raise EgsflowError(f"seed must be a whole number, not {seed!r}")
+
+
+def _labels(is_target: ArrayLike) -> NDArray[np.bool_]:
+    in_words = "True or False for each trial"
+    given = array_of("is_target", is_target, "biuf", 1, in_words)
+    labels = given.astype(bool)
+    if (labels != given).any():
+        raise EgsflowError(f"is_target must be {in_words}, but holds {given[labels != given][0]}")
+    if labels.all() or not labels.any():
+        missing = "nontarget" if labels.any() else "target"
+        raise EgsflowError(f"an error rate needs both kinds of trial, and there is no {missing}")
+    return labels
+
+
+def _scores(name: str, scores: ArrayLike, count: int) -> np.ndarray:
+    values = array_of(name, scores, "fiu", 1, "a number for each trial")
+    if len(values) != count:
+        raise EgsflowError(f"{name} has {len(values):,} trials, but is_target has {count:,}")
+    if not np.isfinite(values).all():
+        raise EgsflowError(f"{name}[{np.isfinite(values).argmin()}] is NaN or Inf")
+    return values
+
+
+def _speaker_numbers(speakers: ArrayLike, count: int) -> NDArray[np.int32]:
+    in_words = f"two names or numbers for each trial, in an array of shape ({count}, 2)"
+    names = array_of("speakers", speakers, "iuUSO", 2, in_words)
+    if names.shape != (count, 2):
+        raise EgsflowError(f"speakers must be {in_words}, not of shape {names.shape}")
+    if names.dtype == object:
+        names = names.astype(str)
+    distinct, numbers = np.unique(names, return_inverse=True)
+    if len(distinct) < 2:
+        raise EgsflowError("the trials have just one speaker, so speakers cannot be resampled")
+    return numbers.reshape(count, 2).astype(np.int32)
