@@ -131,9 +131,11 @@ def test_training_from_audio(clone):
 def test_training(clone):
     pytest.importorskip("torch")
     printed = follow("training.md")
-    assert float(re.search(r"^trained, clean: EER (\S+)%", printed, re.M)[1]) < 15
+    assert float(re.search(r"^EER (\S+)%", printed, re.M)[1]) < 15
     assert "6 steps in an epoch, over 20 speakers" in printed
-    assert "16 speakers train, and 40 utterances are scored" in printed
+    assert "16 speakers train" in printed
+    [command, _] = blocks("training.md", "console")
+    assert "4 speakers, as --data lists them" in run(sys.executable, "-m", *command.split())
 
 
 @pytest.mark.long
