@@ -110,25 +110,36 @@ import sys, torch, egsflow.torch
 rank = int(sys.argv[1])
 torch.distributed.init_process_group("gloo", "file://" + sys.argv[2], rank=rank, world_size=2)
 seen = []
-egsflow.torch.embed(lambda x: seen.append(1) or x.mean(1), "data", "ark:group.ark")
-print(len(seen), len(egsflow.torch.embed(lambda x: x.mean(1), "data")))
-try:
-    egsflow.torch.embed(lambda x: x.mean(1) / (1 - rank), "data", "ark:failed.ark")
-except egsflow.EgsflowError as error:
-    print(error)
+egsflow.torch.embed(lambda x: seen.append(1) or x.mean(1), "data", "ark:group.{rank}.ark")
+with torch.inference_mode():  # As in Lightning's validation.
+    print(len(seen), len(egsflow.torch.embed(lambda x: x.mean(1), "data")))
+for model, data in [
+    (lambda x: x.mean(1) / (1 - rank), "data"),
+    (lambda x: x.mean(1)[:, rank:], "data"),
+    (lambda x: x.mean(1), ["data", "nowhere"][rank]),
+    (lambda x: x.mean(1), ["data", "other"][rank]),
+]:
+    try:
+        egsflow.torch.embed(model, data, "ark:failed.ark")
+    except egsflow.EgsflowError as error:
+        print(error)
 """
 
 
 @pytest.mark.long
 def test_a_process_group_shares_the_work_and_its_errors():
     write_data_dir("data", random_features(speakers=25, each=7))
+    write_data_dir("other", random_features(speakers=7, each=25))
     embed(lambda x: x.mean(1), "data", "ark:alone.ark")
     commands = [[sys.executable, "-c", GROUP, rank, Path("meeting").absolute()] for rank in "01"]
     ranks = [subprocess.Popen(each, stdout=subprocess.PIPE, text=True) for each in commands]
-    printed = [each.communicate(timeout=300)[0].splitlines()[-2:] for each in ranks]
-    assert [lines[0] for lines in printed] == ["88 175", "87 175"]
-    assert printed[0][1] == f"on rank 1: {printed[1][1]}"
-    assert Path("group.ark").read_bytes() == Path("alone.ark").read_bytes()
+    first, second = (each.communicate(timeout=300)[0].splitlines()[-5:] for each in ranks)
+    assert (first[0], second[0]) == ("88 175", "87 175")
+    assert "NaN" in second[1] and first[1] == f"on rank 1: {second[1]}"
+    assert "pool over time" in first[2] and second[2] == f"on rank 0: {first[2]}"
+    assert "nowhere" in second[3] and first[3] == f"on rank 1: {second[3]}"
+    assert "different utterances" in first[4] and second[4] == first[4]
+    assert Path("group.0.ark").read_bytes() == Path("alone.ark").read_bytes()
     assert not list(Path().glob("*failed*"))
 
 
@@ -156,6 +167,7 @@ egsflow.torch.embed(model, "data", "ark,scp:x.ark,x.scp")
         (lambda x: x, "ark:x.ark", r"must return the shape \(1, dimensions\)"),
         (lambda x: Model()(x), "ark:x.ark", "BatchNorm1d is in training mode"),
         (Model(), "x.ark", "did you mean ark:x.ark"),
+        (Model(), "scp:x.scp", "names no archive"),
         (Model(), "ark:nowhere/x.ark", "does not exist"),
         (Model(), "ark:wav/s0/u0.wav", "is an input"),
     ],
@@ -176,3 +188,23 @@ def test_bad_audio_and_the_features_own_files_are_errors():
     with pytest.raises(EgsflowError, match="is an input"):
         embed(Model(), "data", "ark,scp:x.ark,data/feats.scp")
     assert not Path("x.ark").exists()
+
+
+def test_a_layer_that_changes_with_its_mode_is_changed_back():
+    class Merging(Model):
+        def train(self, mode=True):
+            self.is_merged = not mode
+            return super().train(mode)
+
+    write_data_dir("data", random_features(speakers=1, dim=20))
+    model = Merging()
+    embed(torch.nn.Sequential(model), "data")
+    assert model.training and not model.is_merged
+
+
+def test_a_models_own_error_names_the_utterance_and_a_wrong_device_is_refused():
+    write_data_dir("data", {"a-1": np.ones((30, 7), "f4")})
+    with pytest.raises(RuntimeError, match=r"The model got a-1, as \(1, 30, 7\)"):
+        embed(Model(), "data")
+    with pytest.raises(EgsflowError, match="not 'gpu'"):
+        embed(Model(), "data", device="gpu")

@@ -70,11 +70,12 @@ class FeatureWindows:
     """Of a table of features. A task is one utterance."""
 
     def __init__(self, rspecifier: str, frames: Windowing) -> None:
+        self.rspecifier = rspecifier
         self._table = FeatureStream(rspecifier)
-        self._ids = list(self._table.locations)
+        self.ids = list(self._table.locations)
         self._frames = frames
         self._files = FeatureFiles()
-        self.sizes = [1] * len(self._ids)
+        self.sizes = [1] * len(self.ids)
         """The utterances of each task."""
 
     def files(self) -> set[str]:
@@ -85,7 +86,7 @@ class FeatureWindows:
 
     def _readings(self, tasks: range) -> Iterator[Callable[[], Window]]:
         for task in tasks:
-            utterance = self._ids[task]
+            utterance = self.ids[task]
             length = self._table.frames_of(utterance, self._files)
             for span in self._frames.spans(utterance, length):
                 yield partial(self._window, utterance, span)
@@ -124,6 +125,7 @@ class AudioWindows:
             add_warps(listing, features.analyzer.options.vtln_warp)
         self._lists = listing.files
         self._wavs = list(by_wav(in_shard_order(listing.entries)))
+        self.ids = [entry.id for entries in self._wavs for entry in entries]
         self.sizes = list(map(len, self._wavs))
         """The utterances of each task."""
 
@@ -171,6 +173,9 @@ class AudioWindows:
         warp = float(utterance.entry.warp) if utterance.entry.warp else None
         values, _ = self._features.analyzer.compute(samples, name, warp)
         return Window(name, values[:])
+
+
+Windows = AudioWindows | FeatureWindows
 
 
 def _rate_of(entry: Entry, launch_dir: str) -> int:

@@ -1,12 +1,10 @@
 """From a model and a test set to a table of embeddings."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,25 +13,15 @@ from tqdm import tqdm
 from egsflow.compute.array_types import Floats
 from egsflow.errors import EgsflowError, describe
 from egsflow.features.front_end import FrontEnd
-from egsflow.kaldi.io.specifiers import parse_wspecifier
-from egsflow.kaldi.io.table_writer import TableWriter, make_record, open_tables
 from egsflow.kaldi.io.token_readers import as_float32
-from egsflow.kaldi.io.token_writers import object_writer
 from egsflow.minibatch.arguments import require_type, whole
-from egsflow.minibatch.sources.audio_opening import channel_for, existing_path, rate_for
-from egsflow.minibatch.sources.mixing import ALONE, Folder, named_paths
-from egsflow.minibatch.windows import AudioWindows, FeatureWindows, Window, Windowing
-from egsflow.scoring.embeddings import as_rspecifier, is_specifier
-from egsflow.scoring.outputs import require_free
-from egsflow.torch.gathering import Collection, Embedded, from_all_ranks, from_this_rank
-from egsflow.torch.iteration import process_group_ranks
+from egsflow.minibatch.sources.mixing import Folder
+from egsflow.minibatch.windows import Window, Windowing, Windows
+from egsflow.torch.embedding_input import open_windows
+from egsflow.torch.embedding_output import Collection, Embedded, Output, own_output
+from egsflow.torch.ranks import Ranks
 from egsflow.torch.running import Runner
 from egsflow.wording import as_text
-
-Windows = AudioWindows | FeatureWindows
-_RANK_MARK = "{rank}"
-# Ranks exchange their results after this many tasks each, well within a process group's timeout.
-_TASKS_IN_A_ROUND = 64
 
 
 def embed(
@@ -92,120 +80,58 @@ def embed(
     frames = Windowing(shortest, whole("max_frames", max_frames, shortest))
     threads = whole("threads", threads, 1)
     runner = Runner(model, device)
-    group = process_group_ranks() if rank is None and world_size is None else {}
-    rank, world_size = _share(group.get("rank", rank), group.get("world_size", world_size))
-    gather = from_all_ranks if group and world_size > 1 else from_this_rank
-    writes = output is not None and (rank == 0 or not group)
-    if output is not None and not group:
-        output = _own_output(output, rank, world_size)
+    ranks = Ranks.of(rank, world_size)
+    if output is not None:
+        output = own_output(output, ranks.own, writers=1 if ranks.are_a_group else ranks.count)
 
+    collection = Collection()
     try:
-        windows = _open(data, features, frames, sample_rate, channel, speaker_level)
-        with ExitStack() as stack:
-            tables: list[TableWriter] = []
-            own_output = output if writes else None
-            gather(partial(_open_output, own_output, data, windows, stack, tables))
-            collection = Collection()
-            shows_bar = progress and (rank == 0 or not group)
-            total = sum(windows.sizes if group else windows.sizes[rank::world_size])
-            bar = tqdm(desc="egsflow: embedding", total=total, delay=2, disable=not shows_bar)
-            with bar, runner.evaluating():
-                for tasks in _rounds(len(windows.sizes), rank, world_size):
-                    work = partial(_embed_all, runner, windows.read(tasks, threads))
-                    for embedded in gather(work):
-                        bar.update(len(embedded))
-                        if writes or output is None:
+        with Output() as table, runner.evaluating():
+            with ranks.together():
+                windows = open_windows(data, features, frames, sample_rate, channel, speaker_level)
+                if output and ranks.leads:
+                    table.open(output, windows)  # Before any work, so that a wrong name costs none.
+            _require_same_utterances(windows, ranks)
+
+            with _progress_bar(windows, ranks, progress) as bar:
+                for tasks in ranks.rounds(len(windows.sizes)):
+                    with ranks.together():
+                        own = _embed_all(runner, windows.read(tasks, threads))
+                    embedded = [each for share in ranks.gather(own) for each in share]
+                    bar.update(len(embedded))
+                    with ranks.together():
+                        if ranks.leads or not output:
                             collection.add(embedded)
-            gather(partial(_finish, collection, tables, stack))
+
+            with ranks.together():
+                if output and ranks.leads:
+                    table.finish(collection)
     except OSError as error:
         raise EgsflowError(describe(error)) from None
-    if output is None:
-        return {as_text(utterance): vector for utterance, vector in collection.in_order()}
-    return None
+    if output:
+        return None
+    return {as_text(utterance): vector for utterance, vector in collection.in_order()}
 
 
-def _share(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    size = 1 if world_size is None else whole("world_size", world_size, 1)
-    if rank is None and size > 1:
-        raise EgsflowError("world_size needs a rank")
-    own = whole("rank", rank or 0, 0)
-    if own >= size:
-        raise EgsflowError(f"rank is {own}, so it needs a world_size above that")
-    return own, size
-
-
-def _own_output(output: str, rank: int, world_size: int) -> str:
-    specifier = parse_wspecifier(output)
-    names = [name for name in (specifier.archive, specifier.script) if name]
-    if world_size > 1 and not all(_RANK_MARK in name for name in names):
+def _require_same_utterances(windows: Windows, ranks: Ranks) -> None:
+    """Each rank takes its share by position, so with different lists some would be left out."""
+    digest = hashlib.sha256(b" ".join(windows.ids)).digest()
+    if len(set(ranks.gather(digest))) > 1:
         raise EgsflowError(
-            f"each rank would replace the others' output; put {_RANK_MARK} in the names, as in "
-            "ark,scp:x.{rank}.ark,x.{rank}.scp"
+            "the ranks have different utterances; give all the same data, or give world_size=1"
         )
-    return output.replace(_RANK_MARK, str(rank))
 
 
-def _rounds(num_tasks: int, rank: int, world_size: int) -> Iterator[range]:
-    """Every rank has as many, though its last may be empty."""
-    step = _TASKS_IN_A_ROUND * world_size
-    for first in range(0, num_tasks, step):
-        yield range(first + rank, min(first + step, num_tasks), world_size)
-
-
-def _feature_table(data: Folder, features: FrontEnd | None) -> str | None:
-    """The rspecifier, if `data` stands for stored features."""
-    name = os.fsdecode(data)
-    if os.path.basename(name) != "wav.scp" and is_specifier(as_rspecifier(name)):
-        if features:
-            raise EgsflowError(f"{name} is a table of features, which takes no front end")
-        return as_rspecifier(name)
-    script = Path(name).expanduser() / "feats.scp"
-    return f"scp:{script}" if name and not features and script.exists() else None
-
-
-def _open(
-    data: Folder,
-    features: FrontEnd | None,
-    frames: Windowing,
-    sample_rate: int | None,
-    channel: int | None,
-    speaker_level: int | None,
-) -> Windows:
-    if rspecifier := _feature_table(data, features):
-        if (sample_rate, channel, speaker_level) != (None, None, None):
-            raise EgsflowError(
-                f"sample_rate, channel and speaker_level are for audio, but {data} has features; "
-                "for its waveforms, name its wav.scp"
-            )
-        windows = FeatureWindows(rspecifier, frames)
-        if not windows.sizes:
-            raise EgsflowError(f"{rspecifier} holds no utterance")
-        return windows
-    path = existing_path(named_paths("data", data)[ALONE])
-    level = None if speaker_level is None else whole("speaker_level", speaker_level, 1)
-    rate = rate_for(sample_rate, features)
-    return AudioWindows(path, features, frames, rate, channel_for(channel, features), level)
-
-
-def _open_output(
-    output: str | None, data: Folder, windows: Windows, stack: ExitStack, tables: list[TableWriter]
-) -> None:
-    """Before any work, so that a wrong name costs none. The writer goes into `tables`."""
-    if output is None:
-        return
-    specifier = parse_wspecifier(output)
-    names = [name for name in (specifier.archive, specifier.script) if name]
-    table = _feature_table(data, None) if isinstance(windows, FeatureWindows) else None
-    if specifier.archive:
-        require_free(names, [table] if table else [], windows.files())
-    writers, _ = stack.enter_context(open_tables([output]))
-    tables += writers
+def _progress_bar(windows: Windows, ranks: Ranks, is_wanted: bool) -> Any:
+    sizes = windows.sizes if ranks.are_a_group else windows.sizes[ranks.own :: ranks.count]
+    is_shown = is_wanted and ranks.leads
+    return tqdm(desc="egsflow: embedding", total=sum(sizes), delay=2, disable=not is_shown)
 
 
 def _embed_all(runner: Runner, windows: Iterator[Window]) -> Embedded:
     embedded = []
     for utterance, own in groupby(windows, attrgetter("utterance")):
-        vectors = [runner.embedding_of(window.values) for window in own]
+        vectors = [runner.embedding_of(window) for window in own]
         if len({len(vector) for vector in vectors}) > 1:
             raise EgsflowError("the embeddings differ in dimension; the model must pool over time")
         mean = as_float32(np.mean(vectors, 0))
@@ -213,13 +139,3 @@ def _embed_all(runner: Runner, windows: Iterator[Window]) -> Embedded:
             raise EgsflowError(f"the model gave NaN or Inf for {as_text(utterance)}")
         embedded.append((utterance, mean))
     return embedded
-
-
-def _finish(collection: Collection, tables: list[TableWriter], stack: ExitStack) -> None:
-    """Closing the stack gives the files their names."""
-    with stack.pop_all():
-        for table in tables:
-            for utterance, vector in collection.in_order():
-                writer = object_writer(table.text)
-                writer.vector(vector)
-                table.write([make_record(utterance, writer.value())])

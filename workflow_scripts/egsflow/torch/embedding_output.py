@@ -1,0 +1,82 @@
+"""Keeping embeddings until all are there, and writing them in the order of their ids."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import numpy as np
+
+from egsflow.compute.array_types import Floats
+from egsflow.compute.spool import Spool
+from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.specifiers import parse_wspecifier
+from egsflow.kaldi.io.table_writer import TableWriter, make_record, open_tables
+from egsflow.kaldi.io.token_writers import object_writer
+from egsflow.minibatch.windows import FeatureWindows, Windows
+from egsflow.scoring.outputs import require_free
+from egsflow.wording import as_text
+
+_RANK_MARK = "{rank}"
+
+Embedded = list[tuple[bytes, Floats]]
+
+
+class Collection:
+    """Past 16 MB, the vectors wait in TMPDIR."""
+
+    def __init__(self) -> None:
+        self._ids: list[bytes] = []
+        self._vectors = Spool()
+        self._dim = 0
+
+    def add(self, embedded: Embedded) -> None:
+        for utterance, vector in embedded:
+            if self._ids and len(vector) != self._dim:
+                raise EgsflowError(
+                    f"the embedding of {as_text(utterance)} has {len(vector)} dimensions, and "
+                    f"others {self._dim}; the model must pool over time"
+                )
+            self._dim = len(vector)
+            self._ids.append(utterance)
+        if embedded:
+            self._vectors.append(np.array([vector for _, vector in embedded]))
+
+    def in_order(self) -> Iterator[tuple[bytes, Floats]]:
+        for row in sorted(range(len(self._ids)), key=self._ids.__getitem__):
+            yield self._ids[row], self._vectors[row : row + 1][0]
+
+
+def own_output(output: str, rank: int, writers: int) -> str:
+    """The wspecifier of one among that many `writers`."""
+    names = _files_of(output)
+    if writers > 1 and not all(_RANK_MARK in name for name in names):
+        raise EgsflowError(
+            f"each rank would replace the others' output; put {_RANK_MARK} in the names, as in "
+            "ark,scp:x.{rank}.ark,x.{rank}.scp"
+        )
+    return output.replace(_RANK_MARK, str(rank))
+
+
+def _files_of(output: str) -> list[str]:
+    specifier = parse_wspecifier(output)
+    if not specifier.archive:
+        raise EgsflowError(f"{output} names no archive; give one, as in ark,scp:x.ark,x.scp")
+    return [name for name in (specifier.archive, specifier.script) if name]
+
+
+class Output(ExitStack):
+    """A table that appears at `finish`, and not at all if the `with` block fails before that."""
+
+    _table: TableWriter
+
+    def open(self, output: str, windows: Windows) -> None:
+        tables = [windows.rspecifier] if isinstance(windows, FeatureWindows) else []
+        require_free(_files_of(output), tables, windows.files())
+        writers, _ = self.enter_context(open_tables([output]))
+        self._table = writers[0]
+
+    def finish(self, collection: Collection) -> None:
+        for utterance, vector in collection.in_order():
+            writer = object_writer(self._table.text)
+            writer.vector(vector)
+            self._table.write([make_record(utterance, writer.value())])
+        self.close()
