@@ -90,7 +90,7 @@ def test_more_trials_of_the_same_speakers_do_not_narrow_an_interval():
 
 
 def test_no_error_does_not_mean_certainty():
-    rates = error_rates(*simulated(np.random.default_rng(0), speakers=5, targets=6, gap=50))
+    rates = error_rates(*simulated(np.random.default_rng(0), speakers=10, targets=3, gap=50))
     assert (rates.eer, rates.eer_interval) == (0, (0, 0.1))
 
 
@@ -155,3 +155,13 @@ def test_cosines_and_their_normalization_by_the_definition():
 def test_wrong_arrays_are_refused(call, message):
     with pytest.raises(EgsflowError, match=message):
         call()
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_a_few_speakers_prove_nothing(count):
+    scores, is_target, speakers = simulated(np.random.default_rng(0), speakers=count)
+    rates = error_rates(scores, is_target, speakers)
+    assert rates.eer_interval == rates.min_dcf_interval == (0, 1)
+    difference = compare_scores(scores, scores - 2 * is_target, is_target, speakers)["eer"]
+    assert difference.value < 0
+    assert (difference.interval, difference.is_significant) == ((-1, 1), False)

@@ -96,7 +96,8 @@ def error_rates(
         scores: One for each trial, higher for the same speaker.
         is_target: For each trial, whether its two sides are the same speaker.
         speakers: Of shape (trials, 2): the names or numbers of each trial's two speakers. With
-            them, the result has 95% intervals, from resampling the speakers.
+            them, the result has 95% intervals, from resampling the speakers. If fewer than seven
+            have a target trial, the intervals are from 0 to 1.
         p_target: The prior of a target, for the minDCF. Both kinds of error cost the same.
         resamples: How often the speakers are drawn anew.
         seed: That of the draws.
@@ -119,7 +120,9 @@ def error_rates(
 
     num_targets = int(labels.sum())
     intervals: list[Interval | None] = [None, None]
-    if speakers is not None:
+    if speakers is not None and not ranked.has_enough_speakers():
+        intervals = [(0.0, 1.0), (0.0, 1.0)]
+    elif speakers is not None:
         resampled = ranked.resampled_rates(p_target, resamples, seed)
         # Resampling cannot find errors where there were none. So few trials could hide this rate.
         unseen = 3 / min(num_targets, len(labels) - num_targets)
@@ -176,14 +179,19 @@ def compare_scores(
     numbers = _speaker_numbers(speakers, len(labels))
     one = RankedTrials(_scores("scores", scores, len(labels)), labels, numbers)
     other = RankedTrials(_scores("other_scores", other_scores, len(labels)), labels, numbers)
-    values = np.subtract(one.rates(p_target), other.rates(p_target))[::2].tolist()
+    eer, _, cost, _ = one.rates(p_target)
+    other_eer, _, other_cost, _ = other.rates(p_target)
+    values = {"eer": eer - other_eer, "min_dcf": cost - other_cost}
+    if not one.has_enough_speakers():
+        return {name: Difference(value, (-1.0, 1.0), False) for name, value in values.items()}
+
     resampled = one.resampled_rates(p_target, resamples, seed)
     resampled -= other.resampled_rates(p_target, resamples, seed)
 
     differences = {}
-    for index, name in enumerate(("eer", "min_dcf")):
-        low, high = interval_around(values[index], resampled[:, index], one.num_speakers)
-        differences[name] = Difference(values[index], (low, high), low > 0 or high < 0)
+    for index, (name, value) in enumerate(values.items()):
+        low, high = interval_around(value, resampled[:, index], one.num_speakers)
+        differences[name] = Difference(value, (low, high), low > 0 or high < 0)
     return differences
 
 
@@ -226,7 +234,5 @@ def _speaker_numbers(speakers: ArrayLike, count: int) -> NDArray[np.int32]:
         raise EgsflowError(f"speakers must be {in_words}, not of shape {names.shape}")
     if names.dtype == object:
         names = names.astype(str)
-    distinct, numbers = np.unique(names, return_inverse=True)
-    if len(distinct) < 2:
-        raise EgsflowError("the trials have just one speaker, so speakers cannot be resampled")
+    _, numbers = np.unique(names, return_inverse=True)
     return numbers.reshape(count, 2).astype(np.int32)

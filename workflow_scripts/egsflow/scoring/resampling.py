@@ -16,6 +16,8 @@ from egsflow.scoring.kernels import walk_thresholds
 
 Interval = tuple[float, float]
 _CONFIDENCE = 0.95
+# Fewer have too few different draws: the interval of three held the true EER about half the time.
+FEWEST_SPEAKERS = 7
 
 
 class RankedTrials:
@@ -32,6 +34,10 @@ class RankedTrials:
         # A trial within one speaker counts as that speaker does, so its other side weighs 1.
         self._sides = np.ascontiguousarray(speakers[order], np.int32)
         self._sides[self._sides[:, 0] == self._sides[:, 1], 1] = self.num_speakers
+
+    def has_enough_speakers(self) -> bool:
+        """Only those with a target trial tell how the misses vary."""
+        return len(np.unique(self._sides[self._is_target, 0])) >= FEWEST_SPEAKERS
 
     def rates(self, p_target: float) -> tuple[float, float, float, float]:
         """The EER and its threshold, and the least cost and its threshold."""
