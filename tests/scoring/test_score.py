@@ -219,3 +219,35 @@ def test_no_output_replaces_an_input(embeddings):
     assert "named as an output twice" in refusal("--json=scores")
     assert "does nothing without --cohort" in refusal("--top-n=5")
     assert before == {path: path.read_bytes() for path in before}
+
+
+@pytest.mark.parametrize("speaker_of", [lambda each: "test", lambda each: each])
+def test_speakers_that_the_labels_contradict_are_not_trusted(embeddings, caplog, speaker_of):
+    expected = score()
+    names = {each: f"u{n:02}" for n, each in enumerate(embeddings)}
+    save("x", {names[each]: vector for each, vector in embeddings.items()})
+    write_trials((names[a], names[b], is_target) for a, b, is_target in all_pairs(embeddings))
+    Path("data").mkdir()
+    write_table("data/utt2spk", ((each, speaker_of(each)) for each in names.values()))
+    assert score("--data", "data") == expected
+    assert "the speakers of --data disagree with the labels" in caplog.text
+
+
+def test_embeddings_under_original_ids_get_the_speakers_of_the_data(embeddings, caplog):
+    names = {each: f"u{n:02}" for n, each in enumerate(embeddings)}
+    save("x", {names[each]: vector for each, vector in embeddings.items()})
+    write_trials((names[a], names[b], is_target) for a, b, is_target in all_pairs(embeddings))
+    Path("data").mkdir()
+    write_table("data/utt2spk", ((each, each[:3]) for each in names))
+    score("--data", "data")
+    assert "--data lacks u00" in caplog.text
+    write_table("data/utt2given", names.items())
+    printed = tool("score", "--data=data", "--resamples=100", "trials", "x.ark", "scores")
+    assert "12 speakers, as --data lists them" in printed
+
+
+def test_trials_of_one_kind_give_scores_only(embeddings):
+    write_trials([("s00-u0", "s00-u0", True)])
+    assert "trials has no nontarget" in refusal("--report=report.html")
+    assert score() == {"version": 1, "trials": 1}
+    assert scores_in() == pytest.approx([1])

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,41 @@ import click
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import STANDARD_IO, open_output
 from egsflow.scoring import rates
+from egsflow.scoring.backend import Backend, scored
 from egsflow.scoring.cosine import TOP_N
 from egsflow.scoring.embeddings import as_rspecifier, is_specifier
-from egsflow.scoring.evaluation import JSON_VERSION, Backend, Evaluation, scored, speakers_of
+from egsflow.scoring.evaluation import JSON_VERSION, Evaluation
 from egsflow.scoring.evaluation_set import EvaluationSet
 from egsflow.scoring.outputs import require_free
-from egsflow.scoring.trial_files import read_scores, read_trials, write_scores
+from egsflow.scoring.trial_files import Trials, read_scores, read_trials, write_scores
+from egsflow.scoring.trial_speakers import trial_speakers
 from egsflow.wording import counted
 
 _PATH = click.Path(path_type=Path)
+
+
+@dataclass(frozen=True)
+class _Options:
+    trials: str
+    embeddings: str
+    scores: str
+    mean: str | None
+    cohort: str | None
+    cohort_speakers: Path | None
+    top_n: int | None
+    enroll: Path | None
+    data: Path | None
+    speaker_level: int | None
+    p_target: float
+    resamples: int
+    seed: int
+    compare: str | None
+    json_file: str | None
+    report: str | None
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for name in (self.scores, self.json_file, self.report) if name]
 
 
 @click.command("score")
@@ -60,72 +87,88 @@ _PATH = click.Path(path_type=Path)
 @click.argument("trials")
 @click.argument("embeddings")
 @click.argument("scores")
-def command(**options: Any) -> None:
+def command(**given: Any) -> None:
     """Score trials by cosine, and give the EER and minDCF with 95% intervals.
 
     EMBEDDINGS and each E are an rspecifier, or a path that ends in .ark or .scp.
     """
+    _check(given)
+    options = _Options(**given)
     backend = _backend(options)
-    embeddings = as_rspecifier(options["embeddings"])
-    data = options["data"] and EvaluationSet.read(options["data"], options["speaker_level"])
-    outputs = [options[name] for name in ("scores", "json_file", "report") if options[name]]
-    _guard(outputs, embeddings, backend, data, options)
+    embeddings = as_rspecifier(options.embeddings)
+    data = EvaluationSet.read(options.data, options.speaker_level) if options.data else None
+    _guard_inputs(options, backend, data)
 
-    trials = read_trials(options["trials"])
-    if trials.is_target is None and (options["compare"] or options["report"]):
-        raise EgsflowError(f"--compare and --report need labels, which {trials.source} lacks")
-    other_scores = read_scores(options["compare"], trials) if options["compare"] else None
-    scores, ids, pairs = scored(trials, embeddings, backend, data)
-    write_scores(options["scores"], trials, scores)
+    trials = read_trials(options.trials)
+    lack = _lack_of_labels(trials)
+    if lack and (options.compare or options.report):
+        raise EgsflowError(f"--compare and --report need an error rate, but {lack}")
+    other_scores = read_scores(options.compare, trials) if options.compare else None
+    scores, sides = scored(trials, embeddings, backend, data)
+    write_scores(options.scores, trials, scores)
+    if lack:
+        summary = f"scored {counted(len(scores), 'trial')}; there is no error rate, since {lack}"
+        _tell(options, [summary], {"version": JSON_VERSION, "trials": len(scores)})
+        return
 
-    labels = trials.is_target
-    if labels is None:
-        lines = [f"scored {counted(len(scores), 'trial')}, which have no labels"]
-        facts: dict[str, Any] = {"version": JSON_VERSION, "trials": len(scores)}
-    else:
-        settings = {name: options[name] for name in ("p_target", "resamples", "seed")}
-        speakers = speakers_of(ids, pairs, labels, data)
-        evaluation = Evaluation.of(trials, speakers, scores, other_scores, **settings)
-        lines = evaluation.lines()
-        facts = evaluation.facts()
-        if options["report"]:
-            from egsflow.report.scores import score_report
+    assert trials.is_target is not None
+    speakers = trial_speakers(sides.ids, sides.pairs, trials.is_target, data)
+    settings = {"p_target": options.p_target, "resamples": options.resamples, "seed": options.seed}
+    evaluation = Evaluation.of(trials, speakers, scores, other_scores, **settings)
+    if options.report:
+        from egsflow.report.scores import score_report  # Matplotlib is slow to import.
 
-            _write(options["report"], score_report(evaluation, embeddings))
-    if options["json_file"]:
-        _write(options["json_file"], json.dumps(facts, indent=2).encode() + b"\n")
-    is_output_taken = any(name in (*STANDARD_IO, "/dev/stdout") for name in outputs)
-    print(*lines, sep="\n", file=sys.stderr if is_output_taken else sys.stdout)
+        _write(options.report, score_report(evaluation, embeddings))
+    _tell(options, evaluation.lines(), evaluation.facts())
 
 
-def _backend(options: dict[str, Any]) -> Backend:
+def _check(given: dict[str, Any]) -> None:
     needs = {"top_n": "cohort", "cohort_speakers": "cohort", "speaker_level": "data"}
     for name, needed in needs.items():
-        if options[name] and not options[needed]:
+        if given[name] and not given[needed]:
             raise EgsflowError(f"--{name.replace('_', '-')} does nothing without --{needed}")
-    for name in ("mean", "cohort", "compare", "json_file", "report", "trials", "scores"):
-        if options[name] == "":
+    for name, value in given.items():
+        if value == "":
             raise EgsflowError(f"the name of the {name.replace('_', ' ')} is empty")
+
+
+def _backend(options: _Options) -> Backend:
     return Backend(
-        mean=options["mean"] and as_rspecifier(options["mean"]),
-        cohort=options["cohort"] and as_rspecifier(options["cohort"]),
-        cohort_speakers=options["cohort_speakers"],
-        top_n=options["top_n"] or TOP_N,
-        enroll=options["enroll"],
+        mean=options.mean and as_rspecifier(options.mean),
+        cohort=options.cohort and as_rspecifier(options.cohort),
+        cohort_speakers=options.cohort_speakers,
+        top_n=options.top_n or TOP_N,
+        enroll=options.enroll,
     )
 
 
-def _guard(
-    outputs: list[str],
-    embeddings: str,
-    backend: Backend,
-    data: EvaluationSet | None,
-    options: dict[str, Any],
-) -> None:
-    names = [backend.mean, backend.cohort, options["trials"], options["compare"]]
+def _guard_inputs(options: _Options, backend: Backend, data: EvaluationSet | None) -> None:
+    embeddings = as_rspecifier(options.embeddings)
+    names = [backend.mean, backend.cohort, options.trials, options.compare]
+    # Any of these may be a command, whose files the guard finds only in an rspecifier.
     tables = [name if is_specifier(name) else f"ark:{name}" for name in names if name]
     files = [path for path in (backend.enroll, backend.cohort_speakers) if path]
-    require_free(outputs, [embeddings, *tables], files + (data.files() if data else []))
+    if data:
+        files += data.files()
+    require_free(options.outputs, [embeddings, *tables], files)
+
+
+def _lack_of_labels(trials: Trials) -> str | None:
+    """Why the trials give no error rate, if they give none."""
+    if trials.is_target is None:
+        return f"{trials.source} has no labels"
+    if trials.is_target.all():
+        return f"{trials.source} has no nontarget"
+    if not trials.is_target.any():
+        return f"{trials.source} has no target"
+    return None
+
+
+def _tell(options: _Options, lines: list[str], facts: dict[str, Any]) -> None:
+    if options.json_file:
+        _write(options.json_file, json.dumps(facts, indent=2).encode() + b"\n")
+    is_output_taken = any(name in (*STANDARD_IO, "/dev/stdout") for name in options.outputs)
+    print(*lines, sep="\n", file=sys.stderr if is_output_taken else sys.stdout)
 
 
 def _write(name: str, content: bytes) -> None:

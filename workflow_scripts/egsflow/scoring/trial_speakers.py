@@ -1,5 +1,6 @@
 """Whose each side of a trial is, which the intervals need and a list of trials does not say."""
 
+import logging
 import re
 from dataclasses import dataclass
 
@@ -8,10 +9,14 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import factorize
 from egsflow.corpus.recordings import renumbered
+from egsflow.scoring.evaluation_set import EvaluationSet
+from egsflow.scoring.matching import our_ids
+from egsflow.wording import counted, first_few
 
+logger = logging.getLogger("egsflow")
 _SEPARATOR = re.compile(rb"[-/_]")
 _MOST_SEPARATORS = 8
-GUESSED = "told apart by the target trials alone"
+_LISTED = "as --data lists them"
 
 
 @dataclass(frozen=True)
@@ -25,17 +30,61 @@ class TrialSpeakers:
 
 def trial_speakers(
     ids: list[bytes],
-    listed: list[bytes] | None,
     pairs: NDArray[np.integer],
     is_target: NDArray[np.bool_],
+    data: EvaluationSet | None,
 ) -> TrialSpeakers:
-    """`pairs` are indexes in `ids`, and `listed` has the speaker of each, if a table gives them."""
-    origin = "as --data lists them"
-    if listed is None:
-        listed = _by_prefixes(ids, pairs, is_target)
-        origin = "known by how the ids start" if listed else GUESSED
-    names, numbers = factorize(listed or ids)
-    # Whatever a table says, the two sides of a target trial are one person.
+    """`pairs` are indexes in `ids`.
+
+    The data's speakers may be none: a folder of test files is one "speaker", and a Kaldi directory
+    of unknown ones has a "speaker" for each utterance. So the labels must bear them out.
+    """
+    listed = _listed(ids, data) if data else None
+    disputed = _disputed(listed, pairs, is_target) if listed else 0
+    if listed and not disputed:
+        return _people(listed, pairs, is_target, _LISTED)
+    if prefixes := _by_prefixes(ids, pairs, is_target):
+        return _people(prefixes, pairs, is_target, "known by how the ids start")
+
+    if listed:
+        logger.warning(
+            f"the speakers of --data disagree with the labels of {counted(disputed, 'trial')}, "
+            "so the intervals may be wrong"
+        )
+        speakers = _people(listed, pairs, is_target, _LISTED)
+        ones, others = speakers.sides[~is_target].T
+        if np.mean(ones != others) > 0.5:  # They keep most nontargets apart, as people would.
+            return speakers
+    logger.warning(
+        "the speakers are not known, so one may count as several and narrow the intervals; "
+        "give --data with the speakers of all utterances"
+    )
+    return _people(ids, pairs, is_target, "told apart by the target trials alone")
+
+
+def _listed(ids: list[bytes], data: EvaluationSet) -> list[bytes] | None:
+    """The speaker of each, if the data has them all. Embeddings too may be named by paths."""
+    numbers = dict(zip(data.ids, data.speaker_numbers.tolist(), strict=True))
+    own_ids = our_ids(ids, numbers, data)
+    if missing := [each for each in own_ids if each not in numbers]:
+        logger.warning(f"--data lacks {first_few(missing)}, so its speakers are not used")
+        return None
+    return [data.speakers[numbers[each]] for each in own_ids]
+
+
+def _disputed(
+    speakers: list[bytes], pairs: NDArray[np.integer], is_target: NDArray[np.bool_]
+) -> int:
+    """How many labels would be wrong, if these were the ids' speakers."""
+    ones, others = factorize(speakers)[1][pairs].T
+    return int(np.count_nonzero((ones == others) != is_target))
+
+
+def _people(
+    speakers: list[bytes], pairs: NDArray[np.integer], is_target: NDArray[np.bool_], origin: str
+) -> TrialSpeakers:
+    """Whatever the ids' `speakers` are, the two sides of a target trial are one person."""
+    names, numbers = factorize(speakers)
     people = _joined(numbers[pairs[is_target]], len(names))
     first_names = np.unique(people, return_index=True)[1]
     return TrialSpeakers([names[index] for index in first_names], people[numbers][pairs], origin)
@@ -50,8 +99,7 @@ def _by_prefixes(
         prefixes = [
             each[: own[min(depth, len(own) - 1)]] for each, own in zip(ids, ends, strict=True)
         ]
-        sides = factorize(prefixes)[1][pairs]
-        if np.array_equal(sides[:, 0] == sides[:, 1], is_target):
+        if not _disputed(prefixes, pairs, is_target):
             return prefixes
     return None
 

@@ -1,0 +1,100 @@
+"""From the files that `egsflow score` names to a score for each trial."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from egsflow.compute.array_types import Floats, Numbers
+from egsflow.errors import EgsflowError
+from egsflow.scoring.cosine import Vectors, score_pairs
+from egsflow.scoring.embeddings import Embeddings, read_embeddings, read_groups, read_mean
+from egsflow.scoring.evaluation_set import EvaluationSet
+from egsflow.scoring.matching import our_ids
+from egsflow.scoring.trial_files import Trials
+from egsflow.wording import as_text, counted, first_few
+
+logger = logging.getLogger("egsflow")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """How embeddings become scores. The fields are the options of the same names."""
+
+    mean: str | None
+    cohort: str | None
+    cohort_speakers: Path | None
+    top_n: int
+    enroll: Path | None
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The utterances and the enrolled models that the trials name."""
+
+    vectors: Vectors
+    ids: list[bytes]
+    """For each row of `vectors`, its utterance, or the first of those that it was enrolled from."""
+    pairs: Numbers
+
+
+def scored(
+    trials: Trials, rspecifier: str, backend: Backend, data: EvaluationSet | None
+) -> tuple[Floats, Sides]:
+    mean = None if backend.mean is None else read_mean(backend.mean)
+    sides = _sides(trials, read_embeddings(rspecifier), backend.enroll, data)
+    cohort = _cohort(backend, sides.ids)
+    scores = score_pairs(sides.vectors, sides.pairs, mean, cohort, backend.top_n)
+    return scores, sides
+
+
+def _sides(
+    trials: Trials, embeddings: Embeddings, enroll: Path | None, data: EvaluationSet | None
+) -> Sides:
+    def keys_of(names: list[bytes]) -> list[bytes]:
+        keys = our_ids(names, embeddings.by_key, data) if data else names
+        embeddings.require(keys, "" if data else "; for paths or original ids, give --data")
+        return keys
+
+    if enroll is None:
+        keys = keys_of(trials.names)
+        return Sides(embeddings.vectors(keys), keys, trials.pairs.astype(np.int64))
+
+    model_names, model_rows = _column(trials, 0)
+    test_names, test_rows = _column(trials, 1)
+    groups = read_groups(enroll)
+    if missing := [name for name in model_names if name not in groups]:
+        raise EgsflowError(f"{enroll} lacks the trials' first ids {first_few(missing)}")
+    utterances = list(dict.fromkeys(each for name in model_names for each in groups[name]))
+    key_of = dict(zip(utterances, keys_of(utterances), strict=True))
+    groups = {name: [key_of[each] for each in groups[name]] for name in model_names}
+    test_keys = keys_of(test_names)
+
+    models = embeddings.means(groups, str(enroll)).vectors()
+    rows = np.concatenate([models.rows, embeddings.vectors(test_keys).rows])
+    names = model_names + test_keys
+    return Sides(
+        Vectors(rows, embeddings.source, lambda row: as_text(names[row])),
+        [keys[0] for keys in groups.values()] + test_keys,
+        np.column_stack([model_rows, len(model_names) + test_rows]),
+    )
+
+
+def _column(trials: Trials, column: int) -> tuple[list[bytes], Numbers]:
+    indexes, rows = np.unique(trials.pairs[:, column], return_inverse=True)
+    return [trials.names[index] for index in indexes], rows
+
+
+def _cohort(backend: Backend, test_ids: list[bytes]) -> Vectors | None:
+    if backend.cohort is None:
+        return None
+    cohort = read_embeddings(backend.cohort)
+    if shared := sorted(cohort.by_key.keys() & set(test_ids)):
+        logger.warning(
+            f"the cohort has {counted(len(shared), 'id')} of the trials, such as "
+            f"{as_text(shared[0])}; it should be of other speakers"
+        )
+    if backend.cohort_speakers:
+        cohort = cohort.means(read_groups(backend.cohort_speakers), backend.cohort)
+    return cohort.vectors()
