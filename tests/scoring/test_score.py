@@ -251,3 +251,31 @@ def test_trials_of_one_kind_give_scores_only(embeddings):
     assert "trials has no nontarget" in refusal("--report=report.html")
     assert score() == {"version": 1, "trials": 1}
     assert scores_in() == pytest.approx([1])
+
+
+def test_two_files_never_share_one_embedding(embeddings):
+    Path("data").mkdir()
+    write_table("data/utt2spk", ((each, each[:3]) for each in embeddings))
+    write_table("data/wav.scp", ((each, f"{each[:3]}/{each[4:]}.wav") for each in embeddings))
+    write_trials([("clean/s00/u0.wav", "noisy/s00/u0.wav", True)])
+    assert "are different files, but both match s00-u0" in refusal("--data=data")
+    write_trials([("clean/s00/u0.wav", "s00/u0.wav", True)])
+    score("--data=data")
+    assert scores_in() == pytest.approx([1])
+
+
+def test_an_enrolment_list_may_have_a_line_for_each_utterance(embeddings):
+    Path("enrol").write_text("m s00-u0\r\nn s01-u0\r\nm s00-u1\r\nm s00-u0\r\n")
+    Path("trials").write_text("m s00-u2\n")
+    score("--enroll=enrol")
+    model = (embeddings["s00-u0"] + embeddings["s00-u1"]) / 2
+    assert scores_in() == pytest.approx(cosine_scores([model, embeddings["s00-u2"]], [(0, 1)]))
+
+
+def test_another_systems_label_is_not_taken_for_its_score(embeddings):
+    pairs = all_pairs(embeddings)
+    Path("other").write_text("".join(f"{a} {b} {label:d} 0.5\n" for a, b, label in pairs))
+    assert "the score is in doubt" in refusal("--compare=other")
+    kinds = ["nontarget", "target"]
+    Path("other").write_text("".join(f"{a} {b} 0.5 {kinds[label]}\n" for a, b, label in pairs))
+    assert score("--compare=other")["other"]["eer"] == 0.5

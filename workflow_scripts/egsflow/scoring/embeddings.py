@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.compute.array_types import Floats
-from egsflow.corpus.tables import read_text_table
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.filenames import open_for_reading
 from egsflow.kaldi.io.locations import Location
 from egsflow.kaldi.io.open_files import OpenFiles
 from egsflow.kaldi.io.table_reader import iterate_table
+from egsflow.kaldi.io.text_tables import table_entries
 from egsflow.kaldi.io.token_readers import BinaryReader, FormatError, Reader
 from egsflow.kaldi.matrix.formats import read_matrix
 from egsflow.scoring.cosine import Vectors
@@ -88,8 +89,14 @@ def read_mean(name: str) -> np.ndarray:
 
 
 def read_groups(spk2utt: Path) -> dict[bytes, list[bytes]]:
-    table = read_text_table(spk2utt)
-    return dict(zip(table.keys, map(bytes.split, table.values), strict=True))
+    """A key may have several lines, as in the enrolment lists of NIST's evaluations."""
+    groups: dict[bytes, list[bytes]] = {}
+    with open_for_reading(spk2utt) as file:
+        for key, utterances in table_entries(file, str(spk2utt)):
+            groups.setdefault(key, []).extend(utterances.split())
+    if not groups:
+        raise EgsflowError(f"{spk2utt} is empty")
+    return {key: list(dict.fromkeys(utterances)) for key, utterances in groups.items()}
 
 
 def _read_vector(reader: Reader) -> Floats:

@@ -51,7 +51,22 @@ def our_ids(names: list[bytes], keys: Container[bytes], data: EvaluationSet) -> 
                 "give more of its path, or one of those ids"
             )
         ids[name] = next(iter(found), name)
+    _require_distinct(ids, wanted)
     return [ids.get(name, name) for name in names]
+
+
+def _require_distinct(ids: dict[bytes, bytes], paths: dict[bytes, Parts]) -> None:
+    """`clean/a/1.wav` and `noisy/a/1.wav` both end with `a/1.wav`, but cannot both be that file."""
+    longest: dict[bytes, bytes] = {}
+    for name in sorted(paths, key=lambda each: -len(paths[each])):
+        other = longest.setdefault(ids[name], name)
+        parts = paths[name]
+        # An original id is a single part, and need not resemble its file's name.
+        if len(parts) > 1 and paths[other][-len(parts) :] != parts:
+            raise EgsflowError(
+                f"{as_text(other)} and {as_text(name)} are different files, but both match "
+                f"{as_text(ids[name])}; give --data with more of each path"
+            )
 
 
 def _other_names(data: EvaluationSet) -> Iterator[tuple[bytes, bytes]]:

@@ -120,6 +120,12 @@ def read_scores(source: str, trials: Trials) -> np.ndarray:
             raise EgsflowError(
                 f"{source}, line {number} has no score; a line is `enrol test score`"
             )
+        # SpeechBrain writes `enrol test 1|0 score`, whose label would pass for a score.
+        if fields[3:] not in ([], [b"target"], [b"nontarget"]):
+            raise EgsflowError(
+                f"{source}, line {number} has {excerpt(fields[3])} after its third field, so the "
+                "score is in doubt; a line is `enrol test score`"
+            )
         if fields[0] in indexes and fields[1] in indexes:
             codes.append(indexes[fields[0]] * size + indexes[fields[1]])
             values.append(score)
