@@ -279,3 +279,19 @@ def test_another_systems_label_is_not_taken_for_its_score(embeddings):
     kinds = ["nontarget", "target"]
     Path("other").write_text("".join(f"{a} {b} 0.5 {kinds[label]}\n" for a, b, label in pairs))
     assert score("--compare=other")["other"]["eer"] == 0.5
+
+
+def test_no_line_of_a_plot_runs_through_its_legend(monkeypatch):
+    plots = []
+    monkeypatch.setattr("egsflow.report.scores.as_svg", lambda axes: plots.append(axes) or "")
+    embeddings = voices(noise=2)
+    save("x", embeddings)
+    write_trials(all_pairs(embeddings))
+    score("--report=report.html")
+    assert len(plots) == 2
+    for axes in plots:
+        axes.figure.draw_without_rendering()
+        legend = axes.get_legend().get_window_extent()
+        for line in axes.lines:
+            drawn = line.get_transform().transform_path(line.get_path())
+            assert not drawn.intersects_bbox(legend, filled=False)

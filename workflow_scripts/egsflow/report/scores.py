@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import AutoLocator
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
@@ -63,7 +63,7 @@ def _det_plot(evaluation: Evaluation) -> str:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ndtri(_PERCENTS / 100), [f"{each:g}" for each in _PERCENTS])
     axes.grid(color="#e4e7eb")
-    axes.legend(frameon=False, loc="upper right")
+    axes.legend(frameon=False, loc="best")
     return as_svg(axes)
 
 
@@ -77,8 +77,10 @@ def _histograms(evaluation: Evaluation) -> str:
         axes.stairs(
             100 * counts / counts.sum(), edges, fill=True, color=color, alpha=0.6, label=name
         )
-    axes.axvline(evaluation.rates.eer_threshold, color="#1f2933", linewidth=1, label="threshold")
-    axes.xaxis.set_major_locator(AutoLocator())
+    # The top of the plot is kept free for the legend.
+    threshold = evaluation.rates.eer_threshold
+    axes.axvline(threshold, ymax=0.7, color="#1f2933", linewidth=1, label="threshold")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set_ylim(0, 1.4 * axes.get_ylim()[1])
     axes.legend(frameon=False, loc="upper right")
     return as_svg(axes)
