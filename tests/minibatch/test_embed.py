@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from egsflow import EgsflowError, FrontEnd
+from egsflow import EgsflowError, FrontEnd, cosine_scores
 from support.audio import speech, write_folder, write_sound
 from support.corpora import random_features, read_lines, write_data_dir, write_table
-from support.running import run
+from support.running import run, tool
+from support.scoring import scores_in
 
 torch = pytest.importorskip("torch")
 from egsflow.torch import embed  # noqa: E402
@@ -208,3 +209,13 @@ def test_a_models_own_error_names_the_utterance_and_a_wrong_device_is_refused():
         embed(Model(), "data")
     with pytest.raises(EgsflowError, match="not 'gpu'"):
         embed(Model(), "data", device="gpu")
+
+
+def test_a_folder_without_speakers_is_embedded_and_scored_by_its_paths():
+    for number in range(2):
+        write_sound(f"wav/{number}.wav", speech(number, seconds=0.3))
+    embed(lambda x: x.std(1), "wav", "ark:x.ark", features=FBANK)
+    Path("trials").write_text("0.wav 1.wav\n")
+    tool("score", "--data=wav", "trials", "x.ark", "scores")
+    expected = cosine_scores([vector for _, vector in kaldiio.load_ark("x.ark")], [(0, 1)])
+    assert scores_in() == pytest.approx(expected)

@@ -295,3 +295,11 @@ def test_no_line_of_a_plot_runs_through_its_legend(monkeypatch):
         for line in axes.lines:
             drawn = line.get_transform().transform_path(line.get_path())
             assert not drawn.intersects_bbox(legend, filled=False)
+
+
+def test_a_packed_directorys_files_are_not_replaced(embeddings):
+    Path("packed/shards").mkdir(parents=True)
+    write_table("packed/utt2spk", ((each, each[:3]) for each in embeddings))
+    for name in ("packed/shard.list", "packed/shards/0.tar"):
+        Path(name).write_text("kept")
+        assert "is an input" in refusal("--data=packed", scores=name)

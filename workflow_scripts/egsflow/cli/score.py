@@ -96,7 +96,9 @@ def command(**given: Any) -> None:
     options = _Options(**given)
     backend = _backend(options)
     embeddings = as_rspecifier(options.embeddings)
-    data = EvaluationSet.read(options.data, options.speaker_level) if options.data else None
+    data = None
+    if options.data:
+        data = EvaluationSet.read(options.data, options.speaker_level, may_be_flat=True)
     _guard_inputs(options, backend, data)
 
     trials = read_trials(options.trials)

@@ -29,7 +29,7 @@ from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.tables import optional_table, read_text_table, single_words
 from egsflow.errors import EgsflowError
 
-_TABLE_NAME = re.compile(r"(utt|spk|reco)2.*|.*\.scp|segments|text|manifest\.json")
+_TABLE_NAME = re.compile(r"(utt|spk|reco)2.*|.*\.scp|segments|text|shard\.list|manifest\.json")
 
 
 @dataclass
@@ -43,7 +43,8 @@ class EvaluationSet:
     """None for a data directory, whose tables are all that is read."""
 
     @staticmethod
-    def read(path: Path, speaker_level: int | None) -> "EvaluationSet":
+    def read(path: Path, speaker_level: int | None, may_be_flat: bool = False) -> "EvaluationSet":
+        """A flat folder has files without speakers, whose names can still be looked up."""
         if not path.exists():
             raise EgsflowError(f"{path} does not exist")
         if (path / "utt2spk").exists():
@@ -53,7 +54,8 @@ class EvaluationSet:
                 )
             table = read_text_table(path / "utt2spk")
             return EvaluationSet(table.keys, *factorize(single_words(table)), path, None)
-        listing = read_listing(Path(os.path.realpath(path)), cache_folder(), 0, speaker_level)
+        real_path = Path(os.path.realpath(path))
+        listing = read_listing(real_path, cache_folder(), 0, speaker_level, may_be_flat)
         listing.entries.sort()
         ids = [entry.id for entry in listing.entries]
         speakers, numbers = factorize([entry.speaker for entry in listing.entries])
@@ -109,4 +111,5 @@ class EvaluationSet:
         if self.listing:
             sources = (os.fsdecode(entry.source) for entry in self.listing.entries)
             return [*self.listing.files, *map(Path, sources)]
-        return [path for path in self.folder.iterdir() if _TABLE_NAME.fullmatch(path.name)]
+        tables = [path for path in self.folder.iterdir() if _TABLE_NAME.fullmatch(path.name)]
+        return [*tables, *self.folder.glob("shards/*.tar")]
