@@ -55,7 +55,7 @@ torch: .venv/has-test
 
 # Needs GNU time, 60 GB of disk and an hour.
 benchmark: .venv/has-benchmark kaldi torch
-	for name in features augmentation get_egs one_archive tools minibatches training_batches from_audio listings scale; do .venv/bin/python benchmarks/$$name.py || exit; done
+	for name in features augmentation get_egs one_archive tools minibatches training_batches from_audio listings scoring scale; do .venv/bin/python benchmarks/$$name.py || exit; done
 
 .kaldi/bin/copy-feats:
 	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml

@@ -192,6 +192,13 @@ def test_a_class_table_gives_the_labels_and_is_balanced(corpora):
     assert Counter(label for _, label in examples) == {0: 12, 1: 12}
 
 
+def test_the_copy_of_a_duplicate_takes_its_own_originals_class(corpora):
+    corpora.write("twins", {"a": 1, "b": 1, "sp0.9-b": 1})
+    write_table("twins/utt2uniq", [(each, "a-u0") for each in ("a-u0", "b-u0", "sp0.9-b-u0")])
+    write_table("twins/utt2lang", [("a-u0", "en"), ("b-u0", "fr")])
+    assert corpora.source("twins", class_table="utt2lang").label_counts().tolist() == [1, 2]
+
+
 def test_speed_copies_take_the_class_of_their_speaker(corpora):
     corpora.write("fast", {"a": 2, "b": 2, "sp0.9-a": 2, "sp0.9-b": 2})
     write_table("fast/spk2lang", [("a", "en"), ("b", "fr")])

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.tables import read_text_table
 from egsflow.errors import EgsflowError
 from egsflow.wording import counted, first_few
@@ -38,9 +39,11 @@ def other_ids(
     """For `Labelled`: the names that the utterances came with, and those of their originals."""
     given = given_ids()
     yield [given.get(each, each) for each in ids]
-    copied = originals()
-    yield copied
-    yield [given.get(each, each) for each in copied]
+    # Names come first: by utt2uniq, the copy of a duplicate would get the value of its twin.
+    by_name = originals_by_name(ids)
+    for copied in (ids if by_name is None else list(by_name), originals()):
+        yield copied
+        yield [given.get(each, each) for each in copied]
 
 
 def without_speed(speaker: bytes) -> bytes:

@@ -20,6 +20,7 @@ from egsflow.wording import as_text, excerpt
 
 logger = logging.getLogger("egsflow")
 _VALID_KEY = re.compile(KEY_PATTERN)
+_OFFSET = re.compile(r":\d+$")
 
 
 def make_record(key: bytes, body: bytes) -> bytes:
@@ -91,7 +92,13 @@ class TableWriter:
     def _write_own_file(self, record: bytes) -> None:
         key, _, body = record.partition(b" ")
         if key in self._destinations:
-            with open_output(os.fsdecode(self._destinations[key])) as file:
+            destination = os.fsdecode(self._destinations[key])
+            if _OFFSET.search(destination) and not destination.startswith("|"):
+                raise EgsflowError(
+                    f"{self._specifier.script} points into an archive, where nothing can be "
+                    "written; to write an archive and its scp, use ark,scp:a,b"
+                )
+            with open_output(destination) as file:
                 file.write(body)
             return
         message = f"{self._specifier.script} names no file for {as_text(key)}"

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Numbers
 from egsflow.corpus.arrays import Strings
-from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.label_tables import (
     GIVEN_IDS,
@@ -93,10 +92,8 @@ class Member:
         return {**table, **own}
 
     def _originals(self, ids: list[bytes]) -> list[bytes]:
-        if uniqs := self._optional_table("utt2uniq"):
-            return [uniqs.get(each, each) for each in ids]
-        by_name = originals_by_name(ids)
-        return ids if by_name is None else list(by_name)
+        uniqs = self._optional_table("utt2uniq")
+        return [uniqs.get(each, each) for each in ids]
 
     def _optional_table(self, name: str) -> Table:
         if name in self.tables or not self.folder:
