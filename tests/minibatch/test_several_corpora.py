@@ -320,6 +320,23 @@ def test_speed_classes_keep_their_places_when_a_speaker_is_added():
     assert corpora.source("new", augment=augment, class_table="spk2lang").speakers == ["en", "fr"]
 
 
+@pytest.mark.parametrize("babble", ["wav", "packed"])
+def test_an_excluded_speaker_is_not_heard_in_the_babble(babble):
+    for name, level in (("a/1", 1000), ("a/2", 1001), ("b/1", -1000), ("b/2", -1001)):
+        write_sound(f"wav/{name}.wav", np.full(4000, level, np.int16))
+    pack()
+    augment = Augment(babble=babble, noise_prob=1, babble_voices=1, babble_snr=6)
+
+    def least_sample(**arguments):
+        source = AudioSource({"vox": "wav"}, 10, augment=augment, **arguments)
+        batches = [batch for epoch in range(9) for batch in Minibatches(source, 4, epoch=epoch)]
+        return min(abs(batch.features).min() for batch in batches) * 32768
+
+    # The two speakers' voices would cancel.
+    assert least_sample(exclude=["vox-b"]) > 1400
+    assert least_sample() < 600
+
+
 def test_a_stand_in_brings_its_own_labels():
     corpora = Corpora(AudioSource)
     corpora.write("vox", {"a": 2})

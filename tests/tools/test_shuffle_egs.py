@@ -84,3 +84,10 @@ def test_text_of_other_kinds_is_refused_by_name():
     assert "chain examples can only" in tool(
         "shuffle-egs", f"ark:{binary('chain')}", "ark,t:out", fails=True
     )
+
+
+def test_an_scp_that_points_into_an_archive_is_no_output():
+    write_numbered("in.ark", 3)
+    tool("copy-egs", "ark:in.ark", "ark,scp:out.ark,out.scp")
+    assert "points into an archive" in tool("shuffle-egs", "ark:in.ark", "scp:out.scp", fails=True)
+    assert not list(Path().glob("out.ark:*"))

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from copy import copy
 from fractions import Fraction
 from numbers import Real
 from pathlib import Path
@@ -190,6 +191,19 @@ class Augment:
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and "\0" not in os.fsdecode(value)
+
+
+def without_voices(augment: Augment, speakers: set[bytes]) -> Augment:
+    """A copy whose babble has none of those speakers."""
+    others = copy(augment)
+    others.sounds = [
+        sound
+        for sound in augment.sounds
+        if sound.kind != b"babble" or speakers.isdisjoint(sound.speaker.split(b"\t"))
+    ]
+    if {sound.kind for sound in others.sounds} != {sound.kind for sound in augment.sounds}:
+        raise EgsflowError("exclude leaves no voice for the babble; give other speech as `babble`")
+    return others
 
 
 def _sounds_at(path: str, kind: str, argument: str) -> list[ListedSound]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.audio.augment.policy import Augment
+from egsflow.audio.augment.policy import Augment, without_voices
 from egsflow.audio.reading.bad_audio import BadAudio
 from egsflow.features.front_end import FrontEnd
 from egsflow.minibatch.arguments import require_type, whole
@@ -145,6 +145,8 @@ class AudioSource:
             draws_starts=False,
             class_speeds=list(map(float, augment.speeds)) if augment.speed_labels else (),
         )
+        if excluded := self._mixture.roster.excluded:
+            augment = without_voices(augment, excluded)
         self._reader = AudioSpanReader(
             table, self._mixture, features, augment, view_frames, self._bad_audio
         )

@@ -32,10 +32,13 @@ class Roster:
         speakers: dict[bytes, int] = {}
         self.kept: list[Numbers] = []
         """For each member, those of its utterances that are served."""
+        self.excluded: set[bytes] = set()
+        """Those speakers, by the names that they have in their corpora."""
         numbers = []
         weights: Sequence[float | None] = mixing.weights or [None] * len(members)
         for member, own_names, weight in zip(members, names, weights, strict=True):
             kept, has_label = self._not_excluded(member, own_names, mixing.exclude)
+            self.excluded.update(member.speakers[each] for each in np.flatnonzero(~has_label))
             if weight and not len(kept):
                 raise EgsflowError(f"exclude leaves nothing of {member.name}; give it the weight 0")
             self.kept.append(kept[:0] if weight == 0 else kept)
