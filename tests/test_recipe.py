@@ -25,13 +25,14 @@ def kaldis_eer(trials, scores):
 @pytest.mark.long
 def test_it_learns_and_ends_with_the_same_weights_after_a_kill():
     torch = pytest.importorskip("torch")
-    make_audio.main("train", "24", "4")
+    make_audio.main("train", "24", "10")
     make_sounds.main("sounds")
     Path("test").mkdir()
     for speaker in sorted(Path("train").iterdir())[:6]:
         speaker.rename(f"test/{speaker.name}")
     command = [sys.executable, ROOT / "example/recipe.py", "train", "test", "work"]
-    command += ["--noises=sounds/noises", "--steps=100", "--batch-size=16", "--frames", "50", "80"]
+    command += ["--noises=sounds/noises", "--steps=100", "--batch-size=32"]
+    command += ["--frames", "100", "150"]
     run(*command)
     checkpoint = Path("work/seed-0.pt")
     undisturbed = torch.load(checkpoint.rename("whole.pt"))["network"]
@@ -42,5 +43,5 @@ def test_it_learns_and_ends_with_the_same_weights_after_a_kill():
     resumed = torch.load(checkpoint)["network"]
     assert all(torch.equal(resumed[name], undisturbed[name]) for name in resumed)
     eer = json.loads(Path("work/seed-0.json").read_text())["eer"]
-    assert eer == pytest.approx(kaldis_eer("work/trials", "work/seed-0.scores"), abs=1 / 30)
+    assert eer == pytest.approx(kaldis_eer("work/trials", "work/seed-0.scores"), abs=1 / 200)
     assert eer < 0.15

@@ -147,7 +147,8 @@ def test_a_limit_on_dumps_is_obeyed(data):
         for line in snakemake("--resources", "dumps=1", nj=6).splitlines()
         if line.startswith(("localrule dump_", "Finished")) and "dump_" in line
     ]
-    assert events == ["localrule", "Finished"] * 7
+    # Three training archives, and one job for all the diagnostics.
+    assert events == ["localrule", "Finished"] * 4
 
 
 def test_snakemakes_report_never_replaces_ours(data):

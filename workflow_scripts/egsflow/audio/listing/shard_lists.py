@@ -25,9 +25,11 @@ SHARD_LIST = "shard.list"
 TAR_NAME = re.compile(r"\.(tar(\.\w+)?|tgz)\Z")
 _AUDIO = frozenset(suffix.removeprefix(b".") for suffix in SUFFIXES)
 _COMPRESSED = (b"\x1f\x8b", b"BZh91", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+# One read takes a speaker's header, its content, and the header of the audio after it.
+_BYTES_AT_ONCE = 3 * BLOCK
 
-Member = tuple[bytes, bytes, int, int]
-"""Its key and its suffix, and the offset and the size of its content."""
+Member = tuple[bytes, bytes, int, int, bytes]
+"""Its key and its suffix; and its content's offset, size and, if that is at hand, first bytes."""
 
 
 def read_shard_list(path: Path) -> Listing:
@@ -53,10 +55,11 @@ def _add_utterances(tar: bytes, rows: Rows) -> None:
         for key, members in groupby(_members(file), itemgetter(0)):
             speakers = []
             offsets = []
-            for _, suffix, offset, size in members:
+            for _, suffix, offset, size, start in members:
                 if suffix == b"spk":
-                    content = os.pread(file.fileno(), min(size, MAX_ID_BYTES + 1), offset)
-                    speakers.append(content.strip())
+                    if len(start) < size:
+                        start = os.pread(file.fileno(), min(size, MAX_ID_BYTES + 1), offset)
+                    speakers.append(start[:size].strip())
                 elif suffix in _AUDIO:
                     offsets.append(offset)
             if not speakers and not offsets:
@@ -71,14 +74,17 @@ def _add_utterances(tar: bytes, rows: Rows) -> None:
 
 
 def _members(file: BinaryIO) -> Iterator[Member]:
-    """Only the headers are read."""
+    """The audio is not read."""
     descriptor = file.fileno()
     tar_size = os.fstat(descriptor).st_size
     if os.pread(descriptor, 8, 0).startswith(_COMPRESSED):
         raise EgsflowError("it is compressed, so it cannot be read by offset; decompress it")
     position = 0
+    blocks = b""
     while True:
-        header = os.pread(descriptor, BLOCK, position)
+        if len(blocks) < BLOCK:
+            blocks = os.pread(descriptor, _BYTES_AT_ONCE, position)
+        header = blocks[:BLOCK]
         if len(header) < BLOCK:
             raise EgsflowError("it is cut off, or is no tar")
         size = file_size_in(header)
@@ -92,8 +98,10 @@ def _members(file: BinaryIO) -> Iterator[Member]:
             return
         key, _, suffix = name.rpartition(b".")
         if key:
-            yield key, suffix.lower(), offset, size
-        position = offset + size + -size % BLOCK
+            yield key, suffix.lower(), offset, size, blocks[offset - position :]
+        end = offset + size + -size % BLOCK
+        blocks = blocks[end - position :]
+        position = end
 
 
 def _require_end(file: BinaryIO, position: int, tar_size: int) -> None:
