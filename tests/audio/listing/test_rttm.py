@@ -56,6 +56,17 @@ def test_tables_and_speakers_folders_come_first():
     assert "RTTM" in listing("wav").warnings[0]
 
 
+@pytest.mark.parametrize("rttm", ["rttm/all.rttm", "all.rttm", "wav/s0/m.rttm"])
+def test_folders_of_meetings_are_not_taken_for_speakers(rttm):
+    write_folder()
+    write_sound("wav/s0/m.wav", voice())
+    write_rttm(rttm)
+    with pytest.raises(EgsflowError, match="says who speaks in recordings"):
+        listing("wav")
+    assert len(AudioSource("wav", speaker_level=1).speakers) == 3
+    np.testing.assert_equal(samples_of(rttm), expected())
+
+
 def test_names_count_within_a_recording_unless_they_are_global():
     write_sound("c/m.wav", voice())
     write_sound("c/n.wav", voice(1))

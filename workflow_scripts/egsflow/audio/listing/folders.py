@@ -25,6 +25,11 @@ from egsflow.wording import as_text, counted, excerpt, first_few
 
 _SUFFIXES_SHOWN = 20
 
+BESIDE_A_LIST = (
+    "the folders are taken for the speakers; if an RTTM file or a table here says who "
+    "speaks, give that file, or the folder of the RTTM files, instead"
+)
+
 
 def _is_our_output(folder: bytes, names: set[bytes]) -> bool:
     """A copy of one may have lost its hidden folder."""
@@ -201,10 +206,7 @@ def read_folder(
     if folder.others:
         listing.notes.append(_others(folder))
     if level and (".rttm" in folder.others or (root / "validated.tsv").exists()):
-        listing.warnings.append(
-            "the folders are taken for the speakers; if an RTTM file or a table here says who "
-            "speaks, give that file, or the folder of the RTTM files, instead"
-        )
+        listing.warnings.append(BESIDE_A_LIST)
     if folder.outputs:
         listing.notes.append(f"passed over egsflow's output in {first_few(sorted(folder.outputs))}")
     if twins := sorted(set(paths).difference(kept)):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from egsflow.audio.listing import kaldi_dirs, manifests, origins, wespeaker
 from egsflow.audio.listing.entries import Listing
-from egsflow.audio.listing.folders import read_folder
+from egsflow.audio.listing.folders import BESIDE_A_LIST, read_folder
 from egsflow.audio.listing.layouts import LayoutError
 from egsflow.audio.listing.rttm import NoRecordingsError, read_rttm
 from egsflow.audio.listing.rttm_places import is_rttm_name, rttms_beside, rttms_in
@@ -83,11 +83,11 @@ class _Reader:
         return read_table(path)
 
     def _read_folder(self, folder: Path) -> Listing:
-        """Speakers' folders come first, whatever lies beside them."""
+        """Speakers' folders come first, unless an RTTM says who speaks in their recordings."""
         if self.speaker_level:
             return read_folder(folder, self.avoided, self.speaker_level)
         try:
-            return read_folder(folder, self.avoided)
+            listing = read_folder(folder, self.avoided)
         except LayoutError:
             if (folder / SHARD_LIST).exists():
                 return read_shard_list(folder / SHARD_LIST)
@@ -98,7 +98,25 @@ class _Reader:
                     return self._read_rttm(rttms, folder, looks_around=False)
             if not self.may_be_flat:
                 raise
-        return read_folder(folder, self.avoided, may_be_flat=True)
+            return read_folder(folder, self.avoided, may_be_flat=True)
+        self._refuse_turns(folder, listing)
+        return listing
+
+    def _refuse_turns(self, folder: Path, listing: Listing) -> None:
+        """In a corpus of meetings, each folder is a meeting and not a speaker."""
+        rttms = rttms_beside(folder)
+        if BESIDE_A_LIST in listing.warnings:  # To walk every corpus twice would take long.
+            rttms = rttms_in(folder) or rttms
+        if not rttms:
+            return
+        try:
+            self._read_rttm(rttms, folder, looks_around=False)
+        except EgsflowError:  # They are those of other recordings.
+            return
+        raise EgsflowError(
+            f"{rttms[0]} says who speaks in recordings of {folder}, whose folders may also be "
+            "the speakers; give the RTTM file or their folder, or --speaker-level 1 for the folders"
+        )
 
     def _read_rttm(self, files: list[Path], folder: Path, looks_around: bool = True) -> Listing:
         listing = read_rttm(files, folder, self.avoided, self.global_speakers, looks_around)
