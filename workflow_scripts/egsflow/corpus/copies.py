@@ -1,6 +1,7 @@
 """Which utterances are augmented copies of one recording."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -72,6 +73,14 @@ def originals_by_table(ids: list[bytes], uniqs: list[bytes]) -> Strings:
         return name
 
     return string_array(list(map(original, uniqs)) if parents else uniqs)
+
+
+def originals_of(ids: list[bytes], uniqs: Mapping[bytes, bytes] | None) -> list[bytes] | None:
+    """By utt2uniq if there is one, and otherwise by name. None if nothing shows a copy."""
+    if uniqs is not None:
+        return list(originals_by_table(ids, [uniqs.get(each) or each for each in ids]))
+    by_name = originals_by_name(ids)
+    return None if by_name is None else list(by_name)
 
 
 def kinds_of_copy(

@@ -11,6 +11,10 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from egsflow.corpus.arrays import Strings
 from egsflow.corpus.own_shards import data_manifest
 from egsflow.corpus.tables import optional_table
 from egsflow.kaldi.io.filenames import open_for_reading
@@ -66,6 +70,13 @@ def listed_voices(data_dir: Path) -> dict[bytes, set[bytes]]:
                 if heard := theirs.get(their_id):
                     voices[ours] = {name for each in heard for name in speakers.get(each, [each])}
     return voices
+
+
+def copies_with_voices(data_dir: Path, ids: Strings, speakers: set[bytes]) -> NDArray[np.bool_]:
+    """For each utterance, whether one of these speakers is heard in its background."""
+    voices = listed_voices(data_dir)
+    copies = {copy for copy, heard in voices.items() if not speakers.isdisjoint(heard)}
+    return np.fromiter(map(copies.__contains__, ids), bool)
 
 
 def _our_speakers(data_dir: Path, maker: Path, ids: Table) -> dict[bytes, set[bytes]]:

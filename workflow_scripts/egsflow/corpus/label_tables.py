@@ -1,14 +1,14 @@
 """A table such as utt2lang or spk2gender, as a value for each utterance."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.copies import originals_by_name
+from egsflow.corpus.copies import originals_of
 from egsflow.corpus.tables import read_text_table
 from egsflow.errors import EgsflowError
 from egsflow.wording import counted, first_few
@@ -29,21 +29,19 @@ class Labelled:
     speakers: list[bytes]
     speaker_numbers: NDArray[np.int32]
     """For each utterance, an index in `speakers`."""
-    other_ids: Callable[[], Iterable[list[bytes]]]
-    """Further names of each utterance, such as its original's. Called only if one is missing."""
+    given_ids: Callable[[], Table]
+    originals: Callable[[], list[bytes]]
+    """Like `given_ids`, it is called only if a table lacks an utterance."""
 
-
-def other_ids(
-    ids: list[bytes], given_ids: Callable[[], Table], originals: Callable[[], list[bytes]]
-) -> Iterator[list[bytes]]:
-    """For `Labelled`: the names that the utterances came with, and those of their originals."""
-    given = given_ids()
-    yield [given.get(each, each) for each in ids]
-    # Names come first: by utt2uniq, the copy of a duplicate would get the value of its twin.
-    by_name = originals_by_name(ids)
-    for copied in (ids if by_name is None else list(by_name), originals()):
-        yield copied
-        yield [given.get(each, each) for each in copied]
+    def other_ids(self) -> Iterator[list[bytes]]:
+        """The names that the utterances came with, and those of their originals."""
+        given = self.given_ids()
+        yield [given.get(each, each) for each in self.ids]
+        # Names come first: by utt2uniq, the copy of a duplicate would get the value of its twin.
+        by_name = originals_of(self.ids, uniqs=None) or self.ids
+        for copied in (by_name, self.originals()):
+            yield copied
+            yield [given.get(each, each) for each in copied]
 
 
 def without_speed(speaker: bytes) -> bytes:
@@ -51,10 +49,10 @@ def without_speed(speaker: bytes) -> bytes:
     return _SPEED_PREFIX.sub(b"", speaker)
 
 
-def table_path(name: str, folder: Path | None) -> Path:
+def table_path(name: str, folder: Path) -> Path:
     """A bare name is looked for in the corpus's folder first."""
     given = Path(name).expanduser()
-    places = [folder / name, given] if folder and "/" not in name else [given]
+    places = [folder / name, given] if "/" not in name else [given]
     for path in places:
         if path.is_file():
             return path

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from egsflow.arguments import whole
 from egsflow.compute.buffers import Buffers
-from egsflow.minibatch.arguments import whole
 
 Allocate = Callable[[tuple[int, ...]], NDArray[np.float32]]
 ordinary_memory: Allocate = Buffers().empty

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from egsflow.arguments import whole
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.compute.read_ahead import read_ahead
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.batch import Batch, Transform, transformed
 from egsflow.minibatch.block_arrays import Allocate, as_lengths, ordinary_memory, plain
 from egsflow.minibatch.schedule import Schedule, ScheduledStep

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from egsflow.arguments import whole
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.source import Source
 from egsflow.store import migration
 

@@ -9,7 +9,7 @@ import numpy as np
 from egsflow.audio.packed import PACKED_INDEX, PackedCorpus, write_index
 from egsflow.audio.pcm import HEADER_BYTES
 from egsflow.corpus.arrays import factorize, string_array
-from egsflow.corpus.copies import originals_by_name, originals_by_table
+from egsflow.corpus.copies import originals_of
 from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.side_tables import table_text
 from egsflow.features.duplicates import UNIQ
@@ -71,7 +71,7 @@ def _corpus(
 
     ids = [row.id for row in rows]
     speakers, labels = factorize([row.speaker for row in rows])
-    originals = _originals(ids, tables, has_uniqs)
+    originals = originals_of(ids, tables.lines(UNIQ) if has_uniqs else None)
     return PackedCorpus(
         ids=string_array(ids),
         speakers=speakers,
@@ -83,12 +83,3 @@ def _corpus(
         lengths=np.array([int(row.frames) for row in rows], np.int64),
         rate=plan.rate,
     )
-
-
-def _originals(ids: list[bytes], tables: UtteranceTables, has_uniqs: bool) -> list[bytes] | None:
-    """The utterance that each one is a copy of; None if the corpus has no copies."""
-    if has_uniqs:
-        uniqs = tables.lines(UNIQ)
-        return list(originals_by_table(ids, [uniqs.get(key) or key for key in ids]))
-    by_name = originals_by_name(ids)
-    return None if by_name is None else list(by_name)

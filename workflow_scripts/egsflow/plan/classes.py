@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings, factorize
 from egsflow.corpus.data_dir import DataDir
-from egsflow.corpus.label_tables import GIVEN_IDS, Labelled, other_ids, read_label_table, values_of
+from egsflow.corpus.label_tables import GIVEN_IDS, Labelled, read_label_table, values_of
 from egsflow.corpus.tables import optional_table
 from egsflow.errors import EgsflowError
 from egsflow.wording import first_few
@@ -19,12 +19,13 @@ def read_classes(
 ) -> tuple[list[bytes], NDArray[np.int32]]:
     """Their names in byte order, and each utterance's index among them."""
     ids = data.utterances.ids.tolist()
-
-    given_ids = partial(optional_table, data.path / GIVEN_IDS)
-    others = partial(
-        other_ids, ids, given_ids, lambda: ids if originals is None else list(originals)
+    utterances = Labelled(
+        ids,
+        data.speakers,
+        data.utterances.labels,
+        given_ids=partial(optional_table, data.path / GIVEN_IDS),
+        originals=lambda: ids if originals is None else list(originals),
     )
-    utterances = Labelled(ids, data.speakers, data.utterances.labels, others)
     names, numbers = factorize(values_of(utterances, read_label_table(Path(path)), path))
     if spaced := [name for name in names if len(name.split()) > 1]:
         raise EgsflowError(

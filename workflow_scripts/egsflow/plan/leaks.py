@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Rows, Strings
 from egsflow.corpus.data_dir import DataDir
+from egsflow.corpus.grouping_tables import copies_with_voices
 from egsflow.errors import EgsflowError
 from egsflow.plan.heldout import HELD_OUT
-from egsflow.plan.people import copies_with_voices
 from egsflow.plan.sets import TRAIN, VALID
 from egsflow.plan.split_corpus import CORPUS, load_corpus
 from egsflow.store import schemas
@@ -33,7 +33,8 @@ def earlier_leak(egs_dir: Path, data: DataDir, recordings: NDArray[np.int32]) ->
     if shared:
         leaks.append(f"{counted(shared, 'validation utterance')} shared a recording with training")
     if stored.held_out:
-        has_voice = copies_with_voices(data, set(stored.held_out.speakers))
+        held_out = set(stored.held_out.speakers)
+        has_voice = copies_with_voices(data.path, data.utterances.ids, held_out)
         heard = int(has_voice[train].sum())
         if heard:
             leaks.append(f"the babble of {heard:,} training copies held a held-out speaker's voice")

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import factorize
 from egsflow.corpus.data_dir import DataDir
-from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.label_tables import without_speed
 from egsflow.corpus.recordings import joined_by
 
@@ -26,10 +25,3 @@ def people_of(data: DataDir, recordings: Integers, by_name: bool) -> Integers:
     people = np.arange(len(data.speakers))
     people[speaker_numbers] = joined_by(speaker_numbers, links)
     return people
-
-
-def copies_with_voices(data: DataDir, speakers: set[bytes]) -> Mask:
-    """The utterances in whose background one of these speakers is heard."""
-    voices = listed_voices(data.path)
-    copies = {copy for copy, heard in voices.items() if not speakers.isdisjoint(heard)}
-    return np.fromiter(map(copies.__contains__, data.utterances.ids), bool)

@@ -14,6 +14,11 @@ _FRAME_BITS = 31
 _FRAME_MASK = (1 << _FRAME_BITS) - 1
 
 
+def balanced_weights(speech: np.ndarray, speaker_balance: float) -> NDArray[np.float64]:
+    """From each speaker's amount of speech. Whole numbers, so no last bit of a power matters."""
+    return np.asarray(np.rint(1024 * speech ** (1.0 - speaker_balance)))
+
+
 class Pool:
     """The utterances of one archive set, by speaker and then longest first.
 
@@ -71,10 +76,9 @@ class Pool:
         return ordered >> _FRAME_BITS, ordered & _FRAME_MASK
 
     def _weights(self, length: int) -> NDArray[np.float64]:
-        """For `speakers_for(length)`. Whole numbers, so that no last bit of a power matters."""
+        """For `speakers_for(length)`."""
         speech = self._frames_before[self._ends(length)] - self._frames_before[self._first]
-        weights = speech[self.speakers_for(length)] ** (1.0 - self._balance)
-        return np.asarray(np.rint(1024 * weights))
+        return balanced_weights(speech[self.speakers_for(length)], self._balance)
 
     def expected_utterances(self, length: int, count: int) -> float:
         usable = (self._ends(length) - self._first)[self.speakers_for(length)]

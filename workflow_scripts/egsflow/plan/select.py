@@ -12,6 +12,7 @@ from egsflow.compute.randomness import Purpose, hash_ranks
 from egsflow.corpus.arrays import Rows
 from egsflow.corpus.copies import CLEAN, kinds_of_copy
 from egsflow.corpus.data_dir import DataDir
+from egsflow.corpus.grouping_tables import copies_with_voices
 from egsflow.corpus.label_tables import without_speed
 from egsflow.corpus.utterance_table import Utterances
 from egsflow.errors import EgsflowError
@@ -23,7 +24,7 @@ from egsflow.plan.heldout import HeldOut
 from egsflow.plan.heldout_choice import HeldOutChooser
 from egsflow.plan.heldout_lists import EarlierHeldOut
 from egsflow.plan.label_map import read_label_map
-from egsflow.plan.people import Integers, Mask, copies_with_voices, people_of
+from egsflow.plan.people import Integers, Mask, people_of
 from egsflow.plan.settings import Settings
 from egsflow.plan.split_corpus import RealSpeakers
 from egsflow.plan.survivors import Survivors
@@ -179,8 +180,9 @@ class Selector:
 
     def _with_voices(self, is_voice: Mask, more_voices: set[bytes]) -> Mask:
         """The surviving utterances that have one of these speakers in their babble."""
-        voices = {self._data.speakers[number] for number in np.flatnonzero(is_voice)}
-        return copies_with_voices(self._data, voices | more_voices) & self._survivors.is_kept
+        data = self._data
+        voices = {data.speakers[number] for number in np.flatnonzero(is_voice)} | more_voices
+        return copies_with_voices(data.path, data.utterances.ids, voices) & self._survivors.is_kept
 
     def _clean_ones(self) -> Mask:
         originals = self._grouping.originals

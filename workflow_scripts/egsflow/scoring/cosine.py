@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from egsflow.arguments import whole
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.errors import EgsflowError
 from egsflow.scoring.arrays import array_of
@@ -65,8 +65,7 @@ def cosine_scores(
     pairs = array_of("trials", trials, "iu", 2, "row numbers, in an array of shape (trials, 2)")
     if pairs.shape[1] != 2 or pairs.min() < 0 or pairs.max() >= len(vectors.rows):
         raise EgsflowError(f"each trial must be two row numbers, from 0 to {len(vectors.rows) - 1}")
-    if isinstance(top_n, bool) or not isinstance(top_n, Integral) or top_n < 2:
-        raise EgsflowError(f"top_n must be a whole number of 2 or more, not {top_n!r}")
+    top_n = whole("top_n", top_n, 2)
     centre = None if mean is None else array_of("mean", mean, "fiu", 1, "one vector")
     others = None
     if cohort is not None:

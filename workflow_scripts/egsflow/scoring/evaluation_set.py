@@ -14,13 +14,12 @@ from egsflow.audio.listing.entries import Listing
 from egsflow.audio.listing.formats import read_listing
 from egsflow.audio.reading.measure_cache import cache_folder
 from egsflow.corpus.arrays import factorize
-from egsflow.corpus.copies import originals_by_name, originals_by_table
+from egsflow.corpus.copies import originals_of
 from egsflow.corpus.grouping_tables import listed_recordings
 from egsflow.corpus.label_tables import (
     GIVEN_IDS,
     Labelled,
     Table,
-    other_ids,
     read_label_table,
     table_path,
     values_of,
@@ -74,11 +73,7 @@ class EvaluationSet:
     @cached_property
     def originals(self) -> list[bytes]:
         """What each utterance is a copy of, or itself."""
-        if uniqs := self.table("utt2uniq"):
-            originals = originals_by_table(self.ids, [uniqs.get(each, each) for each in self.ids])
-            return list(originals)
-        by_name = originals_by_name(self.ids)
-        return self.ids if by_name is None else list(by_name)
+        return originals_of(self.ids, self.table("utt2uniq") or None) or self.ids
 
     def recordings(self) -> NDArray[np.int32]:
         if self.listing:
@@ -100,10 +95,13 @@ class EvaluationSet:
         else:
             table_name = str(table_path(table_name, self.folder))
             table = read_label_table(Path(table_name))
-        others = partial(
-            other_ids, self.ids, partial(self.table, GIVEN_IDS), lambda: self.originals
+        utterances = Labelled(
+            self.ids,
+            self.speakers,
+            self.speaker_numbers,
+            given_ids=partial(self.table, GIVEN_IDS),
+            originals=lambda: self.originals,
         )
-        utterances = Labelled(self.ids, self.speakers, self.speaker_numbers, others)
         return values_of(utterances, table, table_name)
 
     def files(self) -> list[Path]:

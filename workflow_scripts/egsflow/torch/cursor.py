@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import copy, deepcopy
 from typing import Any
 
-from egsflow.minibatch.arguments import whole
+from egsflow.arguments import whole
 from egsflow.minibatch.iterator import Minibatches
 from egsflow.torch.shared_state import SharedState
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from egsflow.arguments import require_type, whole
 from egsflow.compute.array_types import Floats
 from egsflow.errors import EgsflowError, describe
 from egsflow.features.front_end import FrontEnd
 from egsflow.kaldi.io.token_readers import as_float32
-from egsflow.minibatch.arguments import require_type, whole
 from egsflow.minibatch.sources.mixing import Folder
 from egsflow.minibatch.windows import Window, Windowing, Windows
 from egsflow.torch.embedding_input import open_windows

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from egsflow.arguments import whole
 from egsflow.errors import EgsflowError
 from egsflow.features.front_end import FrontEnd
-from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.sources.audio_opening import channel_for, existing_path, rate_for
 from egsflow.minibatch.sources.mixing import ALONE, Folder, named_paths
 from egsflow.minibatch.windows import AudioWindows, FeatureWindows, Windowing, Windows

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from egsflow.arguments import whole
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.arguments import whole
 from egsflow.torch.iteration import process_group_ranks
 
 T = TypeVar("T")

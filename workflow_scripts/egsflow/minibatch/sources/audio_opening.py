@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from egsflow.arguments import whole
 from egsflow.audio.decoding.containers import RATES
 from egsflow.audio.reading.bad_audio import BadAudio
 from egsflow.audio.reading.table import AudioTable, joined_table
 from egsflow.compute.array_types import Numbers
 from egsflow.errors import EgsflowError, describe
 from egsflow.features.front_end import FrontEnd
-from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.sources.audio_tables import OpenAudio, open_audio
 from egsflow.minibatch.sources.member import Member
 from egsflow.wording import counted

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.arguments import require_type, whole
 from egsflow.audio.augment.policy import Augment, without_voices
 from egsflow.audio.reading.bad_audio import BadAudio
 from egsflow.features.front_end import FrontEnd
-from egsflow.minibatch.arguments import require_type, whole
 from egsflow.minibatch.source import FIRST_FEATURES, FIRST_LABELS, Block
 from egsflow.minibatch.sources.audio_opening import AudioOpening, channel_for, rate_for
 from egsflow.minibatch.sources.audio_spans import STAND_IN, AudioSpanReader

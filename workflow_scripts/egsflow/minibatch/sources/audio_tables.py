@@ -20,7 +20,7 @@ from egsflow.audio.reading.span_reader import SpanReader
 from egsflow.audio.reading.table import AudioTable, listed_table
 from egsflow.compute.array_types import Numbers
 from egsflow.corpus.arrays import Strings, factorize, string_array
-from egsflow.corpus.copies import originals_by_name, originals_by_table
+from egsflow.corpus.copies import originals_of
 from egsflow.corpus.label_tables import Table
 from egsflow.corpus.recordings import recording_numbers
 from egsflow.corpus.tables import optional_table
@@ -136,13 +136,8 @@ def _from_packed(packed: PackedCorpus, folder: Path, needs_recordings: bool) -> 
 
 def _recordings(listing: Listing, ids: list[bytes], labels: NDArray[np.int32]) -> NDArray[np.int32]:
     uniqs = optional_table(listing.kaldi_dir / "utt2uniq") if listing.kaldi_dir else {}
-    originals: Strings | None
-    if uniqs:
-        originals = originals_by_table(ids, [uniqs.get(each, each) for each in ids])
-    else:
-        originals = originals_by_name(ids)
     listed = {entry.id: entry.recording for entry in listing.entries}
-    return recording_numbers(ids, labels, None if originals is None else originals.tolist(), listed)
+    return recording_numbers(ids, labels, originals_of(ids, uniqs or None), listed)
 
 
 def advise_packing(table: AudioTable, length: int, what: str) -> None:

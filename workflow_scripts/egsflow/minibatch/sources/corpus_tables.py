@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.arguments import require_type
 from egsflow.corpus.copies import originals_by_name
 from egsflow.corpus.data_dir import frame_seconds, read_data_dir
 from egsflow.corpus.feature_copy import FeatureCopy
@@ -21,7 +22,6 @@ from egsflow.egs_dir.manifest import read_manifest
 from egsflow.errors import EgsflowError
 from egsflow.features.front_end_notes import differences, front_end_notes
 from egsflow.kaldi.matrix.features import FeatureFiles
-from egsflow.minibatch.arguments import require_type
 from egsflow.minibatch.sources.member import Member
 from egsflow.minibatch.sources.mixing import Corpora, Folder, for_each_corpus
 from egsflow.minibatch.sources.planned import PlannedFeatures

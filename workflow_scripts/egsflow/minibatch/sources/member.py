@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Numbers
 from egsflow.corpus.arrays import Strings
-from egsflow.corpus.grouping_tables import listed_voices
+from egsflow.corpus.grouping_tables import copies_with_voices
 from egsflow.corpus.label_tables import (
     GIVEN_IDS,
     Labelled,
     Table,
-    other_ids,
     read_label_table,
     table_path,
     values_of,
@@ -41,7 +40,7 @@ class Member:
     lengths: NDArray[np.integer]
     seconds_per_length: float
     recordings: Callable[[], NDArray[np.int32]]
-    folder: Path | None
+    folder: Path
     """Where its tables are."""
     tables: Mapping[str, Table] = field(default_factory=dict)
     """Those that come from its list, and are no files."""
@@ -61,14 +60,11 @@ class Member:
         if is_heard.any():
             recordings = self.recordings()
             is_heard = np.isin(recordings, recordings[is_heard])
-        voices = listed_voices(self.folder) if self.folder and people else {}
-        if copies := {copy for copy, heard in voices.items() if not people.isdisjoint(heard)}:
-            is_heard |= np.fromiter(map(copies.__contains__, self.ids), bool)
-        return np.asarray(is_heard)
+        return np.asarray(is_heard | copies_with_voices(self.folder, self.ids, people))
 
     def values(self, table_name: str, own: Numbers) -> list[bytes]:
         """What a table of labels says of those of its utterances."""
-        is_in_folder = self.folder is not None and (self.folder / table_name).exists()
+        is_in_folder = (self.folder / table_name).exists()
         if table_name in self.tables:
             table = self.tables[table_name]
         elif table_name == CORPUS_TABLE and self.name and not is_in_folder:
@@ -80,9 +76,13 @@ class Member:
             if self.prefix and path.parent != self.folder:
                 table = self._own_part(table)
         ids = self.ids[own].tolist()
-        given_ids = partial(self._optional_table, GIVEN_IDS)
-        others = partial(other_ids, ids, given_ids, partial(self._originals, ids))
-        utterances = Labelled(ids, self.speakers, self.speaker_numbers[own], others)
+        utterances = Labelled(
+            ids,
+            self.speakers,
+            self.speaker_numbers[own],
+            given_ids=partial(self._optional_table, GIVEN_IDS),
+            originals=partial(self._originals, ids),
+        )
         return values_of(utterances, table, table_name)
 
     def _own_part(self, table: Table) -> Table:
@@ -96,6 +96,6 @@ class Member:
         return [uniqs.get(each, each) for each in ids]
 
     def _optional_table(self, name: str) -> Table:
-        if name in self.tables or not self.folder:
-            return self.tables.get(name, {})
+        if name in self.tables:
+            return self.tables[name]
         return optional_table(self.folder / name)

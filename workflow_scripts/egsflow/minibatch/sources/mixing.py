@@ -8,8 +8,8 @@ from numbers import Real
 from pathlib import Path
 from typing import TypeVar
 
+from egsflow.arguments import require_type
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.arguments import require_type
 from egsflow.minibatch.sources.label_names import names_in
 from egsflow.wording import first_few
 

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from egsflow.arguments import whole
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.errors import EgsflowError
-from egsflow.minibatch.arguments import whole
 from egsflow.minibatch.block_arrays import Allocate, Lengths, as_share
 from egsflow.minibatch.source import Block, Examples, Indexes, equal_lengths
 from egsflow.minibatch.sources.latest import Latest

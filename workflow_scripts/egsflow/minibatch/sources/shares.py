@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Numbers
 from egsflow.compute.randomness import SeededRandom
+from egsflow.plan.sample import balanced_weights
 
 Weights = NDArray[np.float64]
 
@@ -43,8 +44,7 @@ def shares_of(
     weights = np.ones(len(keys))
     if balance is not None:
         speech = np.maximum(np.bincount(cells, lengths), 1)
-        # Whole numbers, so that no last bit of a power matters.
-        weights = np.rint(1024 * speech ** (1.0 - balance))
+        weights = balanced_weights(speech, balance)
 
     corpus_of_cell = keys >> 32
     weights /= np.bincount(corpus_of_cell, weights)[corpus_of_cell]
