@@ -1,78 +1,21 @@
-"""Several corpora, labels that stay put, and label tables. Both sources take every test."""
+"""Mixing corpora: who is served, and how often. Both sources take every test that they can."""
 
 import json
 import pickle
 from collections import Counter
-from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from egsflow import AudioSource, Augment, CorpusSource, EgsflowError, Minibatches
 from support.audio import make_feats, write_conf, write_folder, write_sound
-from support.corpora import write_data_dir, write_table
+from support.mixing import corpus_counts, drawn, speaker_of, two_corpora
 from support.packing import pack
-
-BOTH = {"vox": "vox", "cn": "cn"}
-LANGUAGES = {"s0": "en", "s1": "en", "s2": "en", "s3": "fr"}
-
-
-@dataclass
-class Corpora:
-    """Each utterance holds one number throughout, so that a chunk shows whose it is."""
-
-    kind: type
-    numbers: dict = field(default_factory=dict)
-
-    def write(self, folder, counts, frames=30):
-        """`counts` are the utterances of each speaker."""
-        speakers = {f"{name}-u{n}": name for name, count in counts.items() for n in range(count)}
-        numbers = {each: len(self.numbers) + n + 1 for n, each in enumerate(speakers)}
-        self.numbers |= {f"{folder}-{each}": number for each, number in numbers.items()}
-        if self.kind is CorpusSource:
-            values = {each: np.full((frames, 3), n, np.float32) for each, n in numbers.items()}
-            write_data_dir(folder, values, speakers, compression=None)
-            return
-        for each, number in numbers.items():
-            write_sound(f"{folder}/{each}.wav", np.full(160 * frames, number, np.int16))
-        write_table(f"{folder}/wav.scp", sorted((each, f"{folder}/{each}.wav") for each in numbers))
-        write_table(f"{folder}/utt2spk", sorted(speakers.items()))
-
-    def source(self, paths=BOTH, **arguments):
-        return self.kind(paths, 10, **arguments)
-
-    def number_in(self, chunk):
-        [value] = np.unique(chunk)
-        return round(value * (1 if self.kind is CorpusSource else 32768))
 
 
 @pytest.fixture(params=[CorpusSource, AudioSource])
 def corpora(request):
-    made = Corpora(request.param)
-    made.write("vox", {"s0": 12, "s1": 6, "s2": 4, "s3": 2})
-    made.write("cn", {"s0": 4, "z": 4}, frames=60)
-    write_table("vox/spk2lang", LANGUAGES.items())
-    write_table("cn/spk2lang", [("s0", "zh"), ("z", "zh")])
-    return made
-
-
-def drawn(source, sweeps=1, batch_size=2, stream="output"):
-    """The id and the label of each example."""
-    return [
-        (key.rsplit("-", 3)[0], label)
-        for epoch in range(sweeps)
-        for batch in Minibatches(source, batch_size, epoch=epoch)
-        for key, label in zip(batch.keys, batch.streams[stream].tolist(), strict=True)
-    ]
-
-
-def speaker_of(utterance):
-    return utterance.rpartition("-")[0]
-
-
-def corpus_counts(source, **options):
-    return Counter(each.partition("-")[0] for each, _ in drawn(source, **options))
+    return two_corpora(request.param)
 
 
 def test_ids_and_speakers_get_their_corpus_as_a_prefix(corpora):
@@ -121,20 +64,6 @@ def test_a_printed_source_tells_its_corpora(corpora):
     ]
 
 
-def test_saved_speakers_keep_their_places(corpora):
-    source = corpora.source("vox", speakers=["s2", "gone", "s0"])
-    assert source.speakers == ["s2", "gone", "s0", "s1", "s3"]
-    assert source.label_counts().tolist() == [4, 0, 12, 6, 2]
-    assert all(source.speakers[label] == speaker_of(each) for each, label in drawn(source))
-    plain = corpora.source("vox")
-    assert corpora.source("vox", speakers=plain.speakers).fingerprint == plain.fingerprint
-
-
-def test_saved_speakers_that_lack_the_prefix_are_refused(corpora):
-    with pytest.raises(EgsflowError, match=r"speakers matches nobody.*named like vox-s0"):
-        corpora.source(speakers=corpora.source("vox").speakers)
-
-
 def test_excluded_speakers_lose_their_label_unless_it_was_saved(corpora):
     source = corpora.source(exclude=["vox-s0", "cn-z"])
     assert source.speakers == ["vox-s1", "vox-s2", "vox-s3", "cn-s0"]
@@ -166,43 +95,6 @@ def test_speaker_balance_goes_from_speech_to_speakers(corpora, size):
 def test_speakers_are_balanced_within_a_weighted_corpus(corpora):
     source = corpora.source(weights={"vox": 1, "cn": 1}, speaker_balance=1)
     assert np.bincount([label for _, label in drawn(source)]).tolist() == [4, 4, 4, 4, 8, 8]
-
-
-def test_label_streams_come_from_tables_by_utterance_or_speaker(corpora):
-    write_table("takes", ((each, each[-1]) for each in corpora.numbers))
-    labels = {"language": "spk2lang", "take": "takes", "corpus": "utt2corpus"}
-    source = corpora.source(labels=labels, label_names={"language": ["zh", "de"]})
-    assert source.label_names["language"] == ["zh", "de", "en", "fr"]
-    assert source.label_counts("language").tolist() == [8, 0, 22, 2]
-    expected = {
-        "language": lambda each: LANGUAGES.get(speaker_of(each).removeprefix("vox-"), "zh"),
-        "take": lambda each: each[-1],
-        "corpus": lambda each: each.partition("-")[0],
-    }
-    for stream, value_of in expected.items():
-        names = source.label_names[stream]
-        assert all(names[label] == value_of(each) for each, label in drawn(source, stream=stream))
-
-
-def test_a_class_table_gives_the_labels_and_is_balanced(corpora):
-    source = corpora.source("vox", class_table="spk2lang", speaker_balance=1)
-    assert source.speakers == ["en", "fr"]
-    examples = drawn(source)
-    assert all(source.speakers[label] == LANGUAGES[speaker_of(each)] for each, label in examples)
-    assert Counter(label for _, label in examples) == {0: 12, 1: 12}
-
-
-def test_the_copy_of_a_duplicate_takes_its_own_originals_class(corpora):
-    corpora.write("twins", {"a": 1, "b": 1, "sp0.9-b": 1})
-    write_table("twins/utt2uniq", [(each, "a-u0") for each in ("a-u0", "b-u0", "sp0.9-b-u0")])
-    write_table("twins/utt2lang", [("a-u0", "en"), ("b-u0", "fr")])
-    assert corpora.source("twins", class_table="utt2lang").label_counts().tolist() == [1, 2]
-
-
-def test_speed_copies_take_the_class_of_their_speaker(corpora):
-    corpora.write("fast", {"a": 2, "b": 2, "sp0.9-a": 2, "sp0.9-b": 2})
-    write_table("fast/spk2lang", [("a", "en"), ("b", "fr")])
-    assert corpora.source("fast", class_table="spk2lang").label_counts().tolist() == [4, 4]
 
 
 @pytest.mark.parametrize("size", [1, 2])
@@ -304,22 +196,6 @@ def test_audio_of_several_rates_needs_a_rate():
     assert corpus_counts(source) == {"wide": 6, "narrow": 6}
 
 
-def test_speed_classes_keep_their_places_when_a_speaker_is_added():
-    corpora = Corpora(AudioSource)
-    corpora.write("old", {"b": 9, "c": 9})
-    corpora.write("new", {"a": 9, "b": 9, "c": 9})
-    augment = Augment(speeds=(0.9, 1.0), speed_labels=True)
-    saved = corpora.source("old", augment=augment).speakers
-    source = corpora.source("new", augment=augment, speakers=saved)
-    assert source.speakers == ["b", "c", "sp0.9-b", "sp0.9-c", "a", "sp0.9-a"]
-    examples = drawn(source, sweeps=3)
-    assert {label for _, label in examples} == set(range(6))
-    assert all(source.speakers[label][-1] == each[0] for each, label in examples)
-
-    write_table("new/spk2lang", zip("abc", ["en", "en", "fr"], strict=True))
-    assert corpora.source("new", augment=augment, class_table="spk2lang").speakers == ["en", "fr"]
-
-
 @pytest.mark.parametrize("babble", ["wav", "packed"])
 def test_an_excluded_speaker_is_not_heard_in_the_babble(babble):
     for name, level in (("a/1", 1000), ("a/2", 1001), ("b/1", -1000), ("b/2", -1001)):
@@ -335,20 +211,3 @@ def test_an_excluded_speaker_is_not_heard_in_the_babble(babble):
     # The two speakers' voices would cancel.
     assert least_sample(exclude=["vox-b"]) > 1400
     assert least_sample() < 600
-
-
-def test_a_stand_in_brings_its_own_labels():
-    corpora = Corpora(AudioSource)
-    corpora.write("vox", {"a": 2})
-    corpora.write("cn", {"a": 1})
-    Path("cn/a-u0.wav").write_bytes(b"no audio")
-    corpora.write("more", {"a": 1})
-    Path("cn/wav.scp").write_text("a-u0 cn/a-u0.wav\nb-u0 more/a-u0.wav\n")
-    write_table("cn/utt2spk", [("a-u0", "a"), ("b-u0", "b")])
-    source = corpora.source(
-        merge_speakers=True, skip_bad_audio=True, labels={"corpus": "utt2corpus"}
-    )
-    names = source.label_names["corpus"]
-    examples = drawn(source, stream="corpus")
-    assert sorted(names[label] for _, label in examples) == ["cn", "vox", "vox", "vox"]
-    assert all(each.startswith(names[label]) for each, label in examples)
