@@ -15,7 +15,7 @@ from support.running import run
 def awkward_matrices():
     random = np.random.default_rng(0)
     matrices = {}
-    for rows in [*range(1, 14), 15, 16, 17, 19, 31, 32, 33, 100, 311]:
+    for rows in [*range(1, 14), 15, 16, 17, 19, 31, 32, 33, 100, 144, 311]:
         noise = random.normal(size=(rows, 5))
         kinds = {
             "plain": noise * 20,

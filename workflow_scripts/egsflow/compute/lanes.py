@@ -22,7 +22,8 @@ _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(_INT32, LANES)
-_SHORTS = ir.VectorType(ir.IntType(16), LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+_HALF_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
 
 
@@ -40,7 +41,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 class _Shorts(types.Type):
-    """LANES integers of 16 bits. They take half the registers, so counting with them is faster."""
+    """Two rows of LANES integers of 16 bits. They fill one register, to count twice as fast."""
 
 
 _shorts = _Shorts("Shorts")
@@ -245,20 +246,32 @@ def add_in_double(_: Any, base: Any, value: Any, factor: Any) -> Any:
     return _lanes(float64, _lanes, float64), build
 
 
+def _narrowed(builder: Any, floats: Any) -> Any:
+    return builder.trunc(builder.fptosi(floats, _INTEGERS), _HALF_SHORTS)
+
+
 @intrinsic
-def as_shorts(_: Any, value: Any) -> Any:
-    """Of whole numbers from -32768 to 32767."""
+def in_both_rows(_: Any, value: Any) -> Any:
+    """Shorts, of whole numbers from -32768 to 32767."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.trunc(builder.fptosi(arguments[0], _INTEGERS), _SHORTS)
+        row = _narrowed(builder, arguments[0])
+        places = ir.VectorType(_INT32, 2 * LANES)(list(range(2 * LANES)))
+        return builder.shuffle_vector(row, row, places)
 
     return _shorts(_lanes), build
 
 
 @intrinsic
-def as_floats(_: Any, value: Any) -> Any:
+def sum_of_rows(_: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.sitofp(arguments[0], _FLOATS)
+        [shorts] = arguments
+        rows = []
+        for first in (0, LANES):
+            places = _INTEGERS(list(range(first, first + LANES)))
+            row = builder.shuffle_vector(shorts, shorts, places)
+            rows.append(builder.sitofp(row, _FLOATS))
+        return builder.fadd(*rows)
 
     return _lanes(_shorts), build
 
@@ -273,12 +286,14 @@ def load_shorts(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def store_shorts(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = _pointer(context, builder, signature, arguments, _SHORTS)
-        builder.store(arguments[2], place, align=2)
+def store_as_shorts(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """One row, of whole numbers from -32768 to 32767."""
 
-    return types.none(array, types.intp, _shorts), build
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _pointer(context, builder, signature, arguments, _HALF_SHORTS)
+        builder.store(_narrowed(builder, arguments[2]), place, align=2)
+
+    return types.none(array, types.intp, _lanes), build
 
 
 @intrinsic

@@ -27,6 +27,11 @@ _CM = 1
 _CM2 = 2
 # Kaldi's own constant for 1 / 65535.
 LEVEL_STEP = 1.52590218966964e-05
+_CODES = 256
+_STEPS = np.arange(1, 129, dtype=np.float32)
+# With narrow vectors, looking a value up is faster than computing it, once the table has paid off.
+_HAS_FASTER_TABLES = LANES < 16
+_FEWEST_ROWS_FOR_TABLES = 144
 
 
 @helper
@@ -68,11 +73,62 @@ def _values_of(codes: Any, segments: Floats, at: int) -> Any:
 
 
 @helper
-def _decode(data: Bytes, scale: Any, rows: int, first: int, room: Any, out: Floats) -> None:
-    """CM, in square tiles as far as possible. `room` comes from `_room_for`."""
+def _by_tiles(codes: Bytes, rows: int, segments: Floats, tile: Floats, out: Floats) -> None:
+    """In squares of LANES values a side. The last of each direction overlaps the one before it."""
     count, columns = out.shape
-    segments, tile = room
-    codes = 8 * columns + first
+    for next_row in range(0, count, LANES):
+        row = min(next_row, count - LANES)
+        for next_column in range(0, columns, LANES):
+            left = max(min(next_column, columns - LANES), 0)
+            for lane in range(LANES):
+                column = min(left + lane, columns - 1)
+                own = load_bytes(codes, column * rows + row)
+                # The processor foresees neither so many columns nor the stores by tiles.
+                prefetch(codes, column * rows + row + 4 * LANES)
+                prefetch(out, (row + 2 * LANES) * columns + (left + lane) * LANES)
+                store(tile, lane * LANES, _values_of(own, segments, uint64(column)))
+            transpose(tile, 0)
+            for lane in range(LANES):
+                store(out, (row + lane) * columns + left, load(tile, lane * LANES))
+
+
+@helper
+def _fill_table(segments: Floats, at: int, tables: Floats, start: int) -> None:
+    """A column's value for each code. The last segment's vectors spill one value past the end."""
+    tables[start] = segments[at, 0]
+    for first in range(0, 64, LANES):
+        rises = spread(segments[at, 3]) * load(_STEPS, first)
+        store(tables, start + 1 + first, spread(segments[at, 0]) + rises)
+    for first in range(0, 128, LANES):
+        rises = spread(segments[at, 4]) * load(_STEPS, first)
+        store(tables, start + 65 + first, spread(segments[at, 1]) + rises)
+    for first in range(0, 64, LANES):
+        rises = spread(segments[at, 5]) * load(_STEPS, first)
+        store(tables, start + 193 + first, add_in_double(segments[at, 2], rises, 1 / 63.0))
+
+
+@helper
+def _by_tables(codes: Bytes, rows: int, segments: Floats, tables: Floats, out: Floats) -> None:
+    """LANES columns at a time, whose tables stay in the nearest cache."""
+    count, columns = out.shape
+    flat = out.reshape(-1)
+    for next_column in range(0, columns, LANES):
+        left = min(next_column, columns - LANES)
+        for lane in range(LANES):
+            _fill_table(segments, uint64(left + lane), tables, lane * _CODES)
+        for row in range(count):
+            prefetch(flat, (row + 16) * columns + left)
+            for lane in range(LANES):
+                code = codes[uint64((left + lane) * rows + row)]
+                flat[uint64(row * columns + left + lane)] = tables[uint64(lane * _CODES + code)]
+
+
+@helper
+def _decode(data: Bytes, scale: Any, rows: int, first: int, room: Any, out: Floats) -> None:
+    """CM, in the fastest way that suits its size. `room` comes from `_room_for`."""
+    count, columns = out.shape
+    segments, scratch = room
+    codes = data[8 * columns + first :]
     # For each column, where its three segments start, and how steeply each rises.
     for column in range(columns):
         p0, p25, p75, p100 = _knots(data, column, *scale)
@@ -82,31 +138,21 @@ def _decode(data: Bytes, scale: Any, rows: int, first: int, room: Any, out: Floa
         segments[column, 3] = (p25 - p0) * float32(1 / 64)
         segments[column, 4] = (p75 - p25) * float32(1 / 128)
         segments[column, 5] = p100 - p75
-    # A row narrower than a vector spills into those after it, so the last few go one by one.
-    tiled = count - (LANES - 1) // max(columns, 1)
     # Dividing first changes nothing, unless that underflows or Kaldi's product overflows.
-    if tiled < LANES or not 1e-15 < scale[1] < 1e36:
-        tiled = 0
-    # The last tile of each direction overlaps the one before it.
-    for next_row in range(0, tiled, LANES):
-        row = min(next_row, tiled - LANES)
-        for next_column in range(0, columns, LANES):
-            left = max(min(next_column, columns - LANES), 0)
-            for lane in range(LANES):
-                column = min(left + lane, columns - 1)
-                own = load_bytes(data, codes + column * rows + row)
-                # The processor foresees neither so many columns nor the stores by tiles.
-                prefetch(data, codes + column * rows + row + 4 * LANES)
-                prefetch(out, (row + 2 * LANES) * columns + (left + lane) * LANES)
-                store(tile, lane * LANES, _values_of(own, segments, uint64(column)))
-            transpose(tile, 0)
-            for lane in range(LANES):
-                store(out, (row + lane) * columns + left, load(tile, lane * LANES))
-    if tiled < count:
+    is_ordinary = 1e-15 < scale[1] < 1e36
+    # A row narrower than a vector spills into those after it, so the last few go one by one.
+    done = count - (LANES - 1) // max(columns, 1)
+    if done < LANES or not is_ordinary:
+        done = 0
+    elif _HAS_FASTER_TABLES and count >= _FEWEST_ROWS_FOR_TABLES and columns >= LANES:
+        _by_tables(codes, rows, segments, scratch, out)
+    else:
+        _by_tiles(codes, rows, segments, scratch, out[:done])
+    if done < count:
         for column in range(columns):
             knots = _knots(data, column, *scale)
-            for row in range(tiled, count):
-                out[row, column] = _value_of(data[codes + column * rows + row], knots)
+            for row in range(done, count):
+                out[row, column] = _value_of(codes[column * rows + row], knots)
 
 
 @helper
@@ -129,7 +175,7 @@ def _decode_cells(data: Bytes, two_bytes: bool, scale: Any, first: int, out: Flo
 def _room_for(out: Floats) -> Any:
     if not out.flags.c_contiguous:
         raise ValueError("the rows to decode into must be contiguous")
-    return np.empty((out.shape[-1], 6), np.float32), vectors(LANES)
+    return np.empty((out.shape[-1], 6), np.float32), vectors(_CODES + 1)
 
 
 @kernel

@@ -9,17 +9,17 @@ from egsflow.compute.array_types import Bytes, Floats
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.lanes import (
     LANES,
-    as_floats,
-    as_shorts,
     count_if_below,
     floor,
     if_below,
+    in_both_rows,
     load,
     load_shorts,
     spread,
     store,
+    store_as_shorts,
     store_bytes,
-    store_shorts,
+    sum_of_rows,
     transpose,
     vectors,
 )
@@ -78,24 +78,26 @@ def _levels(values: Any, minimum: float, span: float) -> Any:
 
 @helper
 def _as_signed(levels: Any) -> Any:
-    return as_shorts(levels - spread(32768))
+    return levels - spread(32768)
 
 
 @helper
 def _counts_below(signed_levels: Any, rows: int, low: Any, high: Any) -> Any:
-    low_limit = _as_signed(low)
-    high_limit = _as_signed(high)
+    """It takes two rows at a time, so it may read one past the last."""
+    low_limit = in_both_rows(_as_signed(low))
+    high_limit = in_both_rows(_as_signed(high))
     low_total = spread(0)
     high_total = spread(0)
-    for first in range(0, rows, _MOST_COUNTED):
-        low_count = as_shorts(spread(0))
-        high_count = as_shorts(spread(0))
-        for row in range(first, min(first + _MOST_COUNTED, rows)):
-            level = load_shorts(signed_levels, row * LANES)
-            low_count = count_if_below(level, low_limit, low_count)
-            high_count = count_if_below(level, high_limit, high_count)
-        low_total = low_total + as_floats(low_count)
-        high_total = high_total + as_floats(high_count)
+    pairs = (rows + 1) // 2
+    for first in range(0, pairs, _MOST_COUNTED):
+        low_count = in_both_rows(spread(0))
+        high_count = in_both_rows(spread(0))
+        for pair in range(first, min(first + _MOST_COUNTED, pairs)):
+            levels = load_shorts(signed_levels, 2 * pair * LANES)
+            low_count = count_if_below(levels, low_limit, low_count)
+            high_count = count_if_below(levels, high_limit, high_count)
+        low_total = low_total + sum_of_rows(low_count)
+        high_total = high_total + sum_of_rows(high_count)
     return low_total, high_total
 
 
@@ -125,7 +127,9 @@ def _percentiles(flat: Floats, shape: Any, left: int, scale: Any, signed_levels:
         level = _levels(load(flat, row * columns + left), *scale)
         lowest = _least(level, lowest)
         highest = _greatest(level, highest)
-        store_shorts(signed_levels, row * LANES, _as_signed(level))
+        store_as_shorts(signed_levels, row * LANES, _as_signed(level))
+    # This row is below no limit, so it is never counted.
+    store_as_shorts(signed_levels, rows * LANES, _as_signed(spread(65535)))
     lower, upper = _quartiles(signed_levels, rows)
     p0 = _least(lowest, spread(65532))
     p25 = _least(_greatest(lower, p0 + one), spread(65533))
