@@ -11,6 +11,7 @@ from egsflow.audio.decoding import containers, ogg
 from egsflow.audio.decoding.containers import MAX_HOURS, RATES
 from egsflow.audio.decoding.opening import copy_of, open_source, scratch_file
 from egsflow.audio.decoding.plain import open_plain, plain_sound
+from egsflow.audio.decoding.plain_wav import find_plain_samples, plain_wav_sound
 from egsflow.audio.decoding.sound import FULL_SCALE, Sound, resampled
 from egsflow.compute.spool import Spool
 from egsflow.errors import EgsflowError
@@ -51,6 +52,8 @@ def open_sound(source: bytes, launch_dir: str) -> Iterator[Sound]:
 
 
 def _sound_in(file: BinaryIO, is_piped: bool, stack: ExitStack) -> Sound:
+    if plain := find_plain_samples(file):
+        return plain_wav_sound(file, plain)
     size = os.fstat(file.fileno()).st_size
     if not size:
         raise EgsflowError("it is empty")

@@ -1,21 +1,17 @@
 """What must be known of a wav before spans of it can be drawn: above all, its exact length."""
 
-import os
-import struct
 from contextlib import ExitStack
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-from egsflow.audio.decoding import containers
 from egsflow.audio.decoding.channels import DifferentSpeechError, speech_channel
 from egsflow.audio.decoding.decode import open_sound, read_channels
 from egsflow.audio.decoding.opening import open_file
-from egsflow.audio.decoding.tar_headers import member_size
+from egsflow.audio.decoding.plain_wav import find_plain_samples
 from egsflow.audio.sources import file_and_offset
 
 DECODED = -1
 """In place of an offset, for samples that need a decoder."""
 NO_CHANNEL = -1
-_MONO_16_BIT_PCM = (1, 1, 2, 16)
 
 
 class Measure(NamedTuple):
@@ -34,8 +30,8 @@ def measure_wav(source: bytes, launch_dir: str, finds_speech: bool) -> Measure:
     if place := file_and_offset(source, launch_dir):
         path, offset = place
         with ExitStack() as stack:
-            if plain := _by_header(open_file(path, stack), offset):
-                return plain
+            if plain := find_plain_samples(open_file(path, stack), offset):
+                return Measure(plain.frames, plain.rate, offset=plain.offset)
     with open_sound(source, launch_dir) as sound:
         wanted = range(sound.channels if finds_speech else 1)
         channels = read_channels(sound, wanted, sound.rate)
@@ -44,31 +40,3 @@ def measure_wav(source: bytes, launch_dir: str, finds_speech: bool) -> Measure:
     except DifferentSpeechError:
         chosen = NO_CHANNEL
     return Measure(len(channels[0]), sound.rate, sound.channels, chosen)
-
-
-def _by_header(file: BinaryIO, start: int) -> Measure | None:
-    """None for anything but a whole, ordinary wav of 16 bits and one channel."""
-    head = containers.read_at(file, start, containers.HEAD_BYTES)
-    if not containers.is_wav(head):
-        return None
-    stated_size = 8 + int.from_bytes(head[4:8], "little")
-    size = min(stated_size, os.fstat(file.fileno()).st_size - start)
-    size = min(size, member_size(file, start) or size)
-    rate = 0
-    at = 12
-    while at + 8 <= len(head):
-        name, length = struct.unpack_from("<4sI", head, at)
-        at += 8
-        if name == b"data":
-            frames = length // 2
-            is_in_limits = rate in containers.RATES and frames <= containers.MAX_HOURS * 3600 * rate
-            is_whole = frames > 0 and at + length <= size
-            return Measure(frames, rate, offset=start + at) if is_in_limits and is_whole else None
-        if name == b"fmt ":
-            if rate or length < 16 or at + 16 > len(head):
-                return None
-            coding, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", head, at)
-            if (coding, channels, frame_bytes, bits) != _MONO_16_BIT_PCM:
-                return None
-        at += length + length % 2
-    return None

@@ -38,12 +38,12 @@ def _reflected(samples: Sliceable, times: np.ndarray) -> np.ndarray:
 
 def _mirrored(samples: Sliceable, first: int, end: int) -> Floats:
     """Past its ends, an utterance goes on as its mirror image."""
-    parts = []
-    if first < 0:
-        parts.append(_reflected(samples, np.arange(first, 0)))
-    parts.append(samples[max(first, 0) : end])
-    if end > len(samples):
-        parts.append(_reflected(samples, np.arange(len(samples), end)))
+    inside = samples[max(first, 0) : end]
+    before = max(-first, 0)
+    after = end - first - before - len(inside)
+    if max(before, after) > len(inside):  # It may have to turn more than once.
+        return _reflected(samples, np.arange(first, end)).astype(np.float32)
+    parts = [inside[:before][::-1], inside, inside[::-1][:after]]
     return np.concatenate(parts, dtype=np.float32)
 
 

@@ -7,11 +7,21 @@ scalar algorithm, on `lanes`. Arrays of shape (n, LANES) hold n such values.
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
 from egsflow.compute.array_types import Floats, Numbers
 from egsflow.compute.compiled import helper, kernel
 from egsflow.compute.fft import complex_fft, get_complex, turned
-from egsflow.compute.lanes import LANES, load, load_spread, spread, store, transpose, vectors
+from egsflow.compute.lanes import (
+    LANES,
+    load,
+    load_spread,
+    prefetch,
+    spread,
+    store,
+    transpose,
+    vectors,
+)
 
 
 @helper
@@ -38,7 +48,10 @@ def shape_frames(
     factor = spread(preemphasis)
     energy = zero
     before = load(frames, 0) - mean
+    following = min(LANES, len(starts) - LANES)
     for step in range(length):
+        # The next group's dither lies anywhere in a table too large for the nearer caches.
+        prefetch(dither, starts[uint64(following + step % LANES)] + step)
         now = load(frames, step * LANES) - mean
         shaped = (now - factor * before) * spread(taper[step])
         before = now
