@@ -6,12 +6,13 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from egsflow.errors import EgsflowError
 from egsflow.store.files import nearest_existing
 from egsflow.workflow import environment, profiles
+from egsflow.workflow.job_server import job_server
 from egsflow.workflow.messages import say
 from egsflow.workflow.progress import AGAIN, Progress, failure, say_beside_the_bar
 from egsflow.workflow.request import plan_run
@@ -36,7 +37,10 @@ def run_workflow(values: Mapping[str, object], dry_run: bool, profile: str | Non
                 for task in run.stale_tasks():
                     if task.is_in_planner:
                         perform(task, run.stage.directory, threads=1)
-            with Progress(run, has_bar=sys.stderr.isatty()):
+            with ExitStack() as stack:
+                if not profile and not run.stage.settings.wrapper():
+                    variables = stack.enter_context(job_server(run.stage, run.id, variables))
+                stack.enter_context(Progress(run, has_bar=sys.stderr.isatty()))
                 _run_jobs(run, options, variables, has_only_children=not profile)
     say(run.describe_result())
 

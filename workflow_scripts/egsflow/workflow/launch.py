@@ -1,4 +1,4 @@
-"""Starts a job: `python -P launch.py step <arguments>`.
+"""Starts a job, `python -P launch.py step <arguments>`, or with `serve` the `job_server`.
 
 It loads the package that this file is in, so a job runs the workflow's own code in any environment.
 """
@@ -21,7 +21,19 @@ if __name__ == "__main__":
     else:  # An installation's other packages must not shadow those of a rule's environment.
         sys.path.append(str(holder))
 
-    from egsflow.workflow.job import main
+    from egsflow.workflow import job_line
 
-    main(sys.argv[2:])
+    command, *arguments = sys.argv[1:]
+    if address := os.environ.pop(job_line.ADDRESS, None):
+        status = job_line.hand_over(address, arguments)
+        if status is not None:
+            sys.exit(status)
+    if command == "serve":
+        from egsflow.workflow.job_server import serve
+
+        serve(*arguments)
+    else:
+        from egsflow.workflow.job import main
+
+        main(arguments)
     gc.freeze()

@@ -161,6 +161,9 @@ class Stage(ABC):
     def input_files(self) -> Iterable[str]:
         """All that a run reads, by absolute paths."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Loads what is slow to load and many jobs need. The `job_server` does it for them all."""
+
     def changes_since(self, earlier: Self) -> Iterable[str]:
         """In words, how its input differs from that of the plan which the directory has."""
         return ()

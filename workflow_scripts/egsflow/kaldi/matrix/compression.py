@@ -39,6 +39,11 @@ def load_kernels() -> Any:
     return importlib.import_module("egsflow.kaldi.matrix.kernels")
 
 
+def warm_up() -> None:
+    """Half of Numba's loading waits for the first call of a kernel."""
+    compress([[0]])
+
+
 def data_size(form: str, rows: Any, columns: int) -> Any:
     """The bytes after the header. `rows` may be an array."""
     if form == BY_COLUMN:

@@ -13,6 +13,7 @@ from egsflow.egs_dir import layout
 from egsflow.egs_dir.pipe_cache import checked_cache, keep_only_outputs_of
 from egsflow.egs_dir.storage import storage_dirs
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.matrix import compression
 from egsflow.plan.heldout import HELD_OUT_LIST
 from egsflow.plan.heldout_lists import drop_set_aside, set_held_out_aside
 from egsflow.plan.sets import TRAIN
@@ -103,6 +104,10 @@ class EgsStage(Stage):
         else:
             sources = stored_sources(self.directory)
         yield from files_read_by(map(os.fsencode, sources), self.launch_dir)
+
+    def warm_up(self) -> None:
+        if self.settings.compress and not self.settings.virtual:
+            compression.warm_up()
 
     def changes_since(self, earlier: Self) -> Iterator[str]:
         return changed_data(earlier.plan, self.plan, self.directory)
