@@ -62,11 +62,14 @@ class SeededRandom:
         return (self.raw(count) >> np.uint64(11)) * 2.0**-53
 
     def permutation(self, count: int) -> NDArray[np.int64]:
+        """The stable order of random keys."""
         keys = self.raw(count)
-        order = np.argsort(keys)
-        # Without ties, every sort gives one result, and the stable one is several times slower.
-        ordered = keys[order]
-        return np.argsort(keys, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
+        # Sorting values is several times faster than finding their order, so each key carries its
+        # index in its low bits. That leaves a few neighbours, at most, for the stable sort to swap.
+        low_bits = np.uint64((1 << int(count).bit_length()) - 1)
+        tagged = keys & ~low_bits | np.arange(count, dtype=np.uint64)
+        order = (np.sort(tagged) & low_bits).astype(np.int64)
+        return np.asarray(order[np.argsort(keys[order], kind="stable")])
 
 
 def _scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:

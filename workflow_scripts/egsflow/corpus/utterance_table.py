@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from egsflow.corpus.arrays import Strings, string_array, unpack_paths
 from egsflow.corpus.feature_pipes import PipeCache
 from egsflow.corpus.stamps import first_changed, require_unchanged
+from egsflow.corpus.text_columns import TextColumn
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.egs.xvector import LENGTH_TOLERANCE
 from egsflow.kaldi.io.locations import WHOLE, Location, is_pipe
@@ -21,6 +24,14 @@ from egsflow.store.zips import pack_strings, unpack_strings
 
 _NUMERIC_COLUMNS = ("frames", "labels", "source_numbers", "offsets", "bounds", "stamps")
 _STORED_NAMES = {name: name for name in _NUMERIC_COLUMNS} | {"bounds": "windows"}
+
+
+def _as_stored(ids: NDArray[np.uint8], columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        "ids": ids,
+        "sources": pack_strings(map(os.fsencode, columns["sources"])),
+        **{stored: columns[name] for name, stored in _STORED_NAMES.items()},
+    }
 
 
 @dataclass
@@ -42,23 +53,30 @@ class Utterances:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @cached_property
+    def id_text(self) -> TextColumn:
+        """For writing many selections of the ids."""
+        return TextColumn.of(self.ids)
+
     def take(self, rows: NDArray[np.int64]) -> "Utterances":
         """Those rows, with only the sources that they use."""
+        return Utterances(ids=self.ids[rows], **self._other_columns(rows))
+
+    def _other_columns(self, rows: NDArray[np.int64]) -> dict[str, Any]:
         numbers = self.source_numbers[rows]
         is_used = np.bincount(numbers, minlength=len(self.sources)) > 0
         used = np.flatnonzero(is_used)
         has_bounds = len(self.bounds) and (self.bounds[rows] != WHOLE).any()
         new_numbers = (np.cumsum(is_used) - 1).astype(np.int32)
-        return Utterances(
-            ids=self.ids[rows],
-            frames=self.frames[rows],
-            labels=self.labels[rows],
-            source_numbers=new_numbers[numbers],
-            offsets=self.offsets[rows],
-            bounds=self.bounds[rows] if has_bounds else self.bounds[:0],
-            sources=[self.sources[number] for number in used.tolist()],
-            stamps=self.stamps[used],
-        )
+        return {
+            "frames": self.frames[rows],
+            "labels": self.labels[rows],
+            "source_numbers": new_numbers[numbers],
+            "offsets": self.offsets[rows],
+            "bounds": self.bounds[rows] if has_bounds else self.bounds[:0],
+            "sources": [self.sources[number] for number in used.tolist()],
+            "stamps": self.stamps[used],
+        }
 
     def are_piped(self) -> NDArray[np.bool_]:
         """For each utterance, whether a command gives its features."""
@@ -66,11 +84,11 @@ class Utterances:
         return np.asarray(is_command[self.source_numbers])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {
-            "ids": pack_strings(self.ids),
-            "sources": pack_strings(map(os.fsencode, self.sources)),
-            **{stored: getattr(self, name) for name, stored in _STORED_NAMES.items()},
-        }
+        return _as_stored(pack_strings(self.ids), vars(self))
+
+    def arrays_of(self, rows: NDArray[np.int64]) -> dict[str, np.ndarray]:
+        """Those of `take(rows)`, and several times faster from the second call on."""
+        return _as_stored(self.id_text[rows].packed(), self._other_columns(rows))
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "Utterances":

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,52 +13,64 @@ from numpy.typing import NDArray
 from egsflow.compute.processes import end_with
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.egs_dir.ranges import ranges_text
-from egsflow.plan.chunks import Chunks, save_chunks
+from egsflow.plan.chunks import save_chunks
 from egsflow.plan.sample import Pool
 from egsflow.plan.sets import SETS
 from egsflow.plan.split_corpus import load_corpus
 from egsflow.plan.store import Archive, Plan
+from egsflow.store.digests import file_checksum
 from egsflow.store.files import atomic_write, write_bytes
+
+
+class _Allocated(NamedTuple):
+    label_counts: NDArray[np.int64]
+    checksums: dict[str, str]
+    """Of the large files, which the workers read side by side while they are in the cache."""
 
 
 class _Allocator:
     def __init__(self, plan: Plan, egs_dir: Path) -> None:
         self.plan = plan
         self.egs_dir = egs_dir
-        self.corpus = load_corpus(egs_dir)
+        corpus = load_corpus(egs_dir)
+        self.utterances = corpus.utterances
+        self.ids = corpus.utterances.id_text  # Before the workers fork, so that they share it.
         self.pools = {
-            name: Pool(self.corpus, archive_set, plan.settings)
-            for name, archive_set in SETS.items()
+            name: Pool(corpus, archive_set, plan.settings) for name, archive_set in SETS.items()
         }
 
-    def allocate(self, archive: Archive) -> NDArray[np.int64]:
-        """Write an archive's files, and return its count of each label."""
+    def allocate(self, archive: Archive) -> _Allocated:
+        """Write an archive's files."""
         archive_set = archive.archive_set
         plan = self.plan
+        egs_dir = self.egs_dir
         random = SeededRandom(
             plan.settings.seed, Purpose.ALLOCATION, archive_set.number, archive.number
         )
         rows, starts = self.pools[archive.set_name].draw(archive.length, archive.count, random)
-        chunks = Chunks.from_draw(self.corpus.utterances, rows, starts, archive.length)
-        save_chunks(chunks, rows, archive, self.egs_dir)
-        (self.egs_dir / archive.ranges).parent.mkdir(exist_ok=True)
-        with atomic_write(self.egs_dir / archive.ranges) as file:
-            file.writelines(ranges_text(chunks, archive.number))
+        save_chunks(self.utterances, rows, starts, egs_dir / archive.chunks)
+        labels = self.utterances.labels[rows]
+        (egs_dir / archive.ranges).parent.mkdir(exist_ok=True)
+        with atomic_write(egs_dir / archive.ranges) as file:
+            file.writelines(ranges_text(self.ids[rows], starts, labels, archive))
         # Kaldi lists its unshuffled archives here, which it has deleted by the end.
         unshuffled = f"{plan.egs_dir}/{archive_set.prefix}egs_temp.{archive.number}.ark\n"
-        write_bytes(self.egs_dir / archive.outputs, os.fsencode(unshuffled))
-        return np.bincount(chunks.labels, minlength=plan.num_labels)
+        write_bytes(egs_dir / archive.outputs, os.fsencode(unshuffled))
+        return _Allocated(
+            np.bincount(labels, minlength=plan.num_labels),
+            {name: file_checksum(egs_dir / name) for name in (archive.chunks, archive.ranges)},
+        )
 
 
 # Forked workers inherit the corpus through this list instead of each loading it.
 _inherited: list[_Allocator] = []
 
 
-def _allocate_in_worker(archive: Archive) -> NDArray[np.int64]:
+def _allocate_in_worker(archive: Archive) -> _Allocated:
     return _inherited[-1].allocate(archive)
 
 
-def _label_counts(allocator: _Allocator, workers: int) -> Iterator[NDArray[np.int64]]:
+def _allocate_each(allocator: _Allocator, workers: int) -> Iterator[_Allocated]:
     if workers == 1:
         yield from map(allocator.allocate, allocator.plan.archives)
         return
@@ -76,13 +89,17 @@ def allocation_files(plan: Plan) -> list[str]:
     return names
 
 
-def allocate_ranges(plan: Plan, egs_dir: Path, workers: int) -> None:
+def allocate_ranges(plan: Plan, egs_dir: Path, workers: int) -> dict[str, object]:
+    """Returns notes for the receipt."""
     totals = {name: np.zeros(plan.num_labels, np.int64) for name in SETS}
-    counts = _label_counts(_Allocator(plan, egs_dir), workers)
-    for archive, archive_counts in zip(plan.archives, counts, strict=True):
-        totals[archive.set_name] += archive_counts
+    checksums: dict[str, str] = {}
+    results = _allocate_each(_Allocator(plan, egs_dir), workers)
+    for archive, result in zip(plan.archives, results, strict=True):
+        totals[archive.set_name] += result.label_counts
+        checksums |= result.checksums
     for name, archive_set in SETS.items():
         words = [b"%d" % count for count in totals[name].tolist()]
         write_bytes(egs_dir / archive_set.pdf2num, b" ".join(words) + b"\n")
         lines = [b"%d %d\n" % (each.number, each.length) for each in plan.archives_of(archive_set)]
         write_bytes(egs_dir / archive_set.chunk_lengths, b"".join(lines))
+    return {"checksums": checksums}

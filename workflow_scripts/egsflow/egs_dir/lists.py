@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.corpus.data_dir import OPTIONAL_TABLES, REQUIRED_TABLES
+from egsflow.corpus.text_columns import TextColumn, side_by_side
 from egsflow.egs_dir import layout
 from egsflow.plan.heldout import HELD_OUT, carried_text, heldout_tables
 from egsflow.plan.sample import Pool
@@ -68,12 +69,14 @@ def write_lists(plan: Plan, egs_dir: Path) -> None:
     write_lines(egs_dir / layout.LABELS, b"%b %d\n", corpus.speakers, range(len(corpus.speakers)))
     all_rows = np.arange(len(utterances))
     for suffix, rows in zip(_SUFFIXES, [all_rows, *corpus.rows.values()], strict=True):
-        ids = utterances.ids[rows].tolist()
+        ids = utterances.id_text[rows]
         for table, column in (
             ("utt2num_frames", utterances.frames),
             ("utt2int", utterances.labels),
         ):
-            write_lines(temp / f"{table}{suffix}", b"%b %d\n", ids, column[rows].tolist())
+            values = TextColumn.of_numbers(b" %d\n", column[rows])
+            with atomic_write(temp / f"{table}{suffix}") as file:
+                file.writelines(side_by_side(ids, values))
     for name in (VALID.name, TRAIN_SUBSET.name):
         write_lines(temp / f"{name}_uttlist", b"%b\n", utterances.ids[corpus.rows[name]])
     write_bytes(egs_dir / layout.LEFT_OUT, b"".join(_left_out_lines(plan, corpus)))

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import Strings, string_array
+from egsflow.compute.array_types import Numbers
+from egsflow.corpus.text_columns import TextColumn, side_by_side
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.filenames import open_input
 from egsflow.kaldi.io.text_tables import numbered_lines
-from egsflow.plan.chunks import Chunks
+from egsflow.plan.store import Archive
 from egsflow.wording import excerpt
-
-_LINES_AT_ONCE = 1024
 
 
 class Range(NamedTuple):
@@ -24,25 +23,14 @@ class Range(NamedTuple):
     label: int
 
 
-def ranges_text(chunks: Chunks, archive_number: int) -> Iterator[bytes]:
-    """Joining ready pieces is several times faster than formatting lines."""
-    starts, start_places = _formatted(b" 0 %d %%d" % archive_number, chunks.starts)
-    labels, label_places = _formatted(b" %d %%d\n" % chunks.length, chunks.labels)
-    for first in range(0, len(chunks), _LINES_AT_ONCE):
-        own = slice(first, first + _LINES_AT_ONCE)
-        ids = chunks.utterances.ids[chunks.rows[own]].tolist()
-        pieces = [b""] * (3 * len(ids))
-        pieces[0::3] = ids
-        pieces[1::3] = starts[start_places[own]].tolist()
-        pieces[2::3] = labels[label_places[own]].tolist()
-        yield b"".join(pieces)
-
-
-def _formatted(template: bytes, values: NDArray[np.int32]) -> tuple[Strings, NDArray[np.integer]]:
-    """Texts, and the place of each value's among them."""
-    if values.max() < len(values):
-        return string_array([template % value for value in range(values.max() + 1)]), values
-    return string_array([template % value for value in values.tolist()]), np.arange(len(values))
+def ranges_text(
+    ids: TextColumn, starts: Numbers, labels: NDArray[np.int32], archive: Archive
+) -> Iterator[memoryview]:
+    return side_by_side(
+        ids,
+        TextColumn.of_numbers(b" 0 %d %%d" % archive.number, starts),
+        TextColumn.of_numbers(b" %d %%d\n" % archive.length, labels),
+    )
 
 
 def read_ranges(name: str, num_outputs: int, num_labels: int) -> dict[bytes, list[Range]]:

@@ -15,6 +15,12 @@ from egsflow.store import schemas
 from egsflow.store.bundles import load_arrays, save_arrays
 
 
+def _distinct(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """Those of some rising rows, and each row's place among them."""
+    is_new = np.diff(rows, prepend=-1) != 0
+    return rows[is_new], np.cumsum(is_new, dtype=np.int32) - 1
+
+
 @dataclass
 class Chunks:
     utterances: Utterances
@@ -27,9 +33,8 @@ class Chunks:
         corpus: Utterances, rows: NDArray[np.int64], starts: NDArray[np.int64], length: int
     ) -> "Chunks":
         """`rows` are rising rows of the whole corpus."""
-        is_new = np.diff(rows, prepend=-1) != 0
-        own_rows = np.cumsum(is_new, dtype=np.int32) - 1
-        return Chunks(corpus.take(rows[is_new]), own_rows, starts.astype(np.int32), length)
+        used, own_rows = _distinct(rows)
+        return Chunks(corpus.take(used), own_rows, starts.astype(np.int32), length)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -48,14 +53,16 @@ class Chunks:
 
 
 def save_chunks(
-    chunks: Chunks, corpus_rows: NDArray[np.int64], archive: Archive, egs_dir: Path
+    corpus: Utterances, rows: NDArray[np.int64], starts: NDArray[np.int64], path: Path
 ) -> None:
+    """`rows` are rising rows of the whole corpus."""
+    used, own_rows = _distinct(rows)
     columns = {
-        "rows": chunks.rows,
-        "starts": chunks.starts,
-        "corpus_rows": corpus_rows.astype(np.int32),
+        "rows": own_rows,
+        "starts": starts.astype(np.int32),
+        "corpus_rows": rows.astype(np.int32),
     }
-    save_arrays(egs_dir / archive.chunks, schemas.CHUNKS, chunks.utterances.to_arrays() | columns)
+    save_arrays(path, schemas.CHUNKS, corpus.arrays_of(used) | columns)
 
 
 def load_corpus_rows(

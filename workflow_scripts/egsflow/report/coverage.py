@@ -25,12 +25,12 @@ class Coverage:
 
 
 def _union(starts: Frames, ends: Frames) -> tuple[Frames, Frames]:
-    """Which end belongs to which start has no bearing on a union, so both sort on their own."""
+    """Which end belongs to which start has no bearing on a union, so each is sorted in place."""
     # They arrive as a few sorted runs, which the stable sort only has to merge.
-    starts = np.sort(starts, kind="stable")
-    ends = np.sort(ends, kind="stable")
-    is_gap = starts[1:] > ends[:-1]
-    return starts[np.append(True, is_gap)], ends[np.append(is_gap, True)]
+    starts.sort(kind="stable")
+    ends.sort(kind="stable")
+    gaps = np.flatnonzero(starts[1:] > ends[:-1])
+    return np.append(starts[0], starts[1:][gaps]), np.append(ends[gaps], ends[-1])
 
 
 def _is_plotted(number: int, num_archives: int) -> bool:
