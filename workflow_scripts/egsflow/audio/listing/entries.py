@@ -67,6 +67,8 @@ class Listing:
     """Sets of channels of which the listing has taken one, where no decoding will compare them."""
     columns: Columns = field(default_factory=Columns)
     """What the list says beside the audio."""
+    has_rttm_files: bool = False
+    """Whether any lie among the audio of a folder."""
 
     @property
     def tables(self) -> dict[str, Mapping[bytes, bytes]]:

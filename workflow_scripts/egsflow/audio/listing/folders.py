@@ -7,7 +7,7 @@ from pathlib import Path
 
 from egsflow.audio.listing.columns import Column, Columns
 from egsflow.audio.listing.entries import Entry, Listing
-from egsflow.audio.listing.layouts import LayoutError, speaker_level, without_twins
+from egsflow.audio.listing.layouts import LayoutError, speaker_level
 from egsflow.audio.listing.naming import (
     as_word,
     distinct_words,
@@ -17,6 +17,7 @@ from egsflow.audio.listing.naming import (
     usual_spellings,
 )
 from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.audio.listing.twins import find_twins
 from egsflow.corpus.label_tables import GIVEN_IDS
 from egsflow.corpus.own_shards import FEATURE_PLAN
 from egsflow.errors import EgsflowError
@@ -25,9 +26,9 @@ from egsflow.wording import as_text, counted, excerpt, first_few
 
 _SUFFIXES_SHOWN = 20
 
-BESIDE_A_LIST = (
-    "the folders are taken for the speakers; if an RTTM file or a table here says who "
-    "speaks, give that file, or the folder of the RTTM files, instead"
+_BESIDE_AN_RTTM = (
+    "the folders are taken for the speakers; if an RTTM file here says who speaks, "
+    "give that file, or the folder of the RTTM files, instead"
 )
 
 
@@ -128,7 +129,7 @@ def _given_paths(paths: list[bytes], own_paths: list[bytes]) -> list[bytes]:
     return own_paths if len(set(own_paths)) == len(paths) else paths
 
 
-def _listing(folder: AudioFolder, paths: list[bytes], level: int) -> Listing:
+def _listing(folder: AudioFolder, paths: list[bytes], level: int, has_false_twins: bool) -> Listing:
     own_paths = [path.split(b"/", level - 1)[-1] for path in paths]
     folders = [path.partition(b"/")[0] for path in own_paths]
     spellings = usual_spellings(set(folders))
@@ -136,7 +137,7 @@ def _listing(folder: AudioFolder, paths: list[bytes], level: int) -> Listing:
     speakers = [words[spellings[name]] for name in folders]
     names = list(map(_utterance_name, speakers, own_paths))
     origins = _sessions(speakers, own_paths)
-    if level > 1:
+    if level > 1 or has_false_twins:  # One of those may be a part of the other.
         origins = [own or name for own, name in zip(origins, _namesakes(names), strict=True)]
     ids = made_distinct(names, paths)
     columns = zip(ids, speakers, folder.sources(paths), origins, strict=True)
@@ -201,18 +202,30 @@ def read_folder(
         level = 0
     else:
         paths, level = _speakers_paths(root, folder, level)
-    kept = without_twins(paths, level, SUFFIXES)
-    listing = _listing(folder, kept, level) if level else _flat_listing(folder, kept)
+    twins = find_twins(folder.root, paths, level)
+    passed_over = set(twins.passed_over)
+    kept = [path for path in paths if path not in passed_over]
+    if level:
+        listing = _listing(folder, kept, level, bool(twins.false))
+    else:
+        listing = _flat_listing(folder, kept)
     if folder.others:
         listing.notes.append(_others(folder))
-    if level and (".rttm" in folder.others or (root / "validated.tsv").exists()):
-        listing.warnings.append(BESIDE_A_LIST)
+    listing.has_rttm_files = ".rttm" in folder.others
+    if level and listing.has_rttm_files:
+        listing.warnings.append(_BESIDE_AN_RTTM)
     if folder.outputs:
         listing.notes.append(f"passed over egsflow's output in {first_few(sorted(folder.outputs))}")
-    if twins := sorted(set(paths).difference(kept)):
-        found = counted(len(twins), "file")
+    if twins.false:
+        found = counted(len(twins.false), "file")
         listing.notes.append(
-            f"passed over {found} with a twin in another format: {first_few(twins)}"
+            f"kept {found} with other audio than a namesake in another format: "
+            f"{first_few(twins.false)}"
+        )
+    if passed_over:
+        found = counted(len(passed_over), "file")
+        listing.notes.append(
+            f"passed over {found} with a twin in another format: {first_few(twins.passed_over)}"
         )
     if loose := [path for path in folder.files if path.count(b"/") < level]:
         found = counted(len(loose), "audio file")

@@ -8,10 +8,15 @@ from pathlib import Path
 
 from egsflow.audio.listing import kaldi_dirs, manifests, origins, wespeaker
 from egsflow.audio.listing.entries import Listing
-from egsflow.audio.listing.folders import BESIDE_A_LIST, read_folder
+from egsflow.audio.listing.folders import read_folder
 from egsflow.audio.listing.layouts import LayoutError
 from egsflow.audio.listing.rttm import NoRecordingsError, read_rttm
-from egsflow.audio.listing.rttm_places import is_rttm_name, rttms_beside, rttms_in
+from egsflow.audio.listing.rttm_places import (
+    SeveralFilesError,
+    is_rttm_name,
+    rttms_beside,
+    rttms_in,
+)
 from egsflow.audio.listing.shard_lists import SHARD_LIST, TAR_NAME, read_shard_list
 from egsflow.audio.listing.suffixes import SUFFIXES
 from egsflow.audio.listing.tables import read_table
@@ -44,6 +49,15 @@ def read_listing(
         entries = origins.with_videos(listing.entries)
     listing.entries = origins.with_shared_wavs(entries)
     return listing
+
+
+def _refuse_common_voice(folder: Path) -> None:
+    """Its one folder, clips/, would be taken for a speaker."""
+    table = folder / "validated.tsv"
+    if table.exists() and (folder / "clips").is_dir():
+        raise EgsflowError(
+            f"{folder} is Common Voice, whose tables name the speakers; give one, such as {table}"
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,7 @@ class _Reader:
         """Speakers' folders come first, unless an RTTM says who speaks in their recordings."""
         if self.speaker_level:
             return read_folder(folder, self.avoided, self.speaker_level)
+        _refuse_common_voice(folder)
         try:
             listing = read_folder(folder, self.avoided)
         except LayoutError:
@@ -105,12 +120,14 @@ class _Reader:
     def _refuse_turns(self, folder: Path, listing: Listing) -> None:
         """In a corpus of meetings, each folder is a meeting and not a speaker."""
         rttms = rttms_beside(folder)
-        if BESIDE_A_LIST in listing.warnings:  # To walk every corpus twice would take long.
+        if listing.has_rttm_files:  # To walk every corpus twice would take long.
             rttms = rttms_in(folder) or rttms
         if not rttms:
             return
         try:
             self._read_rttm(rttms, folder, looks_around=False)
+        except SeveralFilesError:  # As when each meeting has several microphones.
+            pass
         except EgsflowError:  # They are those of other recordings.
             return
         raise EgsflowError(

@@ -1,4 +1,4 @@
-"""Which level of a folder of audio has the speakers, and which of its files are twins.
+"""Which level of a folder of audio has the speakers.
 
 Paths are relative to that folder, and level 1 is the folders at its top.
 """
@@ -7,13 +7,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from functools import lru_cache
 
 from egsflow.errors import EgsflowError
 from egsflow.wording import as_text, first_few
 
-_FORMATS = set(b"wav wavs wave flac aac m4a mp3 mp4 ogg opus sph webm".split())
-_GROUPS = _FORMATS | set(
+FORMATS = set(b"wav wavs wave flac aac m4a mp3 mp4 ogg opus sph webm".split())
+_GROUPS = FORMATS | set(
     b"""train training dev devel development test testing eval evaluation val valid validation
     enrol enroll enrollment clean other reverb reverberant reverberated noisy augmented enhanced
     original converted raw audio data corpus set vox voxceleb
@@ -90,12 +89,12 @@ def _subfolders(paths: list[bytes], level: int) -> dict[bytes, set[bytes]]:
     return subfolders
 
 
-def _words(name: bytes) -> list[bytes]:
+def words_in(name: bytes) -> list[bytes]:
     return _WORD.findall(_RATE_OR_REGION.sub(b" set ", name.lower()))
 
 
 def _is_group(name: bytes) -> bool:
-    words = _words(name)
+    words = words_in(name)
     return bool(words) and _GROUPS.issuperset(words)
 
 
@@ -109,7 +108,7 @@ def _doubt(root: bytes, paths: list[bytes], level: int, subfolders: dict[bytes, 
     """Why the folders at that level may not be the speakers, if anything says so."""
     parents = [name for name, below in subfolders.items() if below]
     below = set().union(*subfolders.values())
-    hinted = [name for name in parents if _HINTS.intersection(_words(name))]
+    hinted = [name for name in parents if _HINTS.intersection(words_in(name))]
     if all(map(_is_group, subfolders)) or any(map(_is_group, parents)):
         return "parts of a corpus have such names"
     if all(map(_NUMBERED_SPEAKER.fullmatch, subfolders)) or len(below) < 2:
@@ -143,41 +142,3 @@ def _are_parallel(root: bytes, paths: list[bytes], level: int) -> bool:
 
 def _size(path: bytes) -> int:
     return os.path.getsize(path) if os.path.exists(path) else 0
-
-
-def without_twins(paths: list[bytes], level: int, suffixes: tuple[bytes, ...]) -> list[bytes]:
-    """Of files that differ only in their format, wav is kept, else FLAC, else the first by name."""
-    if len(set(map(_suffix, paths))) == 1:
-        return paths
-    keys = [_without_format(path, level, suffixes) for path in paths]
-    best: dict[bytes, tuple[bool, bool, bytes]] = {}
-    for key, suffix in zip(keys, map(_suffix, paths), strict=True):
-        rank = suffix != b"wav", suffix != b"flac", suffix
-        best[key] = min(rank, best.get(key, rank))
-    return [path for key, path in zip(keys, paths, strict=True) if _suffix(path) == best[key][-1]]
-
-
-def _suffix(path: bytes) -> bytes:
-    return path.rpartition(b".")[2].lower()
-
-
-def _without_format(path: bytes, level: int, suffixes: tuple[bytes, ...]) -> bytes:
-    """The same for aac/id1/x.m4a, wav/id1/x.wav and wav/id1/x.m4a.wav."""
-    folder, _, stem = path.rpartition(b"/")
-    while stem.lower().endswith(suffixes):
-        stem = stem.rpartition(b".")[0]
-    return b"%b/%b" % (_folder_without_format(folder, level), stem)
-
-
-@lru_cache(1)
-def _folder_without_format(folder: bytes, level: int) -> bytes:
-    names = folder.split(b"/")
-    for index, name in enumerate(names):
-        if index != level - 1 and _FORMATS.intersection(_words(name)):
-            parts = re.split(rb"[-_. ]", name)
-            names[index] = b"_".join(part for part in parts if not _is_format(part))
-    return b"/".join(filter(None, names))
-
-
-def _is_format(part: bytes) -> bool:
-    return part.lower() in _FORMATS

@@ -7,14 +7,18 @@ from collections.abc import Collection
 from pathlib import Path
 
 from egsflow.audio.listing.folders import AudioFolder
-from egsflow.audio.listing.layouts import without_twins
 from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.audio.listing.twins import find_twins
 from egsflow.audio.sources import file_source
 from egsflow.corpus.tables import read_text_table
 from egsflow.errors import EgsflowError
 from egsflow.wording import as_text, first_few
 
 _AUDIO_FOLDER = re.compile(r"audio|wav|flac|sph|mp3|recordings|amicorpus", re.IGNORECASE)
+
+
+class SeveralFilesError(EgsflowError):
+    """More than one file fits a recording that an RTTM names."""
 
 
 def is_rttm_name(name: str) -> bool:
@@ -96,9 +100,10 @@ def _matched(names: Collection[bytes], files: list[bytes]) -> dict[bytes, bytes]
 
 
 def _only_file(name: bytes, files: list[bytes]) -> bytes:
-    kept = without_twins(files, 0, SUFFIXES)
+    twins = find_twins(b"", files, 0)
+    kept = [path for path in files if path not in twins.passed_over]
     if len(kept) > 1:
-        raise EgsflowError(
+        raise SeveralFilesError(
             f"the recording {as_text(name)} may be any of {first_few(kept)}; "
             "put a wav.scp beside the RTTM to say which"
         )
