@@ -1,6 +1,9 @@
 """What a look at a few wavs tells of a whole listing: its rates, lengths and channels."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -10,11 +13,14 @@ from egsflow.audio.decoding.decode import SetupError, Sound, open_sound, read_ch
 from egsflow.audio.listing.entries import TO_THE_END, Channels, Entry, described
 from egsflow.audio.sources import EndlessError, file_and_offset, refuse_special_file
 from egsflow.audio.spans import channel_of, listed_rate
+from egsflow.compute.read_ahead import read_ahead
+from egsflow.compute.spool import Spool
 from egsflow.errors import EgsflowError
 from egsflow.wording import as_text
 
 _FILES_SAMPLED = 200
 _PIPES_SAMPLED = 5
+_THREADS = 4
 _MOST_HEARD = 30
 _SECONDS_HEARD = 60
 _MOST_SKIPPED_CALLS = 0.1
@@ -59,26 +65,40 @@ def _is_call(sound: Sound) -> bool:
     return False
 
 
+def _decoded(choice: Channels, launch_dir: str) -> tuple[list[Spool], int]:
+    """The channels, at one rate and of one length, and that rate."""
+    channels = []
+    rate = 0
+    for source, own in groupby(choice, itemgetter(0)):
+        with open_sound(source, launch_dir) as sound:
+            rate = rate or sound.rate
+            channels += read_channels(sound, [channel for _, channel in own], rate)
+    longest = max(map(len, channels))
+    for samples in channels:
+        samples.append(np.zeros(longest - len(samples), samples[:0].dtype))
+    return channels, rate
+
+
 def _is_first_right(choice: Channels, launch_dir: str) -> bool:
-    starts = []
     try:
-        for source, channel in choice:
-            with open_sound(source, launch_dir) as sound:
-                rate = sound.rate
-                starts.append(read_channels(sound, [channel], rate, 0, _SECONDS_HEARD * rate)[0][:])
-    except EgsflowError:
-        return True  # If it is needed, its decoding reports it.
-    length = min(map(len, starts))
-    try:
-        return speech_channel([each[:length] for each in starts], rate) == 0
+        return speech_channel(*_decoded(choice, launch_dir)) == 0
     except DifferentSpeechError:
         return False
+    except EgsflowError:
+        return True  # If it is needed, its decoding reports it.
 
 
 def check_choices(choices: list[Channels], launch_dir: str) -> None:
     """Of a listing that has taken the first of each, with nothing to name it."""
-    for choice in choices[:: len(choices) // _PIPES_SAMPLED + 1]:
-        if not _is_first_right(choice, launch_dir):
+    if not choices:
+        return
+    from tqdm import tqdm  # Few corpora need it.
+
+    checks = (partial(_is_first_right, choice, launch_dir) for choice in choices)
+    verdicts = read_ahead(checks, _THREADS, _THREADS)
+    title = "egsflow: comparing channels, since none is named"
+    for choice in tqdm(choices, title, unit=" recordings", delay=2):
+        if not next(verdicts):
             raise EgsflowError(
                 f"a supervision of {as_text(choice[0][0])} has several channels, and the first "
                 "lacks speech that another has; give each supervision one 'channel', or name one "
