@@ -7,6 +7,7 @@ import glob
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -25,6 +26,9 @@ _DOUBLE = "\ud801"
 _OPERATOR_CHARACTERS = "|;&<>()"
 _WITHOUT_SYNTAX = re.compile(r"""([^ \t\r\n'"\\|;&<>()]+)""")
 _TABLE = re.compile(r"((?:[a-z]+,)*(?:ark|scp)(?:,[a-z]+)*):(.+)", re.DOTALL)
+_HIDING_PROGRAM = re.compile(
+    r"\.|source|eval|cd|pushd|make|(ba|da|k|z)?sh|(python|perl|ruby)[\d.]*"
+)
 
 
 class Piece(NamedTuple):
@@ -201,6 +205,24 @@ def files_named_in(command: str) -> set[str]:
     names = {name for word in _words(command) for _, name in names_in(word)}
     paths = {path for name in names for path in paths_of(name)}
     return set(map(os.path.realpath, filter(os.path.isfile, paths)))
+
+
+def may_hide_files(command: str) -> bool:
+    """Whether it may use files that it does not name, as a script or a computed name can."""
+    if "$" in os.path.expandvars(command) or "`" in command:
+        return True
+    words = [text_of(word) for word in input_words(command)]
+    names = map(os.path.basename, words)
+    return any(map(_HIDING_PROGRAM.fullmatch, names)) or any(map(_is_script, words))
+
+
+def _is_script(word: str) -> bool:
+    """Any word may be run, as after `nice` or `timeout 60`."""
+    path = shutil.which(os.path.expandvars(os.path.expanduser(word)))
+    if not path or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return b"\0" not in file.read(80)  # That is how bash tells a script.
 
 
 def redirected_to(command: str, with_logs: bool = True) -> set[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.commands import files_named_in, redirected_to, tables_named_in
+from egsflow.kaldi.io.commands import files_named_in, may_hide_files, redirected_to, tables_named_in
 from egsflow.kaldi.io.filenames import STANDARD_IO, is_file_output, is_regular_file
 from egsflow.kaldi.io.locations import Location, is_pipe, parse_location
 from egsflow.kaldi.io.specifiers import ReadSpecifier, WriteSpecifier, parse_rspecifier
@@ -28,6 +28,12 @@ def _scripts_named_in(command: str) -> list[str]:
         for kind, path in tables_named_in(command)
         if "scp" in kind and "ark" not in kind and os.path.isfile(path)
     ]
+
+
+def _reads_unknown_files(table: ReadSpecifier) -> bool:
+    if is_pipe(table.name):
+        return table.is_script or may_hide_files(table.name)
+    return table.name in STANDARD_IO
 
 
 def _lost(name: str) -> EgsflowError:
@@ -115,10 +121,9 @@ class OverwriteGuard:
 
     def must_wait(self, command: str) -> bool:
         """Whether an output command may write over a file that is still to be read."""
-        is_unknown = any(
-            each.name in STANDARD_IO or (each.is_script and is_pipe(each.name))
-            for each in self._inputs
-        )
+        if self._inputs and may_hide_files(command):
+            return True
+        is_unknown = any(map(_reads_unknown_files, self._inputs))
         written = redirected_to(command) | {path for _, path in tables_named_in(command)}
         named = files_named_in(command)
         if named & self._read_files:
