@@ -137,7 +137,7 @@ def test_lhotses_overlaps_and_channel_lists():
     assert "used channel 0 of 2" in feature_stage("cuts.jsonl").describe_result(set(), 0)
 
 
-def test_a_pipes_audio_is_watched_or_there_is_a_warning():
+def test_a_pipes_audio_is_watched():
     pipes = {"a": "cat raw/a |", "b": "cat raw/b*.wav |", "c": "cat plain |"}
     for name, pipe in pipes.items():
         kaldi_dir(wav_scp={"s": pipe}, utt2spk={"s": "s"})
@@ -145,8 +145,6 @@ def test_a_pipes_audio_is_watched_or_there_is_a_warning():
             path = {"a": "raw/a", "b": "raw/b1.wav", "c": "plain"}[name]
             write_sound(path, speech()[:length], format="WAV")
             assert float(read_table(make_feats("kaldi") / "utt2dur")["s"]) == length / 16000
-    kaldi_dir(wav_scp={"s": "name=a; cat raw/$name |"})
-    assert "will go unnoticed" in feature_stage("kaldi").plan.warnings[0]
 
 
 def test_an_empty_segment_is_left_out(expected):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from egsflow.compute.read_ahead import read_ahead
+from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
 from egsflow.kaldi.io.running import output_blocks
 from egsflow.kaldi.io.table_reader import naming_utterance
@@ -64,7 +65,7 @@ def cache_pipes(pipes: Iterable[tuple[bytes, str, Path]], launch_dir: str, worke
 def has_changed_output(
     pipes: list[tuple[str, Path]], launch_dir: str, workers: int, checks_all: bool
 ) -> bool:
-    """Run these commands again, or an even spread of them, and compare with their cache files.
+    """Run these commands again, or some of them, and compare with their cache files.
 
     One that fails is an error, as it would be without a cache.
     """
@@ -79,15 +80,26 @@ def has_changed_output(
         doubts.append(f"`{command}` gives other values each time")
         return False
 
-    count = len(pipes) if checks_all else min(len(pipes), _RUN_AGAIN)
-    spread = [pipes[round(index)] for index in np.linspace(0, len(pipes) - 1, count)]
-    checks = (partial(differs, command, path) for command, path in spread)
+    chosen = pipes if checks_all else _spread_and_blind(pipes, launch_dir)
+    checks = (partial(differs, command, path) for command, path in chosen)
     is_changed = any(read_ahead(checks, workers, workers))
     if doubts and not is_changed:
         logger.warning(
             "%s could not be checked: %s", counted(len(doubts), "cached pipe"), doubts[0]
         )
     return is_changed
+
+
+def _spread_and_blind(pipes: list[tuple[str, Path]], launch_dir: str) -> list[tuple[str, Path]]:
+    """An even spread, and all that name no file, since no stamp watches those."""
+    count = min(len(pipes), _RUN_AGAIN)
+    spread = {round(index) for index in np.linspace(0, len(pipes) - 1, count)}
+    stamper = Stamper(launch_dir)
+    return [
+        (command, path)
+        for index, (command, path) in enumerate(pipes)
+        if index in spread or stamper.is_blind(command)
+    ]
 
 
 def piped_object(command: str, launch_dir: str) -> bytes:

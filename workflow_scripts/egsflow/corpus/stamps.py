@@ -57,6 +57,13 @@ class Stamper:
             return _UNKNOWN_BYTES, _mixed([self._archive_stamp(path)])
         return self._file_stamp(path)
 
+    def is_blind(self, command: str) -> bool:
+        """Whether `table_pipe_stamp` finds no file of it but its programs."""
+        words = input_words(command)[1:]
+        named = {stamp for word in words for stamp in self._table_stamps(word)}
+        scripts = map(self._script_stamp, self._scripts.scripts_of(command))
+        return named <= {MISSING, *scripts}
+
     def table_pipe_stamp(self, command: str) -> int:
         """Of the files that a command of Kaldi's reads, by name or through an scp.
 

@@ -97,10 +97,10 @@ def _changes(before: ShardedInput, now: ShardedInput, source_noun: str) -> Itera
         yield f"{counted(count, source_noun)} {verb} changed, such as {example}"
 
 
-def recovered_audio(earlier: list[Shard], shards: list[Shard], directory: Path) -> list[str]:
-    """For two plans with one method, where only that renames a shard with bad audio."""
+def changed_audio(earlier: list[Shard], shards: list[Shard], directory: Path) -> list[str]:
+    """For two plans with one method, where only its audio renames a shard with the same digest."""
     names = {shard.digest: shard.name for shard in shards}
-    renamed = (shard for shard in earlier if names.get(shard.digest, shard.name) != shard.name)
+    renamed = [shard for shard in earlier if names.get(shard.digest, shard.name) != shard.name]
     if any(bad_ids(shard, directory) for shard in renamed):
         return ["some audio that was bad can be read now"]
-    return []
+    return ["a pipe that names no file gives other audio"] if renamed else []

@@ -11,7 +11,6 @@ from egsflow.audio.augment.sounds import ListedSound, sound_tables
 from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.grouping_tables import listed_voices
 from egsflow.corpus.side_tables import side_table_names
-from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
 from egsflow.features.conf_files import ConfFiles
 from egsflow.features.plan import SOUNDS, FeaturePlan, save_feature_plan
@@ -20,7 +19,6 @@ from egsflow.features.shard_stamps import save_stamps
 from egsflow.features.shards import EntryRow, Shard
 from egsflow.store.bundles import save_rows
 from egsflow.store.digests import digest_of, file_checksum
-from egsflow.wording import as_text, counted
 
 
 @dataclass(frozen=True)
@@ -112,13 +110,3 @@ def grouping_digest(shards: Iterable[Iterable[bytes]], sounds: list[ListedSound]
     """
     digests = [digest_of(b"\0".join(lines)) for lines in shards]
     return digest_of(digests, b"\0".join(sound.speaker for sound in sounds))
-
-
-def blind_pipe_warnings(stamper: Stamper) -> list[str]:
-    blind = stamper.blind_pipes
-    if not blind:
-        return []
-    return [
-        f"no file is found for {counted(len(blind), 'pipe')}, such as `{as_text(blind[0])}`, "
-        "so a change to their audio will go unnoticed; delete the output after one"
-    ]

@@ -1,8 +1,9 @@
 """Making the plan of a packed directory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,13 @@ from egsflow.audio.packed import require_sound_packs
 from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
+from egsflow.features.blind_pipes import has_new_audio
 from egsflow.features.from_audio.sharding import by_wav
 from egsflow.features.from_audio.wavs import AudioInput, Draft, Wavs
+from egsflow.features.index import Written
 from egsflow.features.listed_tables import column_digests, save_columns
 from egsflow.features.outcomes import bad_ids
-from egsflow.features.planned import blind_pipe_warnings, carried_tables, grouping_digest
+from egsflow.features.planned import carried_tables, grouping_digest
 from egsflow.features.shard_names import ShardNames, next_name
 from egsflow.features.shard_stamps import save_stamps
 from egsflow.features.shards import EntryRow, Shard
@@ -91,13 +94,14 @@ def plan_packs(
         num_speakers=len({entry.speaker for entry in listing.entries}),
         shards=[],
         notes=listing.notes,
-        warnings=listing.warnings + blind_pipe_warnings(stamper),
+        warnings=listing.warnings,
         grouping_digest=grouping_digest(recordings, []),
         listed_tables=column_digests(listing.columns),
     )
 
     names = ShardNames(plan, directory, load_pack_plan)
-    shards = [_named(draft, names, plan, directory) for draft in drafts]
+    blind_pipes = set(stamper.blind_pipes)
+    shards = [_named(draft, names, plan, directory, blind_pipes) for draft in drafts]
     by_shard = {shard.name: draft.entries for shard, draft in zip(shards, drafts, strict=True)}
     stamps = [draft.stamps for draft in drafts]
     return PlannedPacks(replace(plan, shards=shards), by_shard, stamps, listing.columns)
@@ -134,7 +138,9 @@ def _side_tables(listing: Listing) -> dict[str, str]:
     return {name: checksum for name, checksum in carried.items() if not name.startswith("reco")}
 
 
-def _named(draft: Draft, names: ShardNames, plan: PackPlan, directory: Path) -> Shard:
+def _named(
+    draft: Draft, names: ShardNames, plan: PackPlan, directory: Path, blind_pipes: Set[bytes]
+) -> Shard:
     """One that an earlier run made from the same entries and files keeps its name."""
     name = names.known(draft.shard.digest)
     if not name:
@@ -142,17 +148,22 @@ def _named(draft: Draft, names: ShardNames, plan: PackPlan, directory: Path) -> 
     earlier = replace(draft.shard, name=name)
     if _has_recovered(bad_ids(earlier, directory), draft.entries, plan):
         return replace(earlier, name=next_name(name))
+    if has_new_audio(earlier, directory, draft.entries, blind_pipes, partial(_rows_of, plan)):
+        return replace(earlier, name=next_name(name))
     return earlier
+
+
+def _rows_of(plan: PackPlan, wav: list[Entry]) -> list[Written]:
+    return [utterance.row for utterance in Packer(plan).pack(wav).utterances]
 
 
 def _has_recovered(bad: set[bytes], entries: list[Entry], plan: PackPlan) -> bool:
     """Whether any bad audio can be read now, as when a pipe's program is installed."""
     if not bad:
         return False
-    packer = Packer(plan)
     for wav in by_wav(entries):
         if bad.isdisjoint(entry.id for entry in wav):
             continue
-        if any(utterance.row.id in bad for utterance in packer.pack(wav).utterances):
+        if any(row.id in bad for row in _rows_of(plan, wav)):
             return True
     return False

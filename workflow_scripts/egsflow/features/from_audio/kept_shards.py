@@ -1,25 +1,36 @@
 """Which shards of an earlier run are still right, and so keep their names."""
 
+from collections.abc import Set
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from egsflow.audio.augment.sounds import ListedSound
 from egsflow.audio.listing.entries import Entry
+from egsflow.features.blind_pipes import has_new_audio
 from egsflow.features.from_audio.released_shards import ReleasedShards, without_new_fields
 from egsflow.features.from_audio.sharding import by_wav, shard_digest
+from egsflow.features.index import Written
 from egsflow.features.outcomes import bad_ids
 from egsflow.features.plan import AudioPlan, load_feature_plan
 from egsflow.features.shard_names import ShardNames, next_name
 from egsflow.features.shards import Shard
 
+if TYPE_CHECKING:
+    from egsflow.features.from_audio.pipeline import AudioPipeline
+
 
 class KeptShards:
     """`plan` is the new one. Its shards are still to be named."""
 
-    def __init__(self, plan: AudioPlan, sounds: list[ListedSound], data_dir: Path) -> None:
+    def __init__(
+        self, plan: AudioPlan, sounds: list[ListedSound], data_dir: Path, blind_pipes: Set[bytes]
+    ) -> None:
         self._plan = plan
+        self._blind_pipes = blind_pipes
         self._data_dir = data_dir
         self._names = ShardNames(plan, data_dir, load_feature_plan)
         self.released = ReleasedShards(plan, sounds, data_dir)
@@ -28,7 +39,7 @@ class KeptShards:
         earlier = self._earlier(shard, entries, stamps)
         if earlier is None or not self.released.decoded_rightly(earlier, entries):
             return replace(shard, name=self._names.new(shard.digest))
-        if self._has_recovered(earlier, entries):
+        if self._has_recovered(earlier, entries) or self._has_new_audio(earlier, entries):
             return replace(shard, name=next_name(earlier.name))
         return earlier
 
@@ -45,20 +56,29 @@ class KeptShards:
                 return released
         return None
 
+    @cached_property
+    def _pipeline(self) -> "AudioPipeline":
+        # Numba takes a second to import.
+        from egsflow.features.from_audio.pipeline import AudioPipeline
+
+        return AudioPipeline(self._plan, self._data_dir)
+
+    def _rows_of(self, wav: list[Entry]) -> list[Written]:
+        return self._pipeline.compute(wav).written
+
+    def _has_new_audio(self, shard: Shard, entries: list[Entry]) -> bool:
+        return has_new_audio(shard, self._data_dir, entries, self._blind_pipes, self._rows_of)
+
     def _has_recovered(self, shard: Shard, entries: list[Entry]) -> bool:
         """Whether any of its bad audio can be read now, as when a pipe's program is installed."""
         bad = bad_ids(shard, self._data_dir)
         if not bad:
             return False
-        # Numba takes a second to import.
-        from egsflow.features.from_audio.pipeline import AudioPipeline
-
-        pipeline = AudioPipeline(self._plan, self._data_dir)
         # A copy with sounds has its original's id and a suffix.
         originals = bad | {name.rpartition(b"-")[0] for name in bad}
         for own in by_wav(entries):
             if originals.isdisjoint(entry.id for entry in own):
                 continue
-            if any(row.id in bad for row in pipeline.compute(own).written):
+            if any(row.id in bad for row in self._rows_of(own)):
                 return True
         return False

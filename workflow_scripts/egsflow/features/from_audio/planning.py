@@ -22,7 +22,6 @@ from egsflow.features.plan import AudioPlan
 from egsflow.features.planned import (
     FeatureRequest,
     Planned,
-    blind_pipe_warnings,
     carried_tables,
     common_tables,
     grouping_digest,
@@ -30,7 +29,7 @@ from egsflow.features.planned import (
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shards import EntryRow, Shard
 from egsflow.features.signal.conf_options import FeatureOptions
-from egsflow.wording import counted
+from egsflow.wording import as_text, counted
 
 _DEFAULT_MEL_BINS = 80
 
@@ -78,8 +77,10 @@ def plan_features(request: FeatureRequest) -> PlannedAudio:
 
     stamper = Stamper(launch_dir)
     wavs = Wavs.surveyed(entries, audio, stamper)
+    blind_pipes = set(stamper.blind_pipes)
+    stamper.blind_pipes.clear()
     digest = sounds_digest(sounds, stamper) if sounds else None
-    listing.warnings += blind_pipe_warnings(stamper)
+    listing.warnings += _blind_sound_warnings(stamper.blind_pipes)
     sounds = with_voices(sounds, listing, launch_dir)
     for kind, count in Counter(sound.kind.decode() for sound in sounds).items():
         listing.notes.append(f"the {kind} copies draw from {counted(count, 'sound')}")
@@ -118,12 +119,21 @@ def plan_features(request: FeatureRequest) -> PlannedAudio:
         conf_files=confs,
     )
 
-    kept = KeptShards(plan, sounds, request.data_dir)
+    kept = KeptShards(plan, sounds, request.data_dir, blind_pipes)
     shards = [kept.named(*draft) for draft in drafts]
     kept.released.say_what_is_outdated()
     by_shard = {shard.name: draft.entries for shard, draft in zip(shards, drafts, strict=True)}
     stamps = [draft.stamps for draft in drafts]
     return PlannedAudio(replace(plan, shards=shards), sounds, stamps, by_shard, listing.columns)
+
+
+def _blind_sound_warnings(pipes: list[bytes]) -> list[str]:
+    if not pipes:
+        return []
+    return [
+        f"no file is found for {counted(len(pipes), 'pipe')} of the sounds, such as "
+        f"`{as_text(pipes[0])}`, so a change to their audio will go unnoticed"
+    ]
 
 
 def _default_options(wavs: Wavs) -> FeatureOptions:

@@ -13,6 +13,7 @@ from egsflow.corpus.data_dir import frame_seconds
 from egsflow.corpus.stamps import Stamper
 from egsflow.corpus.tables import read_text_table, whole_numbers
 from egsflow.errors import EgsflowError
+from egsflow.features.blind_pipes import output_checksums
 from egsflow.features.conf_files import read_conf_files, vad_options
 from egsflow.features.from_features.listing import StoredUtterance, read_features_dir
 from egsflow.features.from_features.reading import StoredFeatures
@@ -20,7 +21,6 @@ from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.planned import (
     FeatureRequest,
     Planned,
-    blind_pipe_warnings,
     carried_tables,
     common_tables,
     grouping_digest,
@@ -31,6 +31,7 @@ from egsflow.features.settings import FeatureSettings
 from egsflow.features.shard_names import ShardNames
 from egsflow.features.shards import EntryRow, Shard, shard_edges
 from egsflow.store.digests import digest_of
+from egsflow.store.stamps import Stamp
 
 # What an utterance counts for in a shard.
 _UTTERANCE_BYTES = 25_000
@@ -61,10 +62,8 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
     # A speaker's utterances stand together, so that a new speaker disturbs few shards.
     utterances.sort(key=lambda each: each.speaker + b" " + each.id)
 
-    stamper = Stamper(request.launch_dir)
-    feature_stamps = [stamper.stamp(each.features) for each in utterances]
-    warnings += blind_pipe_warnings(stamper)
-    vad_stamps = [stamper.stamp(each.vad) if each.vad else (0, 0) for each in utterances]
+    feature_stamps = _stamps([each.features for each in utterances], request.launch_dir)
+    vad_stamps = _stamps([each.vad for each in utterances], request.launch_dir)
     stamps = np.hstack([feature_stamps, vad_stamps], dtype=np.int64)
 
     dim, frames = _survey(request, utterances)
@@ -116,6 +115,16 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
         stamps=[stamps[run] for run in runs],
         utterances=by_shard,
     )
+
+
+def _stamps(sources: list[bytes], launch_dir: str) -> list[Stamp]:
+    """A pipe that names no file is stamped by its output."""
+    stamper = Stamper(launch_dir)
+    stamps = [stamper.stamp(source) if source else (0, 0) for source in sources]
+    if checksums := output_checksums(stamper.blind_pipes, launch_dir):
+        pairs = zip(sources, stamps, strict=True)
+        return [(size, checksums.get(source, number)) for source, (size, number) in pairs]
+    return stamps
 
 
 def _refuse_settings_of_audio(settings: FeatureSettings) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from egsflow.features.input_changes import ShardedInput, changed_utterances, recovered_audio
+from egsflow.features.input_changes import ShardedInput, changed_audio, changed_utterances
 from egsflow.features.plan import FeaturePlan
 from egsflow.packing.plan import PackPlan
 from egsflow.workflow.changes import changed_files, changed_values
@@ -20,7 +20,7 @@ def changed_corpus(
     yield from changed_values({"the input": earlier.source}, {"the input": plan.source})
     yield from changed_files(earlier.side_tables, plan.side_tables)
     if earlier.method_digest == plan.method_digest:
-        yield from recovered_audio(earlier.shards, plan.shards, directory)
+        yield from changed_audio(earlier.shards, plan.shards, directory)
     if changes := changed_utterances(earlier.shards, now, directory, source_noun):
         yield from changes  # These change the list's columns and the recordings too.
         return
