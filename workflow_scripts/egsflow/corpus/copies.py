@@ -1,14 +1,15 @@
 """Which utterances are augmented copies of one recording."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from egsflow.corpus.arrays import Strings, factorize, string_array
+from egsflow.corpus.arrays import Rows, Strings, factorize, string_array
+from egsflow.store.zips import joined
 
 CLEAN = b"clean"
 _AT_ONCE = 4096
@@ -16,6 +17,10 @@ _SUFFIX_KINDS = (b"reverb", b"noise", b"music", b"babble")
 _PREFIXES = re.compile(rb"\n(?:sp\d+\.\d+-|(?:rev|rvb|reverb)\d+-)+(?=[^\n])")
 _SUFFIXES = re.compile(rb"(?:-(?:%b))+(?=\n)" % b"|".join(_SUFFIX_KINDS))
 _MARKS = re.compile(rb"sp(?!1\.0+-)\d+\.\d+|rev|rvb|" + b"|".join(_SUFFIX_KINDS))
+_JOINTS = b"-_.+#"
+_JOINT = re.compile(rb"[%b]" % _JOINTS)
+_WITHIN_WORDS = bytes(range(256)).translate(None, _JOINTS + b"\n")
+_LETTER = re.compile(rb"[A-Za-z]")
 
 
 def originals_by_name(ids: list[bytes]) -> Strings | None:
@@ -54,6 +59,55 @@ def _without_marks(lines: bytes) -> bytes:
             lines = lines.replace(b"-%b\n" % kind, b"\n")
         has_shrunk = len(lines) < length
     return lines
+
+
+def namesakes_of_equal_length(
+    ids: list[bytes], labels: NDArray[np.int32], frames: NDArray[np.int32]
+) -> Rows | None:
+    """For each utterance, the row of the one that it seems a copy of, or its own. None if none is.
+
+    `X_codec` seems a copy of `X` if both have the same speaker and the same number of frames.
+    """
+    # A copy's id has more bytes and more words than its original's, which leaves few to look at.
+    sizes = np.fromiter(map(len, ids), np.int64, len(ids))
+    if sizes.min() == sizes.max():
+        return None
+    words = _word_counts(ids)
+    groups = np.unique(labels.astype(np.int64) << 32 | frames, return_inverse=True)[1]
+    longer = np.flatnonzero(_is_above_least(sizes, groups) & _is_above_least(words, groups))
+    involved = np.flatnonzero(np.isin(groups, groups[longer]))
+    rows = {(groups[row], ids[row]): row for row in involved.tolist()}
+
+    links = np.arange(len(ids))
+    for row in longer[np.argsort(words[longer], kind="stable")].tolist():
+        for stem in _stems(ids[row]):
+            if (groups[row], stem) in rows:
+                links[row] = links[rows[groups[row], stem]]
+                break
+    return None if np.array_equal(links, np.arange(len(ids))) else links
+
+
+def _is_above_least(values: NDArray[np.int64], groups: Rows) -> NDArray[np.bool_]:
+    least = np.full(groups.max() + 1, values.max())
+    np.minimum.at(least, groups, values)
+    return np.asarray(values > least[groups])
+
+
+def _word_counts(ids: list[bytes]) -> NDArray[np.int64]:
+    joints = joined(b"\n", ids).translate(None, _WITHIN_WORDS) + b"\n"
+    ends = np.flatnonzero(np.frombuffer(joints, np.uint8) == ord("\n"))
+    return np.diff(ends, prepend=-1)
+
+
+def _stems(name: bytes) -> Iterator[bytes]:
+    """Without some first or last words. Mere numbers tell of a part or a take, not of a copy."""
+    for joint in _JOINT.finditer(name):
+        before = name[: joint.start()]
+        after = name[joint.end() :]
+        if _LETTER.search(after):
+            yield before
+        if _LETTER.search(before):
+            yield after
 
 
 def originals_by_table(ids: list[bytes], uniqs: list[bytes]) -> Strings:

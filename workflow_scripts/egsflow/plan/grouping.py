@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.corpus.arrays import Strings
-from egsflow.corpus.copies import originals_by_name
+from egsflow.corpus.copies import namesakes_of_equal_length, originals_by_name
 from egsflow.corpus.data_dir import DataDir
 from egsflow.corpus.grouping_tables import listed_recordings
-from egsflow.corpus.recordings import recording_numbers
+from egsflow.corpus.recordings import joined_by, recording_numbers, renumbered
 from egsflow.plan.settings import Settings
 
 
@@ -32,10 +32,12 @@ def group_utterances(data: DataDir, settings: Settings) -> Grouping:
         originals = originals_by_name(ids)
         if originals is not None:
             notes.append("group_copies keeps copies together, by their names")
-    recordings = recording_numbers(
-        ids,
-        data.utterances.labels,
-        None if originals is None else originals.tolist(),
-        listed_recordings(data.path),
-    )
+    labels = data.utterances.labels
+    stems = None if originals is None else originals.tolist()
+    recordings = recording_numbers(ids, labels, stems, listed_recordings(data.path))
+    if data.originals is None and settings.group_copies:
+        links = namesakes_of_equal_length(stems or ids, labels, data.utterances.frames)
+        if links is not None:
+            recordings = renumbered(joined_by(recordings, [links]))
+            notes.append("group_copies keeps copies together, by their names and lengths")
     return Grouping(originals, recordings, notes)
