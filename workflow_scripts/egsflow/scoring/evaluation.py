@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egsflow.compute.array_types import Floats
-from egsflow.scoring.rates import Difference, ErrorRates, compare_scores, error_rates
+from egsflow.scoring.rates import Difference, ErrorRates, differences_of, judge
 from egsflow.scoring.resampling import FEWEST_SPEAKERS
 from egsflow.scoring.trial_files import Trials
 from egsflow.scoring.trial_speakers import TrialSpeakers
@@ -40,14 +40,15 @@ class Evaluation:
         labels = trials.is_target
         assert labels is not None
         sides = speakers.sides
-        rates = error_rates(scores, labels, sides, **settings)
+        own = judge(scores, labels, sides, **settings)
         other_rates = None
         differences = {}
         if other_scores is not None:
-            other_rates = error_rates(other_scores, labels, sides, **settings)
-            differences = compare_scores(scores, other_scores, labels, sides, **settings)
+            other = judge(other_scores, labels, sides, **settings)
+            other_rates = other.rates
+            differences = differences_of(own, other)
         return Evaluation(
-            trials, labels, speakers, scores, rates, other_scores, other_rates, differences
+            trials, labels, speakers, scores, own.rates, other_scores, other_rates, differences
         )
 
     def lines(self) -> list[str]:

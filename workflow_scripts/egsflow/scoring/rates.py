@@ -1,6 +1,6 @@
 """The EER and the minDCF with their intervals, and whether two systems differ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import numpy as np
@@ -14,6 +14,7 @@ P_TARGET = 0.01
 RESAMPLES = 1000
 FEWEST_RESAMPLES = 100
 MOST_RESAMPLES = 100_000
+_UNSEEN_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,30 @@ def error_rates(
         >>> rates.eer_interval[0] < rates.eer < rates.eer_interval[1] < 0.15
         True
     """
+    return judge(
+        scores, is_target, speakers, p_target=p_target, resamples=resamples, seed=seed
+    ).rates
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A system's rates, with what a comparison needs."""
+
+    rates: ErrorRates
+    resampled: np.ndarray | None
+    """A row of the EER and the minDCF for each draw. None without enough speakers."""
+
+
+def judge(
+    scores: ArrayLike,
+    is_target: ArrayLike,
+    speakers: ArrayLike | None,
+    *,
+    p_target: float,
+    resamples: int,
+    seed: int,
+) -> Judgement:
+    """The arguments are those of `error_rates`."""
     _check_settings(p_target, resamples, seed)
     labels = _labels(is_target)
     numbers = np.zeros((len(labels), 2), np.int32)
@@ -117,30 +142,42 @@ def error_rates(
         numbers = _speaker_numbers(speakers, len(labels))
     ranked = RankedTrials(_scores("scores", scores, len(labels)), labels, numbers)
     eer, eer_threshold, cost, cost_threshold = ranked.rates(p_target)
-
-    num_targets = int(labels.sum())
-    intervals: list[Interval | None] = [None, None]
-    if speakers is not None and not ranked.has_enough_speakers():
-        intervals = [(0.0, 1.0), (0.0, 1.0)]
-    elif speakers is not None:
-        resampled = ranked.resampled_rates(p_target, resamples, seed)
-        # Resampling cannot find errors where there were none. So few trials could hide this rate.
-        unseen = 3 / min(num_targets, len(labels) - num_targets)
-        for index, value in enumerate((eer, cost)):
-            low, high = interval_around(value, resampled[:, index], ranked.num_speakers)
-            intervals[index] = max(low, 0.0), min(max(high, unseen), 1.0)
-    return ErrorRates(
+    widest = None if speakers is None else (0.0, 1.0)
+    rates = ErrorRates(
         eer=eer,
         eer_threshold=eer_threshold,
-        eer_interval=intervals[0],
+        eer_interval=widest,
         min_dcf=cost,
         min_dcf_threshold=cost_threshold,
-        min_dcf_interval=intervals[1],
+        min_dcf_interval=widest,
         p_target=float(p_target),
         trials=len(labels),
-        targets=num_targets,
+        targets=int(labels.sum()),
         speakers=None if speakers is None else ranked.num_speakers,
     )
+    if not ranked.has_enough_speakers():
+        return Judgement(rates, None)
+
+    resampled = ranked.resampled_rates(p_target, resamples, seed)
+    # Resampling cannot find errors where there were none. So few trials could hide this rate.
+    unseen = 3 / min(rates.targets, rates.trials - rates.targets)
+    intervals = []
+    for index, (value, margin) in enumerate([(eer, 0.0), (cost, _unseen_cost(rates))]):
+        low, high = interval_around(value, resampled[:, index], ranked.num_speakers)
+        intervals.append((max(low, 0.0), min(max(high + margin, unseen), 1.0)))
+    rates = replace(rates, eer_interval=intervals[0], min_dcf_interval=intervals[1])
+    return Judgement(rates, resampled)
+
+
+def _unseen_cost(rates: ErrorRates) -> float:
+    """That of a few errors of the dearer kind.
+
+    The best threshold lies just above the highest nontargets, and no draw has a higher one.
+    """
+    p_target = rates.p_target
+    miss = p_target / rates.targets
+    false_alarm = (1 - p_target) / (rates.trials - rates.targets)
+    return _UNSEEN_ERRORS * max(miss, false_alarm) / min(p_target, 1 - p_target)
 
 
 def compare_scores(
@@ -174,23 +211,30 @@ def compare_scores(
         >>> egsflow.compare_scores(good, poor, is_target, speakers)["eer"].is_significant
         True
     """
-    _check_settings(p_target, resamples, seed)
-    labels = _labels(is_target)
-    numbers = _speaker_numbers(speakers, len(labels))
-    one = RankedTrials(_scores("scores", scores, len(labels)), labels, numbers)
-    other = RankedTrials(_scores("other_scores", other_scores, len(labels)), labels, numbers)
-    eer, _, cost, _ = one.rates(p_target)
-    other_eer, _, other_cost, _ = other.rates(p_target)
-    values = {"eer": eer - other_eer, "min_dcf": cost - other_cost}
-    if not one.has_enough_speakers():
+    count = len(_labels(is_target))
+    numbers = _speaker_numbers(speakers, count)
+    systems = [_scores("scores", scores, count), _scores("other_scores", other_scores, count)]
+    one, other = (
+        judge(each, is_target, numbers, p_target=p_target, resamples=resamples, seed=seed)
+        for each in systems
+    )
+    return differences_of(one, other)
+
+
+def differences_of(one: Judgement, other: Judgement) -> dict[str, Difference]:
+    """Both were judged on the same trials, with the same settings."""
+    values = {
+        "eer": one.rates.eer - other.rates.eer,
+        "min_dcf": one.rates.min_dcf - other.rates.min_dcf,
+    }
+    if one.resampled is None or other.resampled is None:
         return {name: Difference(value, (-1.0, 1.0), False) for name, value in values.items()}
 
-    resampled = one.resampled_rates(p_target, resamples, seed)
-    resampled -= other.resampled_rates(p_target, resamples, seed)
-
+    resampled = one.resampled - other.resampled
+    assert one.rates.speakers is not None
     differences = {}
     for index, (name, value) in enumerate(values.items()):
-        low, high = interval_around(value, resampled[:, index], one.num_speakers)
+        low, high = interval_around(value, resampled[:, index], one.rates.speakers)
         differences[name] = Difference(value, (low, high), low > 0 or high < 0)
     return differences
 
