@@ -2,8 +2,8 @@
 
 import argparse
 import sys
+from collections import defaultdict
 from pathlib import Path
-from statistics import median
 
 import soundfile
 
@@ -31,23 +31,26 @@ def lhotse_cuts(folder: Path) -> Path:
     return path
 
 
-def show(kind: str, baseline: str, theirs: list[float], ours: list[tuple[float, int]]) -> None:
+def show(label: str, theirs: list[float], ours: list[tuple[float, int]]) -> None:
     seconds, memory = zip(*ours, strict=True)
-    ratio = median(theirs) / median(seconds)
-    report(f"{kind}, {baseline}", measure.spread(theirs))
-    report(f"{kind}, egsflow", f"{measure.spread(seconds)}, {ratio:.1f} x; job {max(memory)} MB")
+    ratio = measure.ratio(theirs, seconds)
+    report(label, f"{measure.spread(seconds)}, {ratio}; job {max(memory)} MB")
 
 
 def against_kaldi(folder: Path, rounds: int) -> None:
     lines = (folder / "wav.scp").read_text().splitlines()
     mfcc = audio.conf("mfcc.conf", audio.MFCC)
     kaldi = []
-    ours = []
+    ours = defaultdict(list)
     for _ in range(rounds):
         measure.set_cache(folder, warm=True)
         kaldi.append(audio.time_recipe(lines))
-        ours.append(audio.time_egsflow(folder, "--mfcc-config", mfcc))
-    show("MFCC", "Kaldi", kaldi, ours)
+        for target in measure.TARGETS:
+            with measure.compiled_for(target):
+                ours[target].append(audio.time_egsflow(folder, "--mfcc-config", mfcc))
+    report("MFCC, Kaldi", measure.spread(kaldi))
+    for target, results in ours.items():
+        show(f"MFCC, egsflow, {target}", kaldi, results)
 
 
 def against_lhotse(folder: Path) -> None:
@@ -57,7 +60,8 @@ def against_lhotse(folder: Path) -> None:
     measure.set_cache(folder, warm=True)
     seconds = measure.run([*command, out]).seconds
     remove(out)
-    show("fbank", "Lhotse", [seconds], [audio.time_egsflow(folder)])
+    report("fbank, Lhotse", measure.spread([seconds]))
+    show("fbank, egsflow", [seconds], [audio.time_egsflow(folder)])
 
 
 def one_long_recording() -> None:
@@ -95,7 +99,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="Against Kaldi; the median counts.")
     options = parser.parse_args()
     measure.prepare("compute-mfcc-feats")
-    audio.time_egsflow(audio.audio_dir(0.1))  # Fills the cache of compiled kernels.
+    for target in measure.TARGETS:
+        with measure.compiled_for(target):
+            audio.time_egsflow(audio.audio_dir(0.1))  # Fills the cache of compiled kernels.
     folder = audio.audio_dir(options.hours)
     against_kaldi(folder, options.rounds)
     against_lhotse(folder)

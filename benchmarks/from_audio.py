@@ -22,7 +22,6 @@ LARGE_CORPUS = 1_100_000
 EPOCH_CORPUS = 100_000
 NOISE_BATCHES = 80
 THREADED_LIBRARIES = ("OMP", "MKL", "OPENBLAS", "NUMBA")
-Rates = dict[str, float]
 
 
 @cache
@@ -49,6 +48,7 @@ RATE_ROWS = {
         lambda: replace(lhotse_case(), use_batch_extract=True),
     ),
     "packed": ("packed", packed_case),
+    "avx2": ("packed, held to AVX2", lambda: replace(packed_case(), target="held to AVX2")),
     "threads": ("packed, threads=2 on two cores", lambda: replace(packed_case(), threads=2)),
     "waveforms": ("packed, waveforms", lambda: replace(packed_case(), gives_waveforms=True)),
     "wav": ("wav", lambda: unpacked_case(training_audio.wav())),
@@ -59,6 +59,8 @@ RATIOS = [
     ("packed", "lhotse", "cpu"),
     ("packed", "lhotse", "wall"),
     ("packed", "lhotse-default", "cpu"),
+    ("avx2", "lhotse", "cpu"),
+    ("avx2", "lhotse-default", "cpu"),
     ("wav", "lhotse", "cpu"),
     ("threads", "packed", "wall"),
 ]
@@ -74,13 +76,8 @@ def warmed_command(case: Case) -> list[str]:
 
 
 def measured(case: Case) -> Any:
-    return json.loads(check_output(warmed_command(case)))
-
-
-def ratio(rounds: list[dict[str, Rates]], row: str, other: str, clock: str) -> str:
-    """Taken within each round, since a machine's speed drifts."""
-    ratios = [each[row][clock] / each[other][clock] for each in rounds]
-    return f"{median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
+    with measure.compiled_for(case.target):
+        return json.loads(check_output(warmed_command(case)))
 
 
 def report_rates(rows: list[str], num_rounds: int, seconds: float) -> None:
@@ -92,7 +89,9 @@ def report_rates(rows: list[str], num_rounds: int, seconds: float) -> None:
         report(RATE_ROWS[row][0], f"{cpu:,.0f} chunks a CPU second, {wall:,.0f} a second")
     for row, other, clock in RATIOS:
         if row in rows and other in rows:
-            report(f"{row} / {other}, {clock} time", ratio(rounds, row, other, clock))
+            ours = [each[row][clock] for each in rounds]
+            theirs = [each[other][clock] for each in rounds]
+            report(f"{row} / {other}, {clock} time", measure.ratio(ours, theirs))
 
 
 def report_start() -> None:

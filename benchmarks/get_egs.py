@@ -3,9 +3,10 @@
 import argparse
 import json
 import shutil
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
-from statistics import median
 
 import corpus
 import measure
@@ -84,18 +85,21 @@ def main() -> None:
         modes["egsflow, requantize"] = requantize
 
     # Untimed: it gives Kaldi its ranges, and fills the cache of compiled kernels.
-    time_egsflow(data, requantize, warm=True)
+    for target in measure.TARGETS:
+        with measure.compiled_for(target):
+            time_egsflow(data, requantize, warm=True)
     size = measure.directory_size(WORK / "egs")
     temp = Path(shutil.move(WORK / "egs/temp", remove(WORK / "temp")))
     remove(WORK / "egs")
     kaldi = []
     floor = []
-    results: dict[str, list[tuple[float, int, float]]] = {name: [] for name in modes}
+    results = defaultdict(list)
     for _ in range(options.rounds):
         kaldi.append(time_kaldi(data, temp, warm))
         floor.append(measure.write_and_sync(size))
-        for name, flags in modes.items():
-            results[name].append(time_egsflow(data, flags, warm))
+        for name, target in product(modes, measure.TARGETS):
+            with measure.compiled_for(target):
+                results[f"{name}, {target}"].append(time_egsflow(data, modes[name], warm))
         remove(WORK / "egs")
 
     report("egs", f"{size / 1e9:.2f} GB")
@@ -105,7 +109,8 @@ def main() -> None:
         seconds, memory, disk = zip(*rounds, strict=True)
         report(
             name,
-            f"{measure.spread(seconds)}, {median(kaldi) / median(seconds):.1f} x Kaldi; "
+            f"{measure.spread(seconds)}; {measure.ratio(kaldi, seconds)} as fast as Kaldi; "
+            f"{measure.ratio(seconds, floor)} the writing; "
             f"dump job {max(memory)} MB; peak disk {max(disk):.3f} x final",
         )
 

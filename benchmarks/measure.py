@@ -13,10 +13,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from llvmlite import binding
+
 WORK = Path(os.environ.get("BENCHMARK_DIR", Path(__file__).parent / "work")).absolute()
 EGSFLOW = [sys.executable, "-m", "egsflow"]
 
 Command = Sequence[str | Path]
+
+# What Numba compiles for. Many clusters' processors have no AVX-512.
+TARGETS = {
+    "as it is": {},
+    "held to AVX2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,18 @@ def run(command: Command, cwd: Path | None = None) -> Usage:
         sys.exit(f"{command[:4]} failed:\n{result.stderr[-2000:]}")
     kibibytes, blocks = map(int, result.stderr.splitlines()[-1].split())
     return Usage(seconds, kibibytes * 1024 / 1e6, blocks * 512 / 1e6)
+
+
+@contextmanager
+def compiled_for(target: str) -> Iterator[None]:
+    """For the commands that start in the block."""
+    earlier = dict(os.environ)
+    os.environ.update(TARGETS[target])
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(earlier)
 
 
 def seconds_for(work: Callable[[], object]) -> float:
@@ -128,6 +148,13 @@ def prepare(*names: str) -> None:
     for name in ("time", *names):
         if not shutil.which(name):
             sys.exit(f"{name} is not on PATH; see docs/performance.md")
+    report("CPU", describe_cpu())
+
+
+def describe_cpu() -> str:
+    """By LLVM's name for it, since a virtual machine often hides the model."""
+    vectors = "AVX-512" if binding.get_host_cpu_features().get("avx512f") else "no AVX-512"
+    return f"{binding.get_host_cpu_name()}, {vectors}, {len(os.sched_getaffinity(0))} cores"
 
 
 def report(label: str, text: str) -> None:
@@ -136,3 +163,9 @@ def report(label: str, text: str) -> None:
 
 def spread(seconds: Sequence[float]) -> str:
     return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+
+
+def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
+    """Taken within each round, since a machine's speed drifts."""
+    ratios = [above / below for above, below in zip(numerators, denominators, strict=True)]
+    return f"{median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"

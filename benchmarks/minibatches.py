@@ -7,8 +7,8 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from itertools import islice
+from collections import defaultdict
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 
@@ -43,13 +43,23 @@ def read(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
     return {"first": first - started, "rate": rate, "peak_mb": peak_mb}
 
 
-def measured(reader: str, egs: Path, sweeps: float) -> dict[str, float]:
+def measured(reader: str, egs: Path, sweeps: float, target: str = "as it is") -> dict[str, float]:
     command = [sys.executable, __file__, "--read", reader, str(egs), str(sweeps)]
-    return json.loads(subprocess.check_output(command))
+    with measure.compiled_for(target):
+        return json.loads(subprocess.check_output(command))
 
 
-def medians(rounds: Sequence[dict[str, float]]) -> dict[str, float]:
-    return {name: median(each[name] for each in rounds) for name in rounds[0]}
+def show(label: str, egs: Path, rounds: list[dict[str, float]], baselines: list[float]) -> None:
+    rates = [each["rate"] for each in rounds]
+    first = median(each["first"] for each in rounds)
+    peak_mb = max(each["peak_mb"] for each in rounds)
+    part = measured("egsflow", egs, 0.25)
+    report(
+        label,
+        f"{median(rates):,.0f} examples/s, {measure.ratio(rates, baselines)}; "
+        f"first batch {first:.2f} s; {part['peak_mb']:.0f} MB after a quarter of "
+        f"the archives, {peak_mb:.0f} MB after all",
+    )
 
 
 def main() -> None:
@@ -63,26 +73,24 @@ def main() -> None:
         return
     measure.prepare("copy-feats")
     dumped = corpus.egs_dir()
-    virtual = corpus.egs_dir("virtual-egs", "--virtual", "true")
-    measured("egsflow", dumped, 0.01)  # Fills the cache of compiled kernels.
+    directories = {
+        "archives": dumped,
+        "virtual egs": corpus.egs_dir("virtual-egs", "--virtual", "true"),
+    }
+    for target in measure.TARGETS:
+        measured("egsflow", dumped, 0.01, target)  # Fills the cache of compiled kernels.
     # The readers take turns, so that a slow minute of the machine falls on all of them.
-    readers = [("baseline", dumped), ("egsflow", dumped), ("egsflow", virtual)]
-    rounds = []
+    baselines = []
+    ours = defaultdict(list)
     for _ in range(options.rounds):
         for directory in (dumped, corpus.data_dir()):
             measure.set_cache(directory, warm=True)
-        rounds.append([measured(reader, egs, 1) for reader, egs in readers])
-    theirs, *ours = map(medians, zip(*rounds, strict=True))
-    baseline = theirs["rate"]
-    report("Nnet3EgsReader", f"{baseline:,.0f} examples/s")
-    for label, egs, whole in zip(("archives", "virtual egs"), (dumped, virtual), ours, strict=True):
-        part = measured("egsflow", egs, 0.25)
-        report(
-            label,
-            f"{whole['rate']:,.0f} examples/s, {whole['rate'] / baseline:.1f} x; "
-            f"first batch {whole['first']:.2f} s; {part['peak_mb']:.0f} MB after a quarter of "
-            f"the archives, {whole['peak_mb']:.0f} MB after all",
-        )
+        baselines.append(measured("baseline", dumped, 1)["rate"])
+        for kind, target in product(directories, measure.TARGETS):
+            ours[kind, target].append(measured("egsflow", directories[kind], 1, target))
+    report("Nnet3EgsReader", f"{median(baselines):,.0f} examples/s")
+    for (kind, target), rounds in ours.items():
+        show(f"{kind}, {target}", directories[kind], rounds, baselines)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ class Case:
     """Lhotse's option."""
     gives_waveforms: bool = False
     threads: int = 1
+    target: str = "as it is"
+    """One of `measure.TARGETS`."""
     seconds: float | None = None
     """How long to measure the rate. Without it, the memory is measured."""
     batches: int | None = None

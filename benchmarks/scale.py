@@ -22,6 +22,7 @@ SETTINGS = [
     *("--nj", "8", "--frames-per-iter", "1000000000", "--num-repeats", "50"),
     *("--min-frames-per-chunk", "200", "--max-frames-per-chunk", "400"),
 ]
+ROUNDS = 3
 HOME = WORK / "scale"
 
 
@@ -75,18 +76,29 @@ def get_egs(data: Path, *options: str) -> list[str | Path]:
     return [*EGSFLOW, "get-egs", *SETTINGS, *options, data, HOME / "egs"]
 
 
+def show_rounds(label: str, usages: list[measure.Usage], more: str = "") -> None:
+    seconds = measure.spread([usage.seconds for usage in usages])
+    peak_mb = max(usage.peak_mb for usage in usages)
+    report(label, f"{seconds}, largest process {peak_mb:,.0f} MB{more}")
+
+
 def time_planning(label: str, data: Path) -> None:
-    egs = remove(HOME / "egs")
-    measure.set_cache(data, warm=True)
-    show(f"{label}: dry run", measure.run(get_egs(data, "--dry-run"), HOME))
-    usage = measure.run(get_egs(data, "--virtual", "true"), HOME)
+    """It runs no compiled kernel, so one target of Numba's stands for all."""
+    egs = HOME / "egs"
+    dry_runs = []
+    plans = []
+    for _ in range(ROUNDS):
+        remove(egs)
+        measure.set_cache(data, warm=True)
+        dry_runs.append(measure.run(get_egs(data, "--dry-run"), HOME))
+        plans.append(measure.run(get_egs(data, "--virtual", "true"), HOME))
+    show_rounds(f"{label}: dry run", dry_runs)
     manifest = json.loads((egs / "manifest.json").read_text())
     archives = [each for each in manifest["archives"] if each["set"] == "train"]
     examples = sum(each["count"] for each in archives)
     size = f"{measure.directory_size(egs) / 1e9:.1f} GB"
-    show(
-        f"{label}: virtual egs", usage, f"; {len(archives)} archives, {examples:,} examples, {size}"
-    )
+    contents = f"; {len(archives)} archives, {examples:,} examples, {size}"
+    show_rounds(f"{label}: virtual egs", plans, contents)
     show(f"{label}: nothing to do", measure.run(get_egs(data, "--virtual", "true"), HOME))
 
 
