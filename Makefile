@@ -4,6 +4,8 @@ KALDI := $(CURDIR)/.kaldi
 # The newest that Numba supports.
 NEWEST_PYTHON := 3.15
 export PATH := $(VENV)/bin:$(PATH):$(KALDI)/bin
+# The tests start hundreds of processes, which should not each compile what they import.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The lowest install has Snakemake 9.10, which must keep the guarantees and give the pinned bytes.
 OLD_SNAKEMAKE_TESTS := tests/workflow/test_as_snakemake.py tests/workflow/test_as_module.py \
@@ -16,9 +18,7 @@ run: .venv/has-run
 	.venv/bin/snakemake --cores 2 --quiet all \
 	  --config audio=example/audio data=example/feats egs_dir=example/egs num_repeats=20
 
-# The tests start hundreds of processes, which should not each compile the package.
 test: .venv/has-test
-	.venv/bin/python -m compileall -q workflow_scripts
 	.venv/bin/pytest --numprocesses auto --dist worksteal -m "not long and not cluster"
 
 test-long: .venv/has-test
@@ -60,14 +60,17 @@ benchmark: .venv/has-benchmark kaldi torch
 .kaldi/bin/copy-feats:
 	micromamba create --yes --quiet --prefix "$(KALDI)" --file envs/kaldi.yaml
 
+# The pip that comes with Python 3.11 takes three times as long to install the dependencies.
 .venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "egsflow needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --upgrade pip
 
 .venv/has-run: pyproject.toml | .venv/bin/python
 	.venv/bin/pip install --quiet --editable .
 	touch $@
 
+# Most of the dependencies' modules are never imported, and Python compiles the others on first use.
 .venv/has-%: pyproject.toml | .venv/bin/python
-	.venv/bin/pip install --quiet --editable ".[$*]"
+	.venv/bin/pip install --quiet --no-compile --editable ".[$*]"
 	touch $@
