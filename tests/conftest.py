@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from support import corpora
+from support.running import run_jobs_in_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,6 +16,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "long: starts many real runs; see `make test-long`")
     config.addinivalue_line("markers", "plots: needs the plots of report.html")
     config.addinivalue_line("markers", "cluster: starts a real Slurm; see `make test-cluster`")
+    config.addinivalue_line("markers", "syncs: needs this process to sync what it writes")
+    # For the workers and the commands that they start. Idle threads of OpenBLAS spin, and every
+    # core has a worker.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_runtest_setup(item):
@@ -48,6 +53,19 @@ def without_plots(request, monkeypatch):
     if not request.node.get_closest_marker("plots"):
         for name in ("lengths_plot", "speakers_plot", "coverage_plot"):
             monkeypatch.setattr(f"egsflow.report.plots.{name}", lambda *_: "")
+
+
+@pytest.fixture(autouse=True)
+def without_syncs(request, monkeypatch):
+    """A directory that is built in this process would wait for the disk a hundred times."""
+    if not request.node.get_closest_marker("syncs"):
+        monkeypatch.setattr("egsflow.store.files._sync", lambda _descriptor: None)
+
+
+@pytest.fixture
+def without_snakemake(monkeypatch):
+    """The commands that `tool` runs do their jobs in this process, which saves seconds each."""
+    monkeypatch.setattr("egsflow.workflow.driver._run_jobs", run_jobs_in_process)
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ from support.corpora import edit_table, write_data_dir, write_table
 from support.running import (
     ark_digests,
     build,
-    get_egs_command,
+    get_egs_arguments,
     plan_for,
     ranges_of,
-    run,
+    tool,
 )
 
 
@@ -67,9 +67,10 @@ def test_an_entry_that_is_no_matrix_is_told_for_what_it_is(data, entry, message)
     assert not Path("ran").exists()
 
 
+@pytest.mark.usefixtures("without_snakemake")
 def test_slightly_long_lengths_move_chunks_back_with_a_counted_warning(data, features):
     write_table(data / "utt2num_frames", {key: len(each) + 3 for key, each in features.items()})
-    output = run(*get_egs_command())
+    output = tool(*get_egs_arguments())
     ranges = [row for path in Path("egs/temp").glob("*ranges.*") for row in ranges_of(path)]
     moved = sum(start + length > len(features[key]) for key, start, length, _ in ranges)
     assert f"warning: {moved} chunks moved back" in output

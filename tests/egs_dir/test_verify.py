@@ -54,10 +54,10 @@ def test_verify_names_every_damaged_file_and_a_rerun_mends_them(data):
 
 def test_a_moved_or_unfinished_directory_fails(data):
     build().rename("moved")
-    assert "scp files point into" in egsflow("verify", "moved", fails=True)
+    assert "scp files point into" in tool("verify", "moved", fails=True)
     assert verify(build(egs="moved")).problems == []
     os.unlink("moved/manifest.json")
-    assert "unfinished" in egsflow("verify", "moved", fails=True)
+    assert "unfinished" in tool("verify", "moved", fails=True)
 
 
 def test_a_newer_format_is_neither_misread_nor_overwritten(data):

@@ -10,7 +10,7 @@ from egsflow import EgsflowError
 from egsflow.features.conf_files import read_feature_options, vad_options
 from egsflow.features.settings import FeatureSettings
 from support.audio import RAW, kaldi, load, make_feats, speech, write_conf, write_sound
-from support.running import egsflow, run
+from support.running import run, tool
 
 pytestmark = pytest.mark.kaldi
 
@@ -100,9 +100,10 @@ def test_the_others_are_refused_by_name():
         )
 
 
+@pytest.mark.usefixtures("without_snakemake")
 def test_a_nested_conf_file_is_pointed_out_and_empty_mel_bins_stay_finite():
     write_conf("--config=other --num-mel-bins=128")
-    said = egsflow("make-feats", "--fbank-config", "conf", "--norm-vars", "true", "wav", "data")
+    said = tool("make-feats", "--fbank-config", "conf", "--norm-vars", "true", "wav", "data")
     assert "line 1: as in Kaldi, --config=other has no effect" in said
     features = load("data/feats.scp")["s-long"]
     assert features.shape[1] == 128

@@ -10,7 +10,7 @@ from scipy import stats
 from egsflow import ChunkSource, EgsflowError, Minibatches
 from support import corpora
 from support.corpora import read_lines, read_table, write_data_dir, write_table, write_tables_only
-from support.running import ark_digests, build, get_egs_command, plan_for, ranges_of, run
+from support.running import ark_digests, build, get_egs_arguments, plan_for, ranges_of, run, tool
 
 
 def augmented(speakers=8, recordings=5, perturbed=False):
@@ -225,6 +225,7 @@ def test_kaldi_scores_the_trials_from_any_directory(features):
     assert "Equal error rate is 0%" in run("compute-eer", "-", input="".join(scored).encode())
 
 
+@pytest.mark.usefixtures("without_snakemake")
 def test_each_setting_shows_in_the_plan_and_works_for_virtual_egs():
     augmented()
     write_table("map", {f"s{number}": number for number in range(8)})
@@ -237,9 +238,9 @@ def test_each_setting_shows_in_the_plan_and_works_for_virtual_egs():
         "min_utts_per_speaker": 3,
         "min_frames_per_utt": 31,
     }
-    plan = run(*get_egs_command(dry_run=True, **settings))
+    plan = tool(*get_egs_arguments(dry_run=True, **settings))
     assert [name for name in [*settings, "utt2uniq"] if f"setting:      {name} " not in plan] == []
-    run(*get_egs_command(virtual=True, **settings))
+    tool(*get_egs_arguments(virtual=True, **settings))
     virtual, dumped = (
         list(Minibatches(ChunkSource(egs), 99)) for egs in ("egs", build(egs="dumped", **settings))
     )

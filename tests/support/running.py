@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from egsflow.cli.main import main
+from egsflow.workflow import environment
 from egsflow.workflow.job import do_job
+from egsflow.workflow.job import main as step
 from egsflow.workflow.request import plan_run
 from egsflow.workflow.run import Run
 from support.corpora import SMALL
@@ -38,12 +41,16 @@ def egsflow(*arguments, **options):
     return run(*EGSFLOW, *arguments, **options)
 
 
-def get_egs_command(data="data", egs="egs", dry_run=False, **settings):
+def get_egs_arguments(data="data", egs="egs", dry_run=False, **settings):
     flags = [
         (f"--{name.replace('_', '-')}", str(value)) for name, value in (SMALL | settings).items()
     ]
     words = [word for flag in flags for word in flag] + ["--dry-run"] * dry_run
-    return [*EGSFLOW, "get-egs", *words, str(data), str(egs)]
+    return ["get-egs", *words, str(data), str(egs)]
+
+
+def get_egs_command(*paths, **settings):
+    return [*EGSFLOW, *get_egs_arguments(*paths, **settings)]
 
 
 def snakemake_command(data="data", egs="egs", dry_run=False, **settings):
@@ -74,6 +81,15 @@ def run_in_process(stage, before_last_job=None):
                 if before_last_job and job == jobs[-1]:
                     before_last_job()
                 do_job(stage, job)
+
+
+def run_jobs_in_process(run, _options, _variables, has_only_children):
+    """Stands in for a command's Snakemake. As under that, each job reads its plan from disk."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(environment.RUN_ID, run.id)
+        for job in run.stale_jobs():
+            step([*job, "--dir", str(run.stage.directory)])
+    assert run.is_complete()
 
 
 def build(data="data", egs="egs", **settings):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from support.running import build, egsflow, records_of
+from support.running import build, egsflow, records_of, tool
 
 
 def test_it_writes_what_the_workflow_writes(data):
@@ -24,8 +24,6 @@ def test_it_writes_what_the_workflow_writes(data):
 )
 def test_it_loses_no_example_silently(data, line, message):
     Path("ranges").write_text(f"s0-u0 0 1 0 20 0\n{line}\n")
-    output = egsflow(
-        "dump-egs", "--num-pdfs=6", "ranges", "scp:data/feats.scp", "ark:out", fails=True
-    )
+    output = tool("dump-egs", "--num-pdfs=6", "ranges", "scp:data/feats.scp", "ark:out", fails=True)
     assert message in output
     assert sorted(path.name for path in Path().iterdir()) == ["data", "ranges"]

@@ -14,6 +14,7 @@ from support import corpora
 from support.running import ROOT, assert_as_if_undisturbed, build, get_egs_command, run
 
 
+@pytest.mark.syncs
 def test_a_file_system_that_cannot_sync_a_directory(data, monkeypatch):
     def sync(descriptor):
         if stat.S_ISDIR(os.fstat(descriptor).st_mode):

@@ -14,7 +14,6 @@ from egsflow.audio.packed import read_packed
 from egsflow.egs_dir.verify import verify
 from egsflow.features.plan import load_feature_plan
 from egsflow.store.seals import RawRecord, sealed
-from egsflow.workflow.request import plan_run
 from egsflow.workflow.run import Run
 from egsflow.workflow.snakefile.options import with_overrides
 from support.audio import (
@@ -32,24 +31,12 @@ from support.running import (
     ark_digests,
     build,
     run,
-    run_in_process,
     snakemake_command,
     stage_for,
     tool,
 )
 
-
-@pytest.fixture(autouse=True)
-def without_snakemake(monkeypatch):
-    """The commands do their jobs in this process."""
-
-    def run_workflow(values, dry_run, _profile):
-        planned = plan_run(values, dry_run)
-        planned.announce(dry_run)
-        if not dry_run:
-            run_in_process(planned.stage)
-
-    monkeypatch.setattr("egsflow.cli.stage_command.run_workflow", run_workflow)
+pytestmark = pytest.mark.usefixtures("without_snakemake")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from support.audio import make_feats, speech, write_folder, write_sound
 from support.corpora import read_lines, read_table, write_table
 from support.listings import kaldi_dir, listed, shard_times, write_lines
-from support.running import egsflow
+from support.running import tool
 
 CLIPS = [f"id1/{video}/0000{n}.wav" for video in ("1zcIwhmdeo4", "-b_cdefghij") for n in (1, 2)]
 VIDEOS = ["id1/1zcIwhmdeo4"] * 2 + ["id1/-b_cdefghij"] * 2
@@ -87,6 +87,7 @@ def test_copies_have_their_originals_recording(calls):
     assert read_lines(data / "utt2voices") == []
 
 
+@pytest.mark.usefixtures("without_snakemake")
 def test_prepare_feats_derives_them(calls):
     data = make_feats(calls, remove_silence=False)
     Path("raw").mkdir()
@@ -94,7 +95,7 @@ def test_prepare_feats_derives_them(calls):
         shutil.copy(data / name, "raw")
     write_table("raw/wav.scp", {"x": "a.wav", "y": f"ffmpeg -i {CLIPS[0]} -f wav - |"})
     write_table("raw/utt2voices", {"s-2": "t u"})
-    egsflow("prepare-feats", "raw", "prepared")
+    tool("prepare-feats", "raw", "prepared")
     assert read_table("prepared/utt2reco") == {"s-1": "x", "s-2": "x", "s-3": VIDEOS[0]}
     assert read_table("prepared/utt2voices") == {"s-2": "t u"}
 
