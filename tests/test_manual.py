@@ -26,10 +26,21 @@ def blocks(page, language):
     )
 
 
+@pytest.fixture(scope="session")
+def synthesized_audio(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audio")
+    make_audio.main(folder)
+    return folder
+
+
 @pytest.fixture
-def clone():
+def example_audio(synthesized_audio):
+    shutil.copytree(synthesized_audio, "example/audio")
+
+
+@pytest.fixture
+def clone(example_audio):
     """What `make run` leaves."""
-    make_audio.main("example/audio")
     make_feats("example/audio", "example/feats")
     shutil.copytree(ROOT / "example/data", "example/data")
     for script in (ROOT / "example").glob("*.py"):
@@ -75,13 +86,11 @@ def test_from_audio(clone):
 
 
 @pytest.mark.long
-def test_packing():
-    make_audio.main("example/audio")
+def test_packing(example_audio):
     assert "kept; 200 utterances of 20 speakers" in follow("packing.md")
 
 
-def test_several_corpora():
-    make_audio.main("example/audio")
+def test_several_corpora(example_audio):
     Path("exp").mkdir()
     printed = follow("several-corpora.md")
     assert re.search(r"vox: 200 utterances, 20 speakers, .*, 75.0% of a sweep", printed)
@@ -89,9 +98,8 @@ def test_several_corpora():
 
 
 @pytest.mark.long
-def test_scoring():
+def test_scoring(example_audio):
     pytest.importorskip("torch")
-    make_audio.main("example/audio")
     Path("exp").mkdir()
     assert "Difference(value=" in follow("scoring.md")
     [command] = blocks("scoring.md", "console")

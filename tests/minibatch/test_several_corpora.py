@@ -39,12 +39,16 @@ def test_merged_speakers_are_one_class(corpora):
     assert {each[:2] for each, label in drawn(source) if label == 0} == {"vo", "cn"}
 
 
-@pytest.mark.parametrize("size", [1, 2])
-def test_weights_are_the_shares_of_every_sweep(corpora, size):
+# Large batches save time, but in a batch of pairs no speaker may come twice.
+SIZES = [(1, 32), (2, 2)]
+
+
+@pytest.mark.parametrize(("size", "batch_size"), SIZES)
+def test_weights_are_the_shares_of_every_sweep(corpora, size, batch_size):
     source = corpora.source(weights={"vox": 1, "cn": 3}, chunks_per_speaker=size)
     assert corpus_counts(source) == {"vox": 8, "cn": 24}
     assert source.label_counts()[4:].tolist() == [12, 12]
-    uses = Counter(each for each, _ in drawn(source, sweeps=60))
+    uses = Counter(each for each, _ in drawn(source, sweeps=60, batch_size=batch_size))
     assert set(uses) == set(corpora.numbers)
     assert max(uses[f"vox-s0-u{n}"] for n in range(12)) < 40
 
@@ -78,11 +82,12 @@ def test_an_excluded_speakers_speed_copies_go_too(corpora):
     assert corpora.source("fast", exclude=["a"]).speakers == ["b", "sp0.9-b"]
 
 
-@pytest.mark.parametrize("size", [1, 2])
-def test_speaker_balance_goes_from_speech_to_speakers(corpora, size):
+@pytest.mark.parametrize(("size", "batch_size"), SIZES)
+def test_speaker_balance_goes_from_speech_to_speakers(corpora, size, batch_size):
     def counts(balance):
         source = corpora.source(speaker_balance=balance, chunks_per_speaker=size)
-        counted = np.bincount([label for _, label in drawn(source, sweeps=50)]) / 50
+        labels = [label for _, label in drawn(source, sweeps=50, batch_size=batch_size)]
+        counted = np.bincount(labels) / 50
         assert abs(counted - source.label_counts()).max() < 1
         return counted
 

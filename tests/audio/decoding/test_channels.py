@@ -76,7 +76,8 @@ def test_different_speech_is_refused(case):
 
 
 def test_an_hour_takes_little_memory():
-    channels = [Joined(each, [range(len(ANN))] * 900) for each in (ANN, ANN / 2)]
+    minute = np.tile(ANN, 15)
+    channels = [Joined(each, [range(len(minute))] * 60) for each in (minute, minute / 2)]
     tracemalloc.start()
     assert speech_channel(channels, 16000) == 0
     assert tracemalloc.get_traced_memory()[1] < 20e6
