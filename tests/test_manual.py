@@ -80,6 +80,7 @@ def test_the_directorys_and_samplings_pages(clone):
     assert not Path("exp/filtered").exists()
 
 
+@pytest.mark.long
 def test_from_audio(clone):
     assert "200 utterances, 20 speakers" in follow("audio.md")
     assert shard_bytes("exp/data") == shard_bytes("example/feats")

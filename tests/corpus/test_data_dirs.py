@@ -77,6 +77,7 @@ def test_ids_are_opaque():
     assert all(labels[speakers[key[0]]] == key[3] for key in keys)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", FRONT_ENDS.values(), ids=FRONT_ENDS)
 def test_odd_paths_work(features, command):
     odd = """JOB {n} it's "$(touch ran)" [é]"""
@@ -89,6 +90,7 @@ def test_odd_paths_work(features, command):
     assert not list(Path("..").rglob("ran"))
 
 
+@pytest.mark.long
 def test_directories_named_like_numbers_work(features):
     write_data_dir("1e5", features)
     run(*get_egs_command("1e5", "007"))

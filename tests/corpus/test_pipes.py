@@ -24,6 +24,7 @@ def through_pipes(data, features, template):
     write_table(data / "feats.scp", {key: template.format(key=key) for key in features})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("has_lengths", [True, False])
 def test_a_pipe_runs_once_under_path_sh(data, features, has_lengths, monkeypatch):
     expected = ark_digests(build(egs="clean"))

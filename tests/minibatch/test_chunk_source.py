@@ -107,6 +107,7 @@ def test_virtual_egs_give_the_same_batches(features, compression, settings, over
     assert tool("inspect", virtual) == tool("inspect", dumped)
 
 
+@pytest.mark.long
 def test_the_workflow_stops_at_the_plan_and_can_go_on(data):
     assert "virtual:" in run(*get_egs_command(virtual="true", dry_run=True))
     assert "90 training examples and the diagnostics planned" in run(

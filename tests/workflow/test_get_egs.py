@@ -139,6 +139,7 @@ def test_a_dry_run_lists_every_job_and_writes_nothing(data, command):
     assert f"amount to {frames / int((egs / 'info/num_frames').read_text()):.1%} of" in output
 
 
+@pytest.mark.long
 def test_the_bytes_depend_on_the_seed_alone():
     corpora.write_data_dir("data", corpora.random_features(each=20))
     settings = {"num_repeats": 50, "frames_per_iter": 150_000}

@@ -124,6 +124,7 @@ if sys.argv and "dump-archive 2" in " ".join(sys.orig_argv):
 """
 
 
+@pytest.mark.long
 def test_a_disk_that_fills_leaves_no_partial_file(data):
     output = run(*get_egs_command(), env=with_hook(DISK_FILLS), fails=True)
     assert "egs.2.ark: No space left on device" in output
@@ -133,6 +134,7 @@ def test_a_disk_that_fills_leaves_no_partial_file(data):
     assert_as_if_undisturbed()
 
 
+@pytest.mark.long
 def test_storage_spreads_archives_and_keeps_no_leftovers(data):
     Path("egs/storage").mkdir(parents=True)
     for number in (1, 2):
@@ -167,6 +169,7 @@ def contents(egs):
     return {name: Path(egs, name).read_bytes() for name in identities(egs) if name != "report.html"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("has_records", [True, False])
 def test_a_move_rewrites_only_what_holds_the_path(data, has_records):
     expected = contents(build())
