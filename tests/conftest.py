@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -9,6 +10,9 @@ from support.running import run_jobs_in_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# By default, Python looks for garbage so often that it slows the imports and Numba's compiler.
+gc.set_threshold(20_000)
 
 
 def pytest_configure(config):
