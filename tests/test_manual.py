@@ -64,6 +64,7 @@ def keys(rspecifier):
     return [key for key, _ in read_egs(rspecifier)]
 
 
+@pytest.mark.long
 def test_the_tools(clone):
     printed, original = follow("tools.md"), keys("ark:example/egs/egs.1.ark")
     assert (keys("ark:exp/1.ark"), keys("ark:exp/2.txt")) == (original[::2], original[1::2])

@@ -85,6 +85,7 @@ def test_the_directorys_own_list_survives():
     assert is_up_to_date(**own)
 
 
+@pytest.mark.long
 def test_snakemake_takes_the_own_list_and_a_class_table():
     corpus_of(FEW)
     first = held_out(num_heldout_speakers=2)
