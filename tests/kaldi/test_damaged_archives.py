@@ -13,6 +13,12 @@ from support.running import egsflow, tool
 from support.samples import binary, records_in, text
 
 
+def write_anew(name, content):
+    """For loops: a file that is overwritten makes ext4 wait for the disk."""
+    Path(name).unlink(missing_ok=True)
+    Path(name).write_bytes(content)
+
+
 @pytest.mark.parametrize(
     "name", ["nnet2_multi_soft_spk", "nnet3_ivector", "nnet3_disc", "chain_e2e", "nnet2_disc"]
 )
@@ -21,7 +27,7 @@ def test_truncation_at_every_byte_names_file_offset_and_last_good_key(name):
     starts = [0, *accumulate(map(len, records))]
     content = b"".join(records)
     for size in range(len(content)):
-        Path("cut").write_bytes(content[:size])
+        write_anew("cut", content[:size])
         whole = sum(end <= size for end in starts[1:])
         if size in starts:
             assert records_in("ark:cut") == records[:whole]
@@ -37,7 +43,7 @@ def test_truncation_at_every_byte_names_file_offset_and_last_good_key(name):
 def test_truncated_text_never_passes(name):
     record = records_in(text(name))[0].rstrip()
     for size in range(1, len(record)):
-        Path("cut").write_bytes(record[:size])
+        write_anew("cut", record[:size])
         with pytest.raises(EgsflowError, match=r"^cut: "):
             list(read_egs("ark:cut"))
 
@@ -67,7 +73,7 @@ def test_a_flipped_byte_gives_an_error_or_the_same_records_as_a_full_parse(name)
     for _ in range(400):
         damaged = bytearray(content)
         damaged[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
-        Path("flipped").write_bytes(damaged)
+        write_anew("flipped", damaged)
         skipped = outcome(lambda: len(records_in("ark:flipped")))
         errors += isinstance(skipped, str)
         assert skipped == 5 or "flipped: " in skipped
@@ -85,7 +91,7 @@ def test_no_corrupt_length_causes_a_large_allocation(name, source):
     tracemalloc.start()
     for place in range(0, len(record) - 4, {"ark:big": 1, "scp:big.scp": 3}.get(source, 13)):
         for claim in (2**31 - 1, 20_000_000):
-            Path("big").write_bytes(record[:place] + struct.pack("<i", claim) + record[place + 4 :])
+            write_anew("big", record[:place] + struct.pack("<i", claim) + record[place + 4 :])
             outcome(lambda: records_in(source))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
