@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
@@ -70,6 +71,7 @@ def without_syncs(request, monkeypatch):
 def without_snakemake(monkeypatch):
     """The commands that `tool` runs do their jobs in this process, which saves seconds each."""
     monkeypatch.setattr("egsflow.workflow.driver._run_jobs", run_jobs_in_process)
+    monkeypatch.setattr("egsflow.workflow.driver.job_server", lambda *_: nullcontext())
 
 
 @pytest.fixture
