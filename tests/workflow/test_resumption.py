@@ -115,12 +115,13 @@ def test_too_little_disk_is_refused_before_anything_is_lost():
 
 
 DISK_FILLS = """
-import errno, os, sys
+import errno, os
 
-if sys.argv and "dump-archive 2" in " ".join(sys.orig_argv):
-    def fail(_):
+def fail_for_one_archive(descriptor):
+    if "/.egs.2.ark" in os.readlink(f"/proc/self/fd/{descriptor}"):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    os.fsync = os.fdatasync = fail
+
+os.fsync = os.fdatasync = fail_for_one_archive
 """
 
 
