@@ -1,5 +1,6 @@
 """Filling a report's template. Users' text is escaped, and stays text."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ def _clipped(text: str) -> str:
     return text[:_MOST_CHARACTERS] + "…"
 
 
-def render(name: str, **values: Any) -> bytes:
+@cache
+def _environment() -> Any:
+    """It keeps the templates that it has compiled."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -30,4 +33,9 @@ def render(name: str, **values: Any) -> bytes:
         "size": size_text,
         "clip": _clipped,
     }
-    return environment.get_template(name).render(**values).encode("utf-8", "backslashreplace")
+    return environment
+
+
+def render(name: str, **values: Any) -> bytes:
+    page: str = _environment().get_template(name).render(**values)
+    return page.encode("utf-8", "backslashreplace")

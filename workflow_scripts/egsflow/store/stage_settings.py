@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, field, fields, replace
+from functools import cache
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,13 @@ from egsflow.errors import EgsflowError
 
 RUNNING_SETTINGS = frozenset({"nj", "buffer_mb", "cmd", "stage"})
 """They say how jobs run, and have no bearing on the output."""
+
+
+@cache
+def _validator_of(model: type) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(model)
 
 
 def setting(default: Any, description: str, **limits: float) -> Any:
@@ -50,12 +58,13 @@ class StageSettings:
     @classmethod
     def make(cls, values: Mapping[str, Any], other_names: Iterable[str] = ()) -> Self:
         """Validate settings as YAML, Snakemake or the shell delivers them."""
-        from pydantic import TypeAdapter, ValidationError
+        from pydantic import ValidationError
 
         given = {cls.canonical_name(str(name), other_names): values[name] for name in values}
         given = {name: _coerced(cls.known()[name], value) for name, value in given.items()}
+        model: type = cls
         try:
-            settings = TypeAdapter(cls).validate_python(given)
+            settings: Self = _validator_of(model).validate_python(given)
         except ValidationError as error:
             problem = error.errors()[0]
             rule = problem["msg"].replace("Input ", "it ", 1).partition(", unable to")[0]

@@ -55,6 +55,7 @@ def _mirrored_rows(chunks: Floats, first: int, end: int) -> Floats:
     return chunks[:, first + before : end + before]
 
 
+@lru_cache(maxsize=1)
 def _gaussians(seed: int) -> Floats:
     """A frame's dither is a run of these, from a random start: fresh draws would cost most."""
     uniform = SeededRandom(seed, Purpose.DITHER).fractions(_DITHER_VALUES).astype(np.float32)
