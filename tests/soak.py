@@ -95,14 +95,21 @@ def packing_stage():
 
 # Half of the jobs dawdle before they publish, and do not notice their command's end, as on a node.
 SLOW_JOBS = """
-import os, random, sys, time
+import itertools, os, random, sys, time
 
-if "step" in sys.orig_argv:
-    chance = random.Random(os.environ["SOAK_SEED"] + " ".join(sys.orig_argv[3:]))
-    if chance.random() < 0.5:
-        del os.environ["EGSFLOW_PARENT"]
-        renames = iter([0] * chance.randrange(3) + [chance.uniform(0, 2.5)])
-        sys.addaudithook(lambda event, _: event == "os.rename" and time.sleep(next(renames, 0)))
+def is_slow(job):
+    chance = random.Random(f"{os.environ['SOAK_SEED']} {job}")
+    if chance.random() >= 0.5:
+        return False
+    renames = iter([0] * chance.randrange(3) + [chance.uniform(0, 2.5)])
+    sys.addaudithook(lambda event, _: event == "os.rename" and time.sleep(next(renames, 0)))
+    return True
+
+if "step" in sys.orig_argv and is_slow(sys.orig_argv[3:]):
+    del os.environ["EGSFLOW_PARENT"]
+if "serve" in sys.orig_argv:
+    forks = itertools.count()
+    os.register_at_fork(after_in_parent=forks.__next__, after_in_child=lambda: is_slow(next(forks)))
 """
 
 

@@ -35,7 +35,8 @@ def fingerprint(samples: Sliceable) -> bytes:
         content = pcm.pcm_bytes(block)
         checksum.update(content)
         first_sample = first_sample or content[:2]
-        is_constant = is_constant and content == first_sample * len(block)
+        may_be_constant = is_constant and content.endswith(first_sample)
+        is_constant = may_be_constant and content == first_sample * len(block)
     return _WITHOUT_SOUND if is_constant else checksum.hexdigest().encode()
 
 

@@ -4,13 +4,29 @@ from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
+
 from egsflow.compute.read_ahead import read_ahead
 from egsflow.features.from_audio.pipeline import audio_work
 from egsflow.features.from_features.pipeline import preparation_work
 from egsflow.features.index import Skipped, Written, save_index
 from egsflow.features.plan import AudioPlan, FeaturePlan
+from egsflow.features.select import select
 from egsflow.features.shards import Shard
+from egsflow.features.signal.analyzer import Analyzer
+from egsflow.features.signal.vad import voiced_frames
+from egsflow.kaldi.matrix import compression
 from egsflow.store.files import WriteBehind, atomic_write
+
+
+def warm_up(plan: FeaturePlan) -> None:
+    """Loads the usual kernels, by running them on a second of silence."""
+    compression.warm_up()
+    if isinstance(plan, AudioPlan):
+        silence = np.zeros(plan.options.rate, np.int16)
+        features, levels = Analyzer(plan.options, plan.settings.seed).compute(silence, b"")
+        voiced_frames(levels, plan.vad)
+        select(features, np.ones(len(levels), bool), plan.settings)
 
 
 def compute_shard(plan: FeaturePlan, shard: Shard, data_dir: Path, threads: int) -> None:

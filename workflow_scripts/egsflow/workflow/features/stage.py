@@ -1,6 +1,5 @@
 """A data directory and its plan, as a run sees them. `steps` declares the steps."""
 
-import importlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
@@ -12,7 +11,6 @@ from egsflow.errors import EgsflowError
 from egsflow.features.outcomes import BAD_AUDIO_LOG
 from egsflow.features.plan import FeaturePlan, load_feature_plan
 from egsflow.features.settings import FeatureSettings
-from egsflow.kaldi.matrix import compression
 from egsflow.plan.settings import Settings
 from egsflow.store.digests import digest_of
 from egsflow.store.layout import DATA_DIRECTORY, MANIFEST
@@ -85,8 +83,9 @@ class FeatureStage(Stage):
         return self.new_plan.input_files() if self.new_plan else ()
 
     def warm_up(self) -> None:
-        importlib.import_module("egsflow.features.shard_writer")
-        compression.warm_up()
+        from egsflow.features import shard_writer
+
+        shard_writer.warm_up(self.plan)
 
     def conf_files(self) -> Mapping[str, list[str]]:
         return self.plan.conf_files
