@@ -39,6 +39,7 @@ rule split_lists:
     localrule: True
     conda:
         "../envs/workflow.yaml"
+    threads: RUN.threads("split_lists")
     resources:
         **RUN.resources("split_lists"),
     shell:

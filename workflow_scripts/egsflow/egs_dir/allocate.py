@@ -1,16 +1,13 @@
 """The allocate_ranges step: every archive's chunks, and Kaldi's files about them."""
 
-import multiprocessing
 import os
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from egsflow.compute.processes import end_with
 from egsflow.compute.randomness import Purpose, SeededRandom
 from egsflow.egs_dir.ranges import ranges_text
 from egsflow.plan.chunks import save_chunks
@@ -25,16 +22,18 @@ from egsflow.store.files import atomic_write, write_bytes
 class _Allocated(NamedTuple):
     label_counts: NDArray[np.int64]
     checksums: dict[str, str]
-    """Of the large files, which the workers read side by side while they are in the cache."""
+    """Of the large files, read while they are still in the cache."""
 
 
 class _Allocator:
+    """Threads may share one."""
+
     def __init__(self, plan: Plan, egs_dir: Path) -> None:
         self.plan = plan
         self.egs_dir = egs_dir
         corpus = load_corpus(egs_dir)
         self.utterances = corpus.utterances
-        self.ids = corpus.utterances.id_text  # Before the workers fork, so that they share it.
+        self.ids = corpus.utterances.id_text
         self.pools = {
             name: Pool(corpus, archive_set, plan.settings) for name, archive_set in SETS.items()
         }
@@ -62,24 +61,6 @@ class _Allocator:
         )
 
 
-# Forked workers inherit the corpus through this list instead of each loading it.
-_inherited: list[_Allocator] = []
-
-
-def _allocate_in_worker(archive: Archive) -> _Allocated:
-    return _inherited[-1].allocate(archive)
-
-
-def _allocate_each(allocator: _Allocator, workers: int) -> Iterator[_Allocated]:
-    if workers == 1:
-        yield from map(allocator.allocate, allocator.plan.archives)
-        return
-    _inherited[:] = [allocator]
-    fork = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(workers, fork, initializer=end_with, initargs=(os.getpid(),)) as pool:
-        yield from pool.map(_allocate_in_worker, allocator.plan.archives)
-
-
 def allocation_files(plan: Plan) -> list[str]:
     names = []
     for archive_set in SETS.values():
@@ -89,14 +70,17 @@ def allocation_files(plan: Plan) -> list[str]:
     return names
 
 
-def allocate_ranges(plan: Plan, egs_dir: Path, workers: int) -> dict[str, object]:
+def allocate_ranges(plan: Plan, egs_dir: Path, threads: int) -> dict[str, object]:
     """Returns notes for the receipt."""
     totals = {name: np.zeros(plan.num_labels, np.int64) for name in SETS}
     checksums: dict[str, str] = {}
-    results = _allocate_each(_Allocator(plan, egs_dir), workers)
-    for archive, result in zip(plan.archives, results, strict=True):
-        totals[archive.set_name] += result.label_counts
-        checksums |= result.checksums
+    allocator = _Allocator(plan, egs_dir)
+    # The spare thread works while another waits for the disk.
+    with ThreadPoolExecutor(threads + 1) as pool:
+        results = pool.map(allocator.allocate, plan.archives)
+        for archive, result in zip(plan.archives, results, strict=True):
+            totals[archive.set_name] += result.label_counts
+            checksums |= result.checksums
     for name, archive_set in SETS.items():
         words = [b"%d" % count for count in totals[name].tolist()]
         write_bytes(egs_dir / archive_set.pdf2num, b" ".join(words) + b"\n")

@@ -80,7 +80,8 @@ def split_lists(stage: EgsStage) -> Iterator[Task]:
     work = single_threaded(lists.write_lists, plan, stage.directory)
     made_from = [plan.corpus_digest, lists.info_values(plan), digest_of(_all_chunks(plan))]
     made_from += lists.carried_tables(plan).values()
-    needs = Needs(_corpus_mb(plan), plan.num_utterances / 1e6)
+    # No thread of its own, so that it uses the time in which allocate_ranges waits for the disk.
+    needs = Needs(_corpus_mb(plan), plan.num_utterances / 1e6, threads=0)
     yield Task("split_lists", work, lists.list_files(plan), made_from, needs)
 
 
@@ -91,8 +92,7 @@ def allocate_ranges(stage: EgsStage) -> Iterator[Task]:
     deck_mb = plan.num_labels * plan.settings.num_repeats * 30 / 1e6
     largest = max(archive.count for archive in plan.archives)
     chunks_mb = largest * 700 / 1e6
-    each_mb = _corpus_mb(plan) / 2 + deck_mb + chunks_mb
-    megabytes = _corpus_mb(plan) + threads * each_mb
+    megabytes = _corpus_mb(plan) + (threads + 1) * (deck_mb + chunks_mb)
     yield Task(
         "allocate_ranges",
         partial(allocate.allocate_ranges, plan, stage.directory),
