@@ -68,21 +68,22 @@ class Pool:
             owners = cards // self.repeats
         else:
             # Evenly spaced cards give each speaker its exact share, rounded at random.
-            limits = np.cumsum(self._weights(length))
+            limits = np.cumsum(self._weights(speakers, self._ends(length)))
             spots = (cards + random.fractions(1)) * (limits[-1] / deck_size)
             owners = np.searchsorted(limits[:-1], spots, side="right")
         rows, starts = self.draw_for(speakers[owners], length, random)
         ordered = np.sort((rows << _FRAME_BITS) + starts)
         return ordered >> _FRAME_BITS, ordered & _FRAME_MASK
 
-    def _weights(self, length: int) -> NDArray[np.float64]:
-        """For `speakers_for(length)`."""
-        speech = self._frames_before[self._ends(length)] - self._frames_before[self._first]
-        return balanced_weights(speech[self.speakers_for(length)], self._balance)
+    def _weights(self, speakers: Rows, ends: Rows) -> NDArray[np.float64]:
+        speech = self._frames_before[ends] - self._frames_before[self._first]
+        return balanced_weights(speech[speakers], self._balance)
 
     def expected_utterances(self, length: int, count: int) -> float:
-        usable = (self._ends(length) - self._first)[self.speakers_for(length)]
-        weights = self._weights(length)
+        speakers = self.speakers_for(length)
+        ends = self._ends(length)
+        usable = (ends - self._first)[speakers]
+        weights = self._weights(speakers, ends)
         draws = count * weights / weights.sum()
         chance_of_use = 1 - (1 - 1 / usable) ** draws
         return float(np.minimum(usable * chance_of_use, draws).sum())
