@@ -18,7 +18,7 @@ gc.set_threshold(20_000)
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kaldi: needs Kaldi's programs on PATH")
-    config.addinivalue_line("markers", "long: starts many real runs; see `make test-long`")
+    config.addinivalue_line("markers", "long: real runs, and further cases; see `make test-long`")
     config.addinivalue_line("markers", "plots: needs the plots of report.html")
     config.addinivalue_line("markers", "cluster: starts a real Slurm; see `make test-cluster`")
     config.addinivalue_line("markers", "syncs: needs this process to sync what it writes")

@@ -9,6 +9,7 @@ import pytest
 from egsflow import EgsflowError, read_egs, write_egs
 from egsflow.kaldi.io import scanner
 from support import samples
+from support.cases import long_after
 from support.running import egsflow, tool
 from support.samples import binary, records_in, text
 
@@ -20,7 +21,10 @@ def write_anew(name, content):
 
 
 @pytest.mark.parametrize(
-    "name", ["nnet2_multi_soft_spk", "nnet3_ivector", "nnet3_disc", "chain_e2e", "nnet2_disc"]
+    "name",
+    long_after(
+        2, ["nnet2_multi_soft_spk", "nnet3_ivector", "nnet3_disc", "chain_e2e", "nnet2_disc"]
+    ),
 )
 def test_truncation_at_every_byte_names_file_offset_and_last_good_key(name):
     records = records_in(binary(name))[: 3 if name in samples.FRAME_LEVEL else 2]
@@ -39,7 +43,7 @@ def test_truncation_at_every_byte_names_file_offset_and_last_good_key(name):
             records_in("ark:cut")
 
 
-@pytest.mark.parametrize("name", ["nnet2_soft", "nnet3_ivector", "nnet3_disc"])
+@pytest.mark.parametrize("name", long_after(1, ["nnet2_soft", "nnet3_ivector", "nnet3_disc"]))
 def test_truncated_text_never_passes(name):
     record = records_in(text(name))[0].rstrip()
     for size in range(1, len(record)):
@@ -65,7 +69,10 @@ def outcome(read):
 
 
 @pytest.mark.parametrize(
-    "name", ["nnet2_simple", "nnet2_soft", "nnet3_ivector", "nnet3_disc", "chain", "nnet2_disc"]
+    "name",
+    long_after(
+        2, ["nnet2_simple", "nnet2_soft", "nnet3_ivector", "nnet3_disc", "chain", "nnet2_disc"]
+    ),
 )
 def test_a_flipped_byte_gives_an_error_or_the_same_records_as_a_full_parse(name):
     content, chance = b"".join(records_in(binary(name))[:5]), random.Random(0)
@@ -84,7 +91,9 @@ def test_a_flipped_byte_gives_an_error_or_the_same_records_as_a_full_parse(name)
 
 
 @pytest.mark.parametrize("source", ["ark:big", "ark:cat big |", "scp:big.scp"])
-@pytest.mark.parametrize("name", ["nnet2_soft", "nnet3_soft_raw", "nnet3_disc", "chain"])
+@pytest.mark.parametrize(
+    "name", long_after(1, ["nnet2_soft", "nnet3_soft_raw", "nnet3_disc", "chain"])
+)
 def test_no_corrupt_length_causes_a_large_allocation(name, source):
     record = records_in(binary(name))[0]
     Path("big.scp").write_text(f"k big:{record.index(b' ') + 1}\n")

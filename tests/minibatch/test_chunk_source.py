@@ -11,6 +11,7 @@ import pytest
 
 from egsflow import ChunkSource, EgsflowError, Minibatches
 from support import corpora
+from support.cases import long_after
 from support.corpora import CM, CM2, read_lines, write_data_dir, write_table
 from support.running import ark_digests, build, get_egs_command, run, tool
 
@@ -93,7 +94,7 @@ def test_kaldis_directory_is_read_from_anywhere(data, shortest):
         {"min_frames_per_chunk": 2, "max_frames_per_chunk": 9},
     ],
 )
-@pytest.mark.parametrize("overstated", [0, 2])
+@pytest.mark.parametrize("overstated", long_after(1, [2, 0]))
 def test_virtual_egs_give_the_same_batches(features, compression, settings, overstated):
     data = write_data_dir("data", features, compression=compression)
     write_table(

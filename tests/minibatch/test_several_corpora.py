@@ -9,6 +9,7 @@ import pytest
 
 from egsflow import AudioSource, Augment, CorpusSource, EgsflowError, Minibatches
 from support.audio import make_feats, write_conf, write_folder, write_sound
+from support.cases import long_after
 from support.mixing import corpus_counts, drawn, speaker_of, two_corpora
 from support.packing import pack
 
@@ -43,7 +44,7 @@ def test_merged_speakers_are_one_class(corpora):
 SIZES = [(1, 32), (2, 2)]
 
 
-@pytest.mark.parametrize(("size", "batch_size"), SIZES)
+@pytest.mark.parametrize(("size", "batch_size"), long_after(1, SIZES))
 def test_weights_are_the_shares_of_every_sweep(corpora, size, batch_size):
     source = corpora.source(weights={"vox": 1, "cn": 3}, chunks_per_speaker=size)
     assert corpus_counts(source) == {"vox": 8, "cn": 24}
@@ -82,7 +83,7 @@ def test_an_excluded_speakers_speed_copies_go_too(corpora):
     assert corpora.source("fast", exclude=["a"]).speakers == ["b", "sp0.9-b"]
 
 
-@pytest.mark.parametrize(("size", "batch_size"), SIZES)
+@pytest.mark.parametrize(("size", "batch_size"), long_after(1, SIZES))
 def test_speaker_balance_goes_from_speech_to_speakers(corpora, size, batch_size):
     def counts(balance):
         source = corpora.source(speaker_balance=balance, chunks_per_speaker=size)

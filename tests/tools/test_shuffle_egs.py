@@ -7,6 +7,7 @@ from scipy import stats
 
 from egsflow.tools.shuffling import shuffle_egs
 from support import samples
+from support.cases import long_after
 from support.running import run, tool
 from support.samples import binary, keys_in, records_in, text, write_numbered
 
@@ -69,7 +70,7 @@ def test_a_buffer_fills_before_anything_leaves():
     assert stats.chisquare([first[key] for key in range(10)]).pvalue > 0.001
 
 
-@pytest.mark.parametrize("source", ["ark:in", "ark:cat in |"])
+@pytest.mark.parametrize("source", long_after(1, ["ark:in", "ark:cat in |"]))
 def test_a_full_shuffle_does_not_hold_the_archive(source):
     Path("in").write_bytes(binary("nnet3_merged").read_bytes() * 12_000)
     tracemalloc.start()

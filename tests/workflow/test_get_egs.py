@@ -11,6 +11,7 @@ import pytest
 
 from egsflow.plan.settings import Settings
 from support import corpora
+from support.cases import long_after
 from support.corpora import read_lines, read_table
 from support.halting import halted, wait_until
 from support.running import (
@@ -173,12 +174,15 @@ def test_the_example_gives_pinned_bytes(settings, digest):
 
 @pytest.mark.parametrize(
     ("config", "message"),
-    [
-        (["data=data"], "only data is given"),
-        (["data=data", "egs_dir=007"], "./007"),
-        (["data=data", "egs_dir=egs", "num_repeets=3"], "did you mean num_repeats?"),
-        (["data=nowhere", "egs_dir=egs"], "nowhere does not exist"),
-    ],
+    long_after(
+        1,
+        [
+            (["data=data"], "only data is given"),
+            (["data=data", "egs_dir=007"], "./007"),
+            (["data=data", "egs_dir=egs", "num_repeets=3"], "did you mean num_repeats?"),
+            (["data=nowhere", "egs_dir=egs"], "nowhere does not exist"),
+        ],
+    ),
 )
 def test_snakemake_refuses_a_bad_config(data, config, message):
     assert message in run(*SNAKEMAKE, "--config", *config, fails=True)

@@ -14,6 +14,7 @@ from egsflow.workflow.directory_state import DirectoryState
 from egsflow.workflow.request import plan_run
 from support import corpora
 from support.audio import make_feats, speech, write_folder, write_sound
+from support.cases import long_after
 from support.running import (
     ark_identities,
     build,
@@ -145,7 +146,7 @@ def shuffled(path):
     tool("shuffle-egs", f"ark:{path}", f"ark:{path}")
 
 
-@pytest.mark.parametrize("later", [{}, {"seed": 2}, {"num_heldout_speakers": 0}])
+@pytest.mark.parametrize("later", long_after(1, [{}, {"seed": 2}, {"num_heldout_speakers": 0}]))
 @pytest.mark.parametrize(
     ("name", "change"),
     [
