@@ -5,8 +5,10 @@ They are little-endian 16-bit integers of one channel, so any span is one read o
 
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +17,9 @@ from egsflow.audio.listing.wespeaker import RAW_LIST
 from egsflow.corpus.arrays import Strings, string_array, unpack_paths
 from egsflow.corpus.grouping_tables import RECORDING_TABLES
 from egsflow.errors import EgsflowError
+from egsflow.kaldi.io.locations import split_entry
 from egsflow.store import schemas
-from egsflow.store.bundles import load_arrays, save_arrays
+from egsflow.store.bundles import load_arrays, load_rows, save_arrays
 from egsflow.store.damage import Suspicion, damage_to
 from egsflow.store.files import describe_file
 from egsflow.store.layout import MANIFEST
@@ -28,6 +31,15 @@ PACKED_INDEX = "packed.npz"
 # The index stands for all that a listing of the directory would read.
 _INDEXED_TABLES = ("wav.scp", "utt2spk", "utt2uniq", *RECORDING_TABLES, RAW_LIST)
 _AFTER_ANY_DATE = sys.maxsize
+# The shards' indexes store this text, and `require_fine_responses` looks for it there.
+COARSE_NOTE = "rounded coarsely, since its peak is below 1% of full scale"
+
+
+class _Note(NamedTuple):
+    """A row of a shard's index."""
+
+    text: bytes
+    recordings: bytes
 
 
 @dataclass
@@ -100,6 +112,25 @@ def require_sound_packs(source: Path) -> None:
         )
     elif original := _packed_manifest(home):
         _require_sound_tars(home, original)
+
+
+def require_fine_responses(sources: Iterable[bytes]) -> None:
+    """A response is scaled up when it is used, and so is the error of rounding it.
+
+    Packing cannot refuse a quiet one, since it cannot tell it from quiet speech.
+    """
+    files = {split_entry(source)[0] for source in sources if not source.endswith(b"|")}
+    tars = sorted(Path(os.fsdecode(file)) for file in files if file.endswith(b".tar"))
+    for tar in tars:
+        index = tar.with_suffix(".index.npz")
+        if not index.is_file():
+            continue
+        notes = [note.text for note in load_rows(index, "notes", _Note)]
+        if COARSE_NOTE.encode() in notes:
+            raise EgsflowError(
+                f"{tar} has impulse responses that peak below 1% of full scale, and packing "
+                "rounded their tails away; give the original folder instead of the packed one"
+            )
 
 
 def write_index(directory: Path, corpus: PackedCorpus) -> None:

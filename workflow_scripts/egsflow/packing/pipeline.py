@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from egsflow.audio import pcm
+from egsflow.audio.decoding.decode import open_sound, read_channels
 from egsflow.audio.listing.entries import Entry, described
+from egsflow.audio.packed import COARSE_NOTE
 from egsflow.compute.spool import Sliceable
 from egsflow.errors import EgsflowError
 from egsflow.features.duplicates import fingerprint
@@ -18,7 +20,6 @@ from egsflow.packing.settings import several_rates
 from egsflow.wording import as_text
 
 _CLIPPED = "clipped, since 16 bits hold nothing past full scale"
-_COARSE = "rounded coarsely, since its peak is below 1% of full scale"
 _LEAST_FINE_PEAK = 0.01 * pcm.HIGHEST
 
 
@@ -50,6 +51,7 @@ class Packer:
         refuse_rates = None if settings.sample_rate else several_rates
         self._decoder = Decoder(plan.launch_dir, plan.rate, settings.default_channel, refuse_rates)
         self._rate = plan.rate
+        self._launch_dir = plan.launch_dir
 
     def pack(self, entries: list[Entry]) -> PackedWav:
         """Decode and cut. `entries` are the utterances of one wav."""
@@ -67,7 +69,18 @@ class Packer:
                     continue
                 if loss := _loss_in_16_bits(samples):
                     packed.notes[loss] = 1
+        if COARSE_NOTE in packed.notes and self._has_16_bits(entries[0].source):
+            del packed.notes[COARSE_NOTE]
         return packed
+
+    def _has_16_bits(self, source: bytes) -> bool:
+        """Resampling makes floats of such a file, but rounding leaves it as fine as it was."""
+        try:
+            with open_sound(source, self._launch_dir) as sound:
+                [samples] = read_channels(sound, [0], sound.rate, 0, 1)
+        except EgsflowError:
+            return False
+        return bool(samples[:0].dtype == np.int16)
 
 
 def _loss_in_16_bits(samples: Sliceable) -> str | None:
@@ -83,5 +96,5 @@ def _loss_in_16_bits(samples: Sliceable) -> str | None:
         peak = max(peak, abs(block).max())
         are_whole = are_whole and np.array_equal(block, rounded)
     if peak < _LEAST_FINE_PEAK and not are_whole:
-        return _COARSE
+        return COARSE_NOTE
     return None

@@ -1,6 +1,5 @@
 """Making the plan of a packed directory."""
 
-import os
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +12,6 @@ from egsflow.audio.listing.entries import Entry, Listing
 from egsflow.audio.packed import require_sound_packs
 from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.stamps import Stamper
-from egsflow.errors import EgsflowError
 from egsflow.features.blind_pipes import has_new_audio
 from egsflow.features.from_audio.sharding import by_wav
 from egsflow.features.from_audio.wavs import AudioInput, Draft, Wavs
@@ -28,6 +26,7 @@ from egsflow.packing.order import scattered
 from egsflow.packing.pipeline import Packer
 from egsflow.packing.plan import PackPlan, load_pack_plan, save_pack_plan
 from egsflow.packing.settings import PackSettings, several_rates
+from egsflow.packing.sound_folders import require_needless_lists
 from egsflow.store.bundles import save_rows
 
 # Resampling and cutting would make counts of samples untrue.
@@ -77,9 +76,9 @@ def plan_packs(
         settings.skip_bad_audio,
         settings.global_speakers,
     )
-    _refuse_responses_with_noises(source)
     require_sound_packs(source)
     listing = audio.listing(directory, may_be_flat=True)
+    require_needless_lists(source, listing, directory)
     stamper = Stamper(launch_dir)
     wavs = Wavs.surveyed(scattered(listing.entries), audio, stamper)
     drafts = list(wavs.divided(settings.shard_mb))
@@ -105,26 +104,6 @@ def plan_packs(
     by_shard = {shard.name: draft.entries for shard, draft in zip(shards, drafts, strict=True)}
     stamps = [draft.stamps for draft in drafts]
     return PlannedPacks(replace(plan, shards=shards), by_shard, stamps, listing.columns)
-
-
-def _refuse_responses_with_noises(source: Path) -> None:
-    """In RIRS_NOISES only the lists say which file is which, and a packed directory has none."""
-    if (source / "wav.scp").exists():
-        return
-    rir_lists = _lists_near(source, "rir_list")
-    noise_lists = _lists_near(source, "noise_list")
-    if rir_lists and noise_lists:
-        raise EgsflowError(
-            f"{source} has both impulse responses and noises, by {rir_lists[0]} and "
-            f"{noise_lists[0]}; pack a folder of one kind, such as simulated_rirs or "
-            "pointsource_noises"
-        )
-
-
-def _lists_near(folder: Path, name: str) -> list[str]:
-    """As deep as RIRS_NOISES has both kinds. To walk a large corpus once more would take long."""
-    paths = [folder / name, *folder.glob(f"*/{name}")]
-    return sorted(os.path.relpath(path, folder) for path in paths if path.is_file())
 
 
 def _side_tables(listing: Listing) -> dict[str, str]:

@@ -13,6 +13,7 @@ from egsflow.audio.augment.sound_lists import FIELDS, read_sound_list
 from egsflow.audio.decoding.decode import open_sound, read_channels
 from egsflow.audio.listing.folders import AudioFolder
 from egsflow.audio.listing.suffixes import SUFFIXES
+from egsflow.audio.packed import require_fine_responses
 from egsflow.corpus.stamps import Stamper
 from egsflow.corpus.tables import read_text_table
 from egsflow.errors import EgsflowError
@@ -49,7 +50,10 @@ def list_sounds(paths: Mapping[str, str], avoided: Path) -> Iterator[ListedSound
         for group, path in enumerate(_sets(given)):
             try:
                 found = _find(path, form, avoided)
-                _require_readable([each.source for each in found])
+                sources = [each.source for each in found]
+                _require_readable(sources)
+                if kind == "reverb":
+                    require_fine_responses(sources)
             except EgsflowError as error:
                 raise EgsflowError(f"{name}: {error}") from None
             yield from (ListedSound(kind.encode(), b"%d" % group, *each) for each in found)
@@ -138,6 +142,12 @@ def _in_folder(given: str, folder: AudioFolder, form: str) -> list[_Found]:
         but = f" but those that {lists[0].name} or the like rules out" if sources else ""
         raise EgsflowError(f"{given} has no audio file{but}")
     return _with_folders_as_speakers(found, folder.root)
+
+
+def weighted_sources(root: Path, avoided: Path, form: str) -> list[tuple[bytes, float]]:
+    """The sounds that a folder gives by its lists of that form, and how often each is drawn."""
+    found = _in_folder(str(root), AudioFolder(root, avoided), form)
+    return [(each.source, float(each.weight or 1)) for each in found]
 
 
 def _lists_in(folder: AudioFolder) -> list[Path]:
