@@ -143,6 +143,7 @@ def test_training(clone):
     printed = follow("training.md")
     assert float(re.search(r"^EER (\S+)%", printed, re.M)[1]) < 15
     assert "6 steps in an epoch, over 20 speakers" in printed
+    assert "epoch 1 takes 4 more steps\nepoch 2 takes 6 more steps" in printed
     assert "16 speakers train" in printed
     [command, _] = blocks("training.md", "console")
     assert "4 speakers, as --data lists them" in run(sys.executable, "-m", *command.split())
