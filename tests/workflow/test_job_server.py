@@ -49,6 +49,14 @@ def test_the_server_ends_with_a_killed_command(data):
         assert wait_until(lambda: state_of(server) is None)
 
 
+def test_a_killed_server_fails_no_job(data):
+    with halted(get_egs_command(), at="/egs.2.ark") as (command, job):
+        psutil.Process(job).parent().kill()
+        os.kill(job, signal.SIGCONT)
+        assert command.wait(120) == 0
+    assert_as_if_undisturbed()
+
+
 def test_without_the_server_each_job_runs_by_itself(data):
     run(*get_egs_command(), env=with_hook(BROKEN_SERVER))
     assert_as_if_undisturbed()

@@ -21,7 +21,10 @@ def is_own_user(line: socket.socket) -> bool:
 
 
 def hand_over(address: str, arguments: list[str]) -> int | None:
-    """Waits for the job's exit status. None if no server has taken the job."""
+    """Waits for the job's exit status. None if no server has seen the job to its end.
+
+    The fork holds the line too, so it has ended by then, and the caller can do what is left.
+    """
     with socket.socket(socket.AF_UNIX) as line:
         try:
             line.connect(f"\0{address}")
@@ -30,7 +33,7 @@ def hand_over(address: str, arguments: list[str]) -> int | None:
         except OSError:
             return None
         # Ctrl-C reaches the job too, which then says so and ends.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        at_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
         request = {
             "process": os.getpid(),
             "arguments": arguments,
@@ -43,4 +46,5 @@ def hand_over(address: str, arguments: list[str]) -> int | None:
             status = line.recv(1)
         except OSError:
             status = b""
-    return status[0] if status else 1
+    signal.signal(signal.SIGINT, at_interrupt)
+    return status[0] if status else None
