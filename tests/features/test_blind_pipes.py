@@ -4,10 +4,13 @@ from pathlib import Path
 
 import kaldiio
 import numpy as np
+import pytest
 
+from egsflow import EgsflowError
 from egsflow.workflow.request import plan_run
 from support.audio import feature_stage, load, make_feats, write_sound
 from support.corpora import read_table, write_table
+from support.damage import lasting_content
 from support.listings import kaldi_dir, voice
 from support.packing import pack, pack_stage, packed_samples
 from support.running import ark_digests, build, run_in_process
@@ -76,3 +79,32 @@ def test_egs_follow_a_pipe_outside_the_sample(data, features, monkeypatch):
     assert ark_digests(build()) == ark_digests(build(egs="clean"))
     cached = [kaldiio.load_mat(str(path)) for path in Path("egs/plan/pipes").iterdir()]
     assert any(np.array_equal(each, features["s2-u2"] + 1) for each in cached)
+
+
+@pytest.mark.parametrize("skips", [False, True])
+@pytest.mark.parametrize("make", [make_feats, pack])
+def test_a_pipe_that_fails_costs_no_shard(make, skips):
+    write_sound("raw/a.wav", voice(0))
+    write_sound("raw/t.wav", voice(1))
+    pipes = {name: f"name={name}; cat raw/$name.wav |" for name in ("a", "t")}
+    kaldi_dir(wav_scp=pipes, utt2spk={"a": "a", "t": "t"})
+    directory = make("kaldi", skip_bad_audio=skips)
+    before = lasting_content(directory)
+    Path("raw/a.wav").unlink()
+    with pytest.raises(EgsflowError, match=r"cannot be checked: .*name=a"):
+        make("kaldi", skip_bad_audio=skips)
+    assert lasting_content(directory) == before
+
+
+def test_a_pipe_that_fails_costs_no_prepared_features():
+    Path("vad.txt").write_text("[ 1 1 ]\n")
+    kaldiio.save_mat("a.mat", np.ones((2, 3), np.float32))
+    vad = {"s": "name=vad; cat $name.txt |"}
+    kaldi_dir(**{"feats.scp": {"s": "cat a.mat |"}}, vad_scp=vad, utt2spk={"s": "s"})
+    values = {"raw_features": "kaldi", "data": "out", "cmn_window": 0}
+    run_in_process(plan_run(values, is_dry=False).stage)
+    before = lasting_content("out")
+    Path("vad.txt").unlink()
+    with pytest.raises(EgsflowError, match="name=vad"):
+        run_in_process(plan_run(values, is_dry=False).stage)
+    assert lasting_content("out") == before

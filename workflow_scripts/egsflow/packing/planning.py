@@ -14,10 +14,9 @@ from egsflow.audio.packed import require_sound_packs
 from egsflow.corpus.entry_files import files_read_by
 from egsflow.corpus.stamps import Stamper
 from egsflow.errors import EgsflowError
-from egsflow.features.blind_pipes import has_new_audio
+from egsflow.features.blind_pipes import IndexRows, has_new_audio
 from egsflow.features.from_audio.sharding import by_wav
 from egsflow.features.from_audio.wavs import AudioInput, Draft, Wavs
-from egsflow.features.index import Written
 from egsflow.features.listed_tables import column_digests, save_columns
 from egsflow.features.outcomes import bad_ids
 from egsflow.features.planned import carried_tables, grouping_digest
@@ -153,8 +152,9 @@ def _named(
     return earlier
 
 
-def _rows_of(plan: PackPlan, wav: list[Entry]) -> list[Written]:
-    return [utterance.row for utterance in Packer(plan).pack(wav).utterances]
+def _rows_of(plan: PackPlan, wav: list[Entry]) -> IndexRows:
+    packed = Packer(plan).pack(wav)
+    return [utterance.row for utterance in packed.utterances], packed.skipped
 
 
 def _has_recovered(bad: set[bytes], entries: list[Entry], plan: PackPlan) -> bool:
@@ -164,6 +164,7 @@ def _has_recovered(bad: set[bytes], entries: list[Entry], plan: PackPlan) -> boo
     for wav in by_wav(entries):
         if bad.isdisjoint(entry.id for entry in wav):
             continue
-        if any(row.id in bad for row in _rows_of(plan, wav)):
+        written, _ = _rows_of(plan, wav)
+        if any(row.id in bad for row in written):
             return True
     return False

@@ -10,10 +10,9 @@ import numpy as np
 
 from egsflow.audio.augment.sounds import ListedSound
 from egsflow.audio.listing.entries import Entry
-from egsflow.features.blind_pipes import has_new_audio
+from egsflow.features.blind_pipes import IndexRows, has_new_audio
 from egsflow.features.from_audio.released_shards import ReleasedShards, without_new_fields
 from egsflow.features.from_audio.sharding import by_wav, shard_digest
-from egsflow.features.index import Written
 from egsflow.features.outcomes import bad_ids
 from egsflow.features.plan import AudioPlan, load_feature_plan
 from egsflow.features.shard_names import ShardNames, next_name
@@ -63,8 +62,9 @@ class KeptShards:
 
         return AudioPipeline(self._plan, self._data_dir)
 
-    def _rows_of(self, wav: list[Entry]) -> list[Written]:
-        return self._pipeline.compute(wav).written
+    def _rows_of(self, wav: list[Entry]) -> IndexRows:
+        results = self._pipeline.compute(wav)
+        return results.written, results.skipped
 
     def _has_new_audio(self, shard: Shard, entries: list[Entry]) -> bool:
         return has_new_audio(shard, self._data_dir, entries, self._blind_pipes, self._rows_of)
@@ -79,6 +79,7 @@ class KeptShards:
         for own in by_wav(entries):
             if originals.isdisjoint(entry.id for entry in own):
                 continue
-            if any(row.id in bad for row in self._rows_of(own)):
+            written, _ = self._rows_of(own)
+            if any(row.id in bad for row in written):
                 return True
         return False
