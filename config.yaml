@@ -38,7 +38,8 @@ num_heldout_speakers: 0
 heldout_speakers: null
 
 # Without utt2uniq, ids such as X-reverb and sp0.9-X are taken for copies of X, and stay on its
-# side of the split. Turn it off if such names mean something else in your corpus.
+# side of the split. So does X_codec, even with utt2uniq, if it has X's speaker and length.
+# Turn it off if such names mean something else in your corpus.
 group_copies: true
 
 # Remove shorter utterances, and then speakers with fewer. VoxCeleb recipes use 401 and 8.

@@ -8,12 +8,15 @@ from support.corpora import read_lines, write_table, write_tables_only
 from support.running import build
 
 
-def test_no_copy_of_a_validation_utterance_trains():
+@pytest.mark.parametrize("has_table", [False, True])
+def test_no_copy_of_a_validation_utterance_trains(has_table):
     forms = ["{}", "{}_codec", "{}_codec-noise", "aug1-{}", "aug1-{}_codec"]
     originals = [f"s{speaker}-u{take}" for speaker in range(4) for take in range(12)]
     stems = {form.format(stem): stem for form in forms for stem in originals}
     write_tables_only("data", dict.fromkeys(stems, 50))
     write_table("data/utt2spk", {key: stem[:2] for key, stem in stems.items()})
+    if has_table:  # As make-feats writes it, which knows only its own copies.
+        write_table("data/utt2uniq", {key: key.removesuffix("-noise") for key in stems})
     egs = build(num_heldout_utts=20)
     trained = {stems[line.split()[0]] for line in read_lines(egs / "temp/utt2int.train")}
     validated = {stems[key] for key in read_lines(egs / "temp/valid_uttlist")}

@@ -35,7 +35,7 @@ def group_utterances(data: DataDir, settings: Settings) -> Grouping:
     labels = data.utterances.labels
     stems = None if originals is None else originals.tolist()
     recordings = recording_numbers(ids, labels, stems, listed_recordings(data.path))
-    if data.originals is None and settings.group_copies:
+    if settings.group_copies:  # A table may know only some of the copies.
         links = namesakes_of_equal_length(stems or ids, labels, data.utterances.frames)
         if links is not None:
             recordings = renumbered(joined_by(recordings, [links]))

@@ -32,7 +32,7 @@ class Settings(StageSettings):
     )
     num_heldout_speakers: int = setting(0, "Speakers kept out of training, in heldout/.", ge=0)
     heldout_speakers: str | None = setting(None, "A file that names those speakers.")
-    group_copies: bool = setting(True, "Without utt2uniq, tell augmented copies by their names.")
+    group_copies: bool = setting(True, "Also tell augmented copies by their names.")
     min_frames_per_utt: int = setting(0, "Remove shorter utterances.", ge=0, lt=2**31)
     min_utts_per_speaker: int = setting(0, "Then remove speakers with fewer.", ge=0, lt=2**31)
     class_table: str | None = setting(None, "A table, such as utt2lang, of the classes to learn.")
