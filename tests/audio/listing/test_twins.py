@@ -40,6 +40,14 @@ def test_other_audio_of_the_same_name_stays(suffix, is_longer):
     assert len({entry.recording for entry in found.entries}) == 1
 
 
+def test_dither_in_a_silent_start_is_no_other_audio():
+    samples = np.append(np.zeros(11 * 16000, np.int16), voice())
+    dither = np.random.default_rng(0).integers(-1, 2, len(samples), np.int16)
+    write_sound("wav/ann/x.flac", samples)
+    write_sound("wav/ann/x.wav", samples + dither)
+    assert names(listing()) == ["x.wav"]
+
+
 def test_a_sample_must_show_that_a_large_corpus_was_converted(monkeypatch):
     monkeypatch.setattr("egsflow.audio.listing.twins._MOST_COMPARED", 2)
     for take in range(4):

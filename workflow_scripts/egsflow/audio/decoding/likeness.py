@@ -13,6 +13,8 @@ _SECONDS_HEARD = 10
 # Codecs add silence at both ends.
 _MOST_PADDING_SECONDS = 0.25
 _LEAST_CORRELATION = 0.5
+# In steps of 16 bits. A converter adds less dither than this to silence.
+_FAINTEST_SOUND = 1
 
 
 class _Start(NamedTuple):
@@ -49,8 +51,10 @@ def _start_of(source: bytes) -> _Start:
 
 def _are_alike(one: np.ndarray, other: np.ndarray) -> bool:
     """Whether the waveforms agree at some small delay."""
+    if max(one.std(), other.std()) < _FAINTEST_SOUND:
+        return True
     if not one.any() or not other.any():
-        return not one.any() and not other.any()
+        return False
     most_delay = round(_MOST_PADDING_SECONDS * _RATE)
     size = 1 << (max(len(one), len(other)) + most_delay).bit_length()
     by_delay = np.fft.irfft(np.fft.rfft(one, size) * np.fft.rfft(other, size).conj())
