@@ -56,9 +56,10 @@ def test_a_pipe_with_random_audio_keeps_its_first(caplog):
     assert "1 pipe could not be checked" in caplog.text
 
 
-def test_prepared_features_follow_the_pipe():
+@pytest.mark.parametrize("pipe", ["name=a; cat $name.mat |", "sh -c 'cat a.mat; : scp:a.scp' |"])
+def test_prepared_features_follow_the_pipe(pipe):
     Path("vad.txt").write_text("[ 1 1 ]\n")
-    feats = {"s": "name=a; cat $name.mat |"}
+    feats = {"s": pipe}
     kaldi_dir(**{"feats.scp": feats}, vad_scp={"s": "cat vad.txt |"}, utt2spk={"s": "s"})
     values = {"raw_features": "kaldi", "data": "out", "cmn_window": 0, "compress": False}
     for value in (1, 2):

@@ -83,6 +83,8 @@ class Stamper:
         script_paths = dict.fromkeys(self._scripts.scripts_of(command))
         scripts = list(map(self._script_stamp, script_paths))
         if "scp:" in command or "scp," in command:
+            if self.is_blind(command):
+                self.blind_pipes.append(source)
             number = self.table_pipe_stamp(command)
             if scripts:
                 number = _mixed([(number, 0), *scripts])
