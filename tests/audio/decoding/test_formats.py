@@ -161,6 +161,15 @@ def test_chained_ogg(name):
     assert min(abs(samples[start : start + 48000] - middle).max() for start in starts) < 1
 
 
+@pytest.mark.parametrize("source", ["joined.wav", "cat one.wav one.wav |"])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_joined_wav_is_refused(source, channels):
+    write_sound("one.wav", np.ones((100, channels), np.int16))
+    Path("joined.wav").write_bytes(2 * Path("one.wav").read_bytes())
+    with pytest.raises(EgsflowError, match="several wav files"):
+        decoded(source)
+
+
 def test_joined_flac_is_refused():
     Path("joined.flac").write_bytes(2 * made("a.flac").read_bytes())
     with pytest.raises(EgsflowError, match="several FLAC files"):

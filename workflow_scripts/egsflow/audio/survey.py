@@ -153,9 +153,21 @@ def survey_audio(
             hint = "; relative paths start where the workflow is started"
         raise EgsflowError(f"none of the recordings tried can be read, such as {faults[0]}{hint}")
     _refuse_calls(heard, num_unnamed / len(seconds), skips_bad_audio)
-    seconds_per_byte = sum(seconds.values()) / sizes[list(seconds)].sum()
-    durations = sizes * seconds_per_byte
+    durations = _durations(wavs, sizes, seconds)
     return rates, np.fromiter(map(_listed_seconds, wavs, durations.data), float)
+
+
+def _durations(
+    wavs: Sequence[list[Entry]], sizes: np.ndarray, measured: dict[int, float]
+) -> np.ndarray:
+    """From the files' sizes. Pipes often read compressed files, so they have their own rate."""
+    is_pipe = np.fromiter((own[0].source.endswith(b"|") for own in wavs), bool, len(wavs))
+    seconds_per_byte = []
+    for kind in (False, True):
+        sample = [index for index in measured if is_pipe[index] == kind] or list(measured)
+        seconds_per_byte.append(sum(measured[index] for index in sample) / sizes[sample].sum())
+    of_files, of_pipes = seconds_per_byte
+    return np.asarray(sizes * np.where(is_pipe, of_pipes, of_files))
 
 
 def _listed_seconds(entries: list[Entry], whole: float) -> float:

@@ -42,6 +42,11 @@ def table_paths(data_dir: Path) -> dict[str, Path]:
         raise EgsflowError(f"the data directory {data_dir} does not exist")
     for name in REQUIRED_TABLES + OPTIONAL_TABLES:
         require_stored(data_dir / name)
+    if (data_dir / "wav.scp").exists() and not (data_dir / "feats.scp").exists():
+        raise EgsflowError(
+            f"{data_dir / 'feats.scp'} does not exist; `egsflow make-feats {data_dir} <new-dir>` "
+            "makes the features"
+        )
     for name in REQUIRED_TABLES:
         if not (data_dir / name).is_file():
             raise EgsflowError(f"{data_dir / name} does not exist; a data directory needs it")

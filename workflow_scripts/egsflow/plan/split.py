@@ -92,7 +92,7 @@ def split_warnings(num_valid: int, settings: Settings) -> list[str]:
             "will train and combine models, but its jobs fail to report a validation loss"
         ]
     if num_valid < wanted:
-        cause = "each speaker keeps one to train on"
+        cause = "each speaker keeps one to train on; lower it, to train on more"
         if settings.class_table:
             cause = "the classes have equal shares of it, and some have too few speakers to spare"
         return [f"num_heldout_utts is {wanted:,}, but only {num_valid:,} can be held out: {cause}"]

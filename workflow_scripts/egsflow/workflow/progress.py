@@ -87,6 +87,8 @@ def failure(run: Run) -> str | None:
                 first = f"{line.removeprefix(ERROR_PREFIX)} (see {log})"
                 return "\n".join([first, *(each.removeprefix(PREFIX) for each in details)])
     for log, lines in texts.items():
+        if lines[-1:] == ["KeyboardInterrupt"]:  # It came while the job was still loading.
+            return f"interrupted; {AGAIN}"
         last = "".join(f"\n  {line}" for line in lines[-_LAST_WORDS:])
         return f"a job was killed or failed without giving a cause (see {log}); {AGAIN}{last}"
     return None

@@ -29,6 +29,7 @@ _SIZE_FIELDS = {
     b".snd": ">4xII",
 }
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_NEXT_WAV = re.compile(rb"\0?RIFF....WAVE", re.DOTALL)
 FLAC_START = re.compile(rb"fLaC[\x00\x80]\x00\x00\x22")
 
 
@@ -83,8 +84,15 @@ def is_shortened(head: bytes) -> bool:
     return head.startswith(b"NIST") and b"embedded-shorten" in head
 
 
+def is_followed_by_wav(file: BinaryIO, end: int) -> bool:
+    """`end` is where a wav says that it ends. A byte of padding may come first."""
+    return bool(_NEXT_WAV.match(read_at(file, end, 13)))
+
+
 def check_wav(file: BinaryIO, size: int, is_piped: bool) -> int | None:
     """Returns the offset of a data length of 0, which libsndfile would believe."""
+    if is_followed_by_wav(file, 8 + int.from_bytes(read_at(file, 4, 4), "little")):
+        raise EgsflowError("it is several wav files end to end; join them with sox instead")
     offset = 12
     tolerance = _PIPE_TOLERANCE if is_piped else 0.0
     while True:

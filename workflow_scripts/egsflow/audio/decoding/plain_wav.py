@@ -28,6 +28,8 @@ def find_plain_samples(file: BinaryIO, start: int = 0) -> PlainSamples | None:
     if not containers.is_wav(head):
         return None
     stated_size = 8 + int.from_bytes(head[4:8], "little")
+    if not start and containers.is_followed_by_wav(file, stated_size):
+        return None
     size = min(stated_size, os.fstat(file.fileno()).st_size - start)
     size = min(size, member_size(file, start) or size)
     rate = 0

@@ -10,12 +10,12 @@ from egsflow.audio.listing.entries import Entry, Listing
 from egsflow.audio.listing.layouts import LayoutError, speaker_level
 from egsflow.audio.listing.naming import (
     as_word,
-    distinct_words,
     made_distinct,
     person,
     speaker_ids,
     usual_spellings,
 )
+from egsflow.audio.listing.origins import sessions
 from egsflow.audio.listing.suffixes import SUFFIXES
 from egsflow.audio.listing.twins import find_twins
 from egsflow.corpus.label_tables import GIVEN_IDS
@@ -93,22 +93,6 @@ def _utterance_name(speaker: bytes, path: bytes) -> bytes:
     return stem if stem.startswith(prefix) else prefix + stem
 
 
-def _sessions(speakers: list[bytes], paths: list[bytes]) -> list[bytes]:
-    """The subfolder that each file is in, as `speaker/video`, or nothing.
-
-    Where no speaker has two, they are just a layout, as in `speaker/wav/clip.wav`.
-    """
-    subfolders = []
-    for speaker, path in zip(speakers, paths, strict=True):
-        _, subfolder, *below = path.split(b"/", 2)
-        subfolders.append(b"%b/%b" % (speaker, subfolder) if below else b"")
-    distinct = set(subfolders) - {b""}
-    if len(distinct) == len({name.partition(b"/")[0] for name in distinct}):
-        return [b""] * len(paths)
-    words = distinct_words(distinct)
-    return [words.get(name, b"") for name in subfolders]
-
-
 def _others(folder: AudioFolder) -> str:
     kinds = sorted(folder.others.items(), key=lambda kind: (-kind[1], kind[0]))
     shown = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds[:_SUFFIXES_SHOWN])
@@ -136,7 +120,7 @@ def _listing(folder: AudioFolder, paths: list[bytes], level: int, has_false_twin
     words = speaker_ids(set(spellings.values()))
     speakers = [words[spellings[name]] for name in folders]
     names = list(map(_utterance_name, speakers, own_paths))
-    origins = _sessions(speakers, own_paths)
+    origins = sessions(speakers, own_paths)
     if level > 1 or has_false_twins:  # One of those may be a part of the other.
         origins = [own or name for own, name in zip(origins, _namesakes(names), strict=True)]
     ids = made_distinct(names, paths)

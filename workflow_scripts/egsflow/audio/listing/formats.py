@@ -46,7 +46,7 @@ def read_listing(
     if listing.kaldi_dir:
         entries = origins.with_listed_origins(listing.entries, listing.kaldi_dir)
     else:
-        entries = origins.with_videos(listing.entries)
+        entries = origins.with_sessions(origins.with_videos(listing.entries))
     listing.entries = origins.with_shared_wavs(entries)
     return listing
 

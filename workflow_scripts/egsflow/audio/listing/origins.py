@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from egsflow.audio.listing.entries import Entry
+from egsflow.audio.listing.naming import distinct_words
 from egsflow.corpus.grouping_tables import listed_recordings
 from egsflow.corpus.recordings import video_in
 from egsflow.corpus.tables import optional_table
@@ -35,6 +36,38 @@ def with_videos(entries: list[Entry]) -> list[Entry]:
     return [_with_origin(entry, video_in(entry.source, entry.speaker)) for entry in entries]
 
 
+def sessions(speakers: list[bytes], paths: list[bytes]) -> list[bytes]:
+    """The subfolder that each file is in, as `speaker/video`, or nothing.
+
+    The paths start at the speaker's folder. Where no speaker has two, they are just a layout,
+    as in `speaker/wav/clip.wav`.
+    """
+    subfolders = []
+    for speaker, path in zip(speakers, paths, strict=True):
+        _, subfolder, *below = path.split(b"/", 2)
+        subfolders.append(b"%b/%b" % (speaker, subfolder) if below else b"")
+    distinct = set(subfolders) - {b""}
+    if len(distinct) == len({name.partition(b"/")[0] for name in distinct}):
+        return [b""] * len(paths)
+    words = distinct_words(distinct)
+    return [words.get(name, b"") for name in subfolders]
+
+
+def with_sessions(entries: list[Entry]) -> list[Entry]:
+    """A list's paths may show the sessions, as a folder's do, if nothing else has."""
+    if any(entry.origin for entry in entries):
+        return entries
+    speakers = [entry.speaker for entry in entries]
+    origins = sessions(speakers, list(map(_from_speakers_folder, entries)))
+    return list(map(_with_origin, entries, origins)) if any(origins) else entries
+
+
+def _from_speakers_folder(entry: Entry) -> bytes:
+    """Just "/" for a command, or a path without such a folder."""
+    _, folder, rest = (b"/" + entry.source).rpartition(b"/%b/" % entry.speaker)
+    return b"/" + rest if folder and not rest.endswith(b"|") else b"/"
+
+
 def with_listed_origins(entries: list[Entry], folder: Path) -> list[Entry]:
     """Of a Kaldi directory, whose own utt2reco has the last word."""
     listed = listed_recordings(folder)
@@ -47,4 +80,5 @@ def with_listed_origins(entries: list[Entry], folder: Path) -> list[Entry]:
         is_wider = name != entry.wav_id
         return video_in(entry.source, entry.speaker) or (name if is_wider else None)
 
-    return [_with_origin(entry, origin(entry)) for entry in entries]
+    entries = [_with_origin(entry, origin(entry)) for entry in entries]
+    return entries if stated else with_sessions(entries)

@@ -9,6 +9,7 @@ from egsflow.corpus.grouping_tables import listed_recordings
 from egsflow.corpus.own_shards import moved_shards, require_sound_shards
 from egsflow.corpus.recordings import video_in
 from egsflow.corpus.tables import optional_table, read_text_table
+from egsflow.errors import EgsflowError
 from egsflow.features.shards import EntryRow
 from egsflow.kaldi.io.locations import split_entry
 
@@ -34,6 +35,11 @@ class StoredUtterance(NamedTuple):
 def read_features_dir(folder: Path) -> tuple[list[StoredUtterance], list[Path]]:
     """Also returns the tables that were read."""
     feats = read_text_table(folder / "feats.scp")
+    if not os.path.lexists(folder / "vad.scp"):
+        raise EgsflowError(
+            f"{folder / 'vad.scp'} does not exist; run Kaldi's compute_vad_decision.sh, or, if "
+            "make-feats has removed the silence already, give the directory straight to get-egs"
+        )
     vad = read_text_table(folder / "vad.scp")
     vad_by_id = dict(zip(vad.keys, vad.values, strict=True))
     vads = [vad_by_id.get(key, b"") for key in feats.keys]

@@ -50,7 +50,7 @@ def describe_plan(plan: FeaturePlan, data_dir: Path, disk: list[str], egs: Setti
     facts += [
         *(("note", note) for note in plan.notes),
         ("features", _method(plan)),
-        ("shards", f"{len(plan.shards):,}, up to {size_text(size)} in all"),
+        ("shards", f"{len(plan.shards):,}, about {size_text(size)} with all silence"),
         *(("disk", need) for need in disk),
         ("egs", _egs_estimate(plan, seconds / plan.frame_seconds, egs)),
     ]
