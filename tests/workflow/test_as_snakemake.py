@@ -11,6 +11,7 @@ import pytest
 
 from egsflow.workflow import environment
 from support import corpora
+from support.audio import make_feats, write_folder
 from support.damage import flip_bit
 from support.halting import halted
 from support.running import (
@@ -59,6 +60,8 @@ def test_any_output_is_a_target(data):
         ("--touch", "--touch cannot"),
         ("--executor=touch", "--touch cannot"),
         ("compute_shard", "has no compute_shard"),
+        ("egs/egs.2.ark", "write egs.2.ark in place of egs/egs.2.ark"),
+        ("--forcerun=./egs/temp/ranges.1", "write temp/ranges.1 in place of"),
     ],
 )
 def test_a_refused_request_changes_nothing(data, option, message):
@@ -66,6 +69,24 @@ def test_a_refused_request_changes_nothing(data, option, message):
     before = tree()
     assert message in snakemake(option, seed=2, fails=True)
     assert tree() == before
+
+
+@pytest.mark.parametrize("target", ["egs.1.ark", "dump_archive"])
+def test_a_target_of_the_egs_has_to_wait_for_the_features(target):
+    write_folder(speakers=4, each=2)
+    output = snakemake(target, audio="wav", fails=True)
+    assert f"first run without {target} and without egs_dir" in output
+    assert not Path("data").exists()
+
+
+@pytest.mark.parametrize("option", ["feats.scp", "--forcerun=compute_shard"])
+def test_a_target_of_finished_features_needs_a_run_without_the_egs(option):
+    write_folder(speakers=4, each=4)
+    make_feats()
+    settings = {"num_heldout_utts": 0, "min_frames_per_chunk": 10, "max_frames_per_chunk": 20}
+    output = snakemake(option, audio="wav", fails=True, **settings)
+    assert "leave out egs_dir to work on the features alone" in output
+    assert not Path("egs").exists()
 
 
 @pytest.mark.parametrize("option", ["--list-rules", "--dag", "--rulegraph"])

@@ -92,6 +92,11 @@ class CommandLine:
         return next(iter(self.values(option)), None)
 
     @property
+    def names(self) -> set[str]:
+        """All that may name a rule or a file, with the attached value of `--forcerun=<name>`."""
+        return self.words | set(self.values("forcerun"))
+
+    @property
     def is_dry(self) -> bool:
         return self.has("dry-run", "dryrun") or self.value("executor") == "dryrun"
 

@@ -73,7 +73,9 @@ def removes_fresh_files(command: CommandLine) -> bool:
 
 def apply_to_main_workflow(command: CommandLine, run: Run) -> None:
     stage = run.stage
-    _refuse_unplanned(command.words, stage)
+    _refuse_unplanned(command.names, stage)
+    if not command.has("report"):  # For a report, Snakemake stays where the user is.
+        _refuse_paths_from_outside(command.names, stage)
     # Snakemake overlooks a forced job behind another that runs, if its inputs are ancient.
     run.force(_tasks_named(command.values("forcerun"), stage))
     if command.has("force"):
@@ -126,6 +128,54 @@ def _refuse_unplanned(words: Iterable[str], stage: Stage) -> None:
             f"the plan has no {first_few(unknown)}; targets are named relative to "
             f"{stage.directory}, and `snakemake --summary` lists them"
         )
+
+
+def _refuse_paths_from_outside(words: Iterable[str], stage: Stage) -> None:
+    """As the shell completes them: exp/egs/egs.2.ark, which the rules know as egs.2.ark."""
+    files = {name for task in stage.tasks.values() for name in task.files}
+    for word in sorted(words):
+        if os.path.normpath(word) in files:
+            continue
+        name = _name_in(stage.directory, word)
+        if name in files:
+            raise EgsflowError(
+                f"targets are named relative to {stage.directory}; write {name} in place of {word}"
+            )
+
+
+def _name_in(directory: Path, path: str) -> str:
+    """The file itself may be a link, into storage/ for one, and keeps its own name."""
+    folder, name = os.path.split(path)
+    real_path = os.path.join(os.path.realpath(folder), name)
+    return os.path.relpath(real_path, directory)
+
+
+def refuse_targets_of_other_stages(
+    command: CommandLine, stage: Stage, values: Mapping[str, Any]
+) -> None:
+    """Of the stages that `values` ask for, Snakemake knows the rules of only one at a time."""
+    for other in stages_in_order():
+        is_asked = values.get(other.output_name) and any(map(values.get, other.asked_by))
+        if not is_asked or other.order == stage.order:
+            continue
+        theirs = [word for word in sorted(command.names) if _looks_like_part_of(other, word)]
+        unknown = [word for word in theirs if not _tasks_named([word], stage)]
+        if not unknown:
+            continue
+        word = unknown[0]
+        if other.order > stage.order:
+            raise EgsflowError(
+                f"{word} belongs to the {other.name}, which can be planned only when the "
+                f"{stage.name} are done; first run without {word} and without {other.output_name}"
+            )
+        raise EgsflowError(
+            f"{word} belongs to the {other.name}, which are done; leave it out to make the "
+            f"{stage.name}, or leave out {stage.output_name} to work on the {other.name} alone"
+        )
+
+
+def _looks_like_part_of(stage_class: type[Stage], word: str) -> bool:
+    return word in stage_class.steps or bool(stage_class.reserved_names.fullmatch(word))
 
 
 def most_jobs(command: CommandLine, stage: Stage) -> int:
