@@ -40,6 +40,12 @@ def assert_as_if_undisturbed():
     tool("verify", "data")
 
 
+def test_a_module_without_a_config_is_told_what_to_give():
+    lines = Path("Snakefile").read_text().splitlines()
+    Path("Snakefile").write_text("\n".join(line for line in lines if "config:" not in line))
+    assert "the module needs audio and data in its config" in run(*COMMAND, fails=True)
+
+
 def test_only_what_is_stale_is_done_again():
     plan = run(*COMMAND, "--dry-run")
     assert not Path("data").exists()

@@ -53,6 +53,13 @@ def imported_session(config: Mapping[str, Any], stage_name: str) -> "Session":
 def _prefix_of_module(config: Mapping[str, Any], stage_class: type[Stage]) -> str:
     directory = config.get(stage_class.output_name)
     is_asked = directory and any(map(config.get, stage_class.asked_by))
+    if not directory and not config.get("egs_dir"):
+        source = stage_class.asked_by[0]
+        output = stage_class.output_name
+        raise EgsflowError(
+            f"the module needs {source} and {output} in its config, as in "
+            f'`config: {{"{source}": "<{source}>", "{output}": "<{output}>"}}`'
+        )
     if config.get("egs_dir") or not is_asked:
         raise EgsflowError(
             "the egs rules cannot be imported as a module, because they work inside the egs "
@@ -121,6 +128,7 @@ class Session:
         run = plan_run(values, command.runs_no_job, _RUN_ID)
         if outer:
             _require_later_stage(run.stage)
+        options.refuse_targets_of_other_stages(command, run.stage, values)
         options.apply_to_main_workflow(command, run)
         # The path of Snakemake's report is relative to where the user is, so it stays there.
         prefix = f"{os.path.relpath(run.stage.directory)}/" if command.has("report") else ""
