@@ -6,8 +6,11 @@
 # With `packed_dir`, the audio is packed into tars there: rules/packs.smk and docs/packing.md.
 #
 # The egs can be planned only when the features' lengths are known. So if both are to be made,
-# Snakemake starts a second time by itself. Paths in the rules, and targets, are relative to the
-# directory that is being made; docs/audio.md and docs/egs-directory.md list them.
+# Snakemake starts a second time by itself. It knows the rules of one directory at a time: `-n`,
+# `--dag` and targets concern the features until those are done, and the egs from then on.
+#
+# Paths in the rules, and targets, are relative to the directory that is being made: ask for
+# egs.2.ark, not exp/egs/egs.2.ark. docs/audio.md and docs/egs-directory.md list them.
 import os
 import sys
 from pathlib import Path

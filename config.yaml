@@ -1,10 +1,14 @@
 # Settings for `snakemake`. Override them with `--config name=value` or `--configfile`.
+# A file of your own needs only the settings that you change. Relative paths start in the
+# directory where you run `snakemake`, or in its `--directory`, and not beside the file.
 # The defaults are those of Kaldi's scripts; docs/settings.md and docs/audio.md say more.
 
-# The Kaldi data directory to read and the egs directory to write. Give both or neither.
+# The Kaldi data directory to read and the egs directory to write. If you override one, override
+# the other too.
 data: example/data
 egs_dir: example/egs
-# With a folder of audio, a wav.scp or a manifest here, `data` is made from it first.
+# With a folder of audio, a wav.scp or a manifest here, `data` is made from it first. To make
+# only the features, override `audio` and `data`, and not `egs_dir`.
 audio: null
 # With this too, `audio` is packed into tar shards there: docs/packing.md.
 packed_dir: null
@@ -119,7 +123,8 @@ channel: null
 
 # The rest never changes the output.
 
-# Most archives or shards written at once. Raise it as far as your disks keep up.
+# Most archives or shards written at once. Raise it as far as your disks keep up. Snakemake's
+# `--cores` limits them too. With a cluster profile, give `--resources dumps=N` instead.
 nj: 6
 # Memory for a dump job's output. More means fewer passes over the feature files.
 buffer_mb: 256
