@@ -56,7 +56,15 @@ def test_a_pipe_with_random_audio_keeps_its_first(caplog):
     assert "1 pipe could not be checked" in caplog.text
 
 
-@pytest.mark.parametrize("pipe", ["name=a; cat $name.mat |", "sh -c 'cat a.mat; : scp:a.scp' |"])
+@pytest.mark.parametrize(
+    "pipe",
+    [
+        "name=a; cat $name.mat |",
+        "sh -c 'cat a.mat; : scp:a.scp' |",
+        "name=a; cat $name.mat |[0:1]",
+        "cat a.mat |[:,0:1]",
+    ],
+)
 def test_prepared_features_follow_the_pipe(pipe):
     Path("vad.txt").write_text("[ 1 1 ]\n")
     feats = {"s": pipe}

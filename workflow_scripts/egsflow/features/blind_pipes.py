@@ -16,6 +16,7 @@ from egsflow.errors import EgsflowError
 from egsflow.features.from_audio.sharding import by_wav
 from egsflow.features.index import BAD, Skipped, Written
 from egsflow.features.shards import Shard
+from egsflow.kaldi.io.table_reader import utterance_error
 from egsflow.store.bundles import load_rows
 from egsflow.wording import as_text, counted
 
@@ -73,8 +74,11 @@ def _fingerprints(rows: Iterable[Written]) -> dict[bytes, bytes]:
     return {row.id: row.fingerprint for row in rows if row.id == row.original}
 
 
-def output_checksums(pipes: list[bytes], launch_dir: str) -> dict[bytes, int]:
-    """For pipes of feats.scp or vad.scp. One that never repeats itself gets none."""
+def output_checksums(pipes: dict[bytes, bytes], launch_dir: str) -> dict[bytes, int]:
+    """For pipes of feats.scp or vad.scp, each with an utterance for an error to name.
+
+    One that never repeats itself gets no checksum.
+    """
     unsteady = []
 
     def checksum(pipe: bytes) -> int | None:
@@ -84,7 +88,8 @@ def output_checksums(pipes: list[bytes], launch_dir: str) -> dict[bytes, int]:
             if output == piped_object(command, launch_dir):
                 return xxh3_64_intdigest(output) >> 1
         except EgsflowError as error:
-            raise _failed(str(error)) from None
+            cause = utterance_error(pipes[pipe], as_text(pipe), error)
+            raise _failed(str(cause)) from None
         unsteady.append(as_text(pipe))
         return None
 

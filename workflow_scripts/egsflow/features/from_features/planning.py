@@ -30,6 +30,7 @@ from egsflow.features.planned import (
 from egsflow.features.settings import FeatureSettings
 from egsflow.features.shard_names import ShardNames
 from egsflow.features.shards import EntryRow, Shard, shard_edges
+from egsflow.kaldi.io.locations import split_entry
 from egsflow.store.digests import digest_of
 from egsflow.store.stamps import Stamp
 
@@ -62,14 +63,14 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
     # A speaker's utterances stand together, so that a new speaker disturbs few shards.
     utterances.sort(key=lambda each: each.speaker + b" " + each.id)
 
-    feature_stamps = _stamps([each.features for each in utterances], request.launch_dir)
-    vad_stamps = _stamps([each.vad for each in utterances], request.launch_dir)
+    ids = [each.id for each in utterances]
+    feature_stamps = _stamps(ids, [each.features for each in utterances], request.launch_dir)
+    vad_stamps = _stamps(ids, [each.vad for each in utterances], request.launch_dir)
     stamps = np.hstack([feature_stamps, vad_stamps], dtype=np.int64)
 
     dim, frames = _survey(request, utterances)
     shift = frame_seconds(request.source)
     seconds = frames * shift
-    ids = [each.id for each in utterances]
     sizes = np.full(len(ids), _UTTERANCE_BYTES)
     edges = shard_edges(ids, sizes, settings.shard_mb * 1e6)
     runs = [slice(first, end) for first, end in pairwise(edges)]
@@ -117,14 +118,26 @@ def plan_preparation(request: FeatureRequest) -> PlannedPreparation:
     )
 
 
-def _stamps(sources: list[bytes], launch_dir: str) -> list[Stamp]:
+def _stamps(ids: list[bytes], entries: list[bytes], launch_dir: str) -> list[Stamp]:
     """A pipe that names no file is stamped by its output."""
+    sources = list(map(_without_range_of_pipe, entries))
     stamper = Stamper(launch_dir)
     stamps = [stamper.stamp(source) if source else (0, 0) for source in sources]
-    if checksums := output_checksums(stamper.blind_pipes, launch_dir):
-        pairs = zip(sources, stamps, strict=True)
-        return [(size, checksums.get(source, number)) for source, (size, number) in pairs]
-    return stamps
+    if not stamper.blind_pipes:
+        return stamps
+    id_by_source = dict(zip(sources, ids, strict=True))
+    pipes = {pipe: id_by_source[pipe] for pipe in stamper.blind_pipes}
+    checksums = output_checksums(pipes, launch_dir)
+    pairs = zip(sources, stamps, strict=True)
+    return [(size, checksums.get(source, number)) for source, (size, number) in pairs]
+
+
+def _without_range_of_pipe(entry: bytes) -> bytes:
+    """Kaldi allows `command |[10:99]`, whose inputs must be watched like any other pipe's."""
+    if not entry.endswith(b"]"):
+        return entry
+    source = split_entry(entry)[0]
+    return source if source.endswith(b"|") else entry
 
 
 def _refuse_settings_of_audio(settings: FeatureSettings) -> None:
