@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-import tarfile
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -22,11 +22,15 @@ from support.running import ROOT, ark_digests, ark_identities, build, rebuilt_si
 RELEASED = ROOT / "tests/released"
 
 
+def unpack(name):
+    """Newer Pythons' tarfile wants a filter, which Debian's Python 3.11.2 does not know."""
+    subprocess.run(["tar", "--extract", "--file", RELEASED / name], check=True)
+
+
 @pytest.fixture
 def stored():
     """Made in /recipe. The features came through pipes, so the virtual egs carry them along."""
-    with tarfile.open(RELEASED / "format-1.tar.gz") as archive:
-        archive.extractall(filter="tar")
+    unpack("format-1.tar.gz")
     return json.loads((RELEASED / "format-1.json").read_text())
 
 
@@ -58,8 +62,7 @@ def recipe():
 
     feats.scp names /proc/self/cwd/../data/feats.ark, so that the features are where they were.
     """
-    with tarfile.open(RELEASED / "d758b77.tar.gz") as archive:
-        archive.extractall(filter="tar")
+    unpack("d758b77.tar.gz")
     made = json.loads(Path("made.json").read_text())
     os.utime("data/feats.ark", ns=(made["features_mtime_ns"],) * 2)
     os.chdir("start")
@@ -125,8 +128,7 @@ def test_a_releases_damaged_manifest_is_refused(recipe):
 @pytest.fixture
 def calls():
     """What released/make-4fa4e29.py says. Two segments to a call, and babble from the corpus."""
-    with tarfile.open(RELEASED / "4fa4e29.tar.gz") as archive:
-        archive.extractall(filter="tar")
+    unpack("4fa4e29.tar.gz")
     # It stands for the directory where it was written, and is never run in.
     shutil.copytree("data", "unmoved")
     scp = Path("unmoved/feats.scp")
@@ -224,8 +226,7 @@ def test_a_releases_claim_on_a_table_that_it_never_wrote_is_void(calls):
     [("plain", None), ("lossless", None), ("compressed", "its decoder"), ("right", "channels")],
 )
 def test_features_that_a_release_may_have_got_wrong_are_recomputed(name, cause, caplog):
-    with tarfile.open(RELEASED / "4fa4e29-audio.tar.gz") as archive:
-        archive.extractall(filter="tar")
+    unpack("4fa4e29-audio.tar.gz")
     settings = {"fbank_config": "fbank.conf", "remove_silence": False}
     before = ark_identities(f"{name}-data/shards")
     after = ark_identities(make_feats(name, f"{name}-data", **settings) / "shards")
