@@ -29,32 +29,15 @@ RELEASED = [
         938862287270534443,
     ),
     ("sox n?.wav -t wav - speed 0.9 2> log |", (60, 3665033295775210271), 439844336318096741),
-    ("dd if=a.wav 2>&1 | (cat; cat <n1.wav) |", (50, 829510770192483334), 669863956148653521),
     (
         'cat a.wav | wav-reverberate --shift-output=true --impulse-response="rir.wav"  - - |',
         (40, 6648010291357736460),
         644905196201225286,
     ),
     (
-        'wav-reverberate --impulse-response="sox rir.wav -r 8000 -t wav - |" a.wav - |',
-        (20, 1320751361346103712),
-        326684868794627371,
-    ),
-    (
         "wav-reverberate --additive-signals='n1.wav' --start-times='0' --snrs='5' a.wav - |",
         (50, 5627104507367956397),
         419930918493755344,
-    ),
-    (
-        "wav-reverberate --additive-signals='n1.wav,n2.wav' --snrs='5,0' a.wav - |",
-        (20, 1320751361346103712),
-        212099985375675798,
-    ),
-    (
-        "wav-reverberate --additive-signals='wav-reverberate "
-        '--duration=2 "n1.wav" - |\' a.wav - |',
-        (20, 1320751361346103712),
-        326684868794627371,
     ),
     ("copy-feats scp:a.scp ark:- |", (250000, 951986027746724001), 951986027746724001),
     (
@@ -84,6 +67,42 @@ def both_stamps(pipe):
 @pytest.mark.parametrize(("pipe", "of_audio", "of_features"), RELEASED)
 def test_ordinary_pipes_keep_their_released_stamps(pipe, of_audio, of_features):
     assert both_stamps(pipe) == (of_audio, of_features)
+
+
+def test_audio_from_an_assignment_keeps_its_released_stamp():
+    pipe = b"dd if=a.wav 2>&1 | (cat; cat <n1.wav) |"
+    assert Stamper(".").stamp(pipe) == (50, 829510770192483334)
+
+
+@pytest.mark.parametrize(
+    ("pipe", "name"),
+    [
+        ('wav-reverberate --impulse-response="sox rir.wav -t wav - |" a.wav - |', "rir.wav"),
+        ("wav-reverberate --additive-signals='n1.wav,n2.wav' --snrs='5,0' a.wav - |", "n2.wav"),
+        (
+            """wav-reverberate --additive-signals='wav-reverberate "n1.wav" - |' a.wav - |""",
+            "n1.wav",
+        ),
+        ("wav-reverberate --impulse-response=rir.wav a.ark:2 - |", "a.ark"),
+        ("concat-feats cmvn.ark a.ark:2[0:1] - |", "a.ark"),
+        ("apply-cmvn cmvn.ark ark:a.ark ark:- |", "a.ark"),
+        ('apply-cmvn cmvn.ark "ark:copy-feats scp:a.scp ark:- |" ark:- |', "a.ark"),
+        ("dd if=a.ark 2>&1 | (cat; cat <cmvn.ark) |", "a.ark"),
+        ("copy-feats scp:pipes.scp ark:- |", "a.ark"),
+    ],
+)
+def test_a_file_is_stamped_wherever_a_pipe_names_it(pipe, name):
+    Path("pipes.scp").write_text("u cat a.ark |[0:1]\n")
+    before = both_stamps(pipe)
+    os.utime(name)
+    assert all(new != old for new, old in zip(both_stamps(pipe), before, strict=True))
+
+
+def test_our_own_log_is_not_stamped(capfd):
+    """With capfd, the standard output is a file."""
+    before = both_stamps("sox a.wav -t wav /dev/stdout |")
+    os.write(1, b"more")
+    assert both_stamps("sox a.wav -t wav /dev/stdout |") == before
 
 
 def test_sounds_keep_their_released_digest_unless_they_have_weights():

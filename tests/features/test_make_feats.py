@@ -20,6 +20,7 @@ from support.audio import (
 )
 from support.corpora import read_lines, read_table
 from support.damage import flip_bit, stored_files
+from support.listings import kaldi_dir
 from support.running import ark_identities, rebuilt_since, tool
 
 
@@ -157,3 +158,10 @@ def test_the_features_never_replace_a_users_tables():
     Path("data/wav.scp").write_text("mine")
     with pytest.raises(EgsflowError, match=r"egsflow did not write: wav\.scp"):
         make_feats(write_folder())
+
+
+@pytest.mark.parametrize("entry", ["a.wav[0:99]", "cat a.wav |[0:99]"])
+def test_a_range_in_wav_scp_is_refused(entry):
+    write_sound("a.wav", speech())
+    with pytest.raises(EgsflowError, match="takes no range"):
+        make_feats(kaldi_dir(wav_scp={"a": entry}, utt2spk={"a": "a"}))

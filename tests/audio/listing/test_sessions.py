@@ -39,3 +39,11 @@ def test_one_subfolder_for_each_speaker_is_just_a_layout(write):
 def test_utt2reco_has_the_last_word():
     own = {f"u{n}": f"u{n}" for n in range(len(VIDEOS))}
     assert recordings(as_kaldi_dir(VIDEOS, utt2reco=own), VIDEOS) == list(own)
+
+
+def test_a_call_in_one_speakers_folder_is_one_recording_for_both():
+    calls = {"c1": "ann/d1/c.wav", "c2": "ann/d2/c.wav"}
+    segments = {f"{name}-{call}": f"{call} 0 0.5" for name in ("ann", "bob") for call in calls}
+    utt2spk = {key: key[:3] for key in segments}
+    source = kaldi_dir(wav_scp=calls, segments=segments, utt2spk=utt2spk)
+    assert recordings(source, calls.values()) == ["ann/d1", "ann/d2", "ann/d1", "ann/d2"]

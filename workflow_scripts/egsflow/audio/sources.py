@@ -88,6 +88,8 @@ def file_and_offset(source: bytes, launch_dir: str) -> tuple[str, int] | None:
     if source.endswith(b"|"):
         return None
     path, offset, _ = parse_location(source)
+    if source.endswith(b"]"):
+        raise EgsflowError("audio takes no range in brackets; give the times in `segments`")
     return os.path.join(launch_dir, path), offset
 
 

@@ -17,20 +17,30 @@ from numpy.typing import NDArray
 
 from egsflow.corpus.entry_files import ScriptFinder, files_read_by
 from egsflow.errors import EgsflowError
-from egsflow.kaldi.io.commands import Word, input_words, pieces_of, text_of
+from egsflow.kaldi.io.commands import Word, input_words, names_in, pieces_of, text_of
 from egsflow.kaldi.io.locations import is_pipe, split_entry
 from egsflow.store.digests import digest_of
 from egsflow.store.stamps import MISSING, Stamp, file_stamp, has_changed
 
 _UNKNOWN_BYTES = 250_000
+# For us, /dev/stdout and /dev/stderr may lead to a log, and not to what a pipe means by them.
+_OWN_STREAMS = "/dev/std"
 _PATH_IN_WORD = re.compile(
     r"(?:--[\w-]+=)?(?P<table>(?:ark|scp)[\w,]*:)?(?P<path>.*?)(?::\d+)?(?:\[.*\])?", re.DOTALL
 )
 _FILE_IN_ENTRY = re.compile(rb"^\S+[ \t]+([^:\[\r\n\0]+)", re.MULTILINE)
+_PIPE_IN_ENTRY = re.compile(rb"^\S+[ \t]+(.*\|)", re.MULTILINE)
 
 
 def _mixed(stamps: list[Stamp]) -> int:
     return xxhash.xxh3_64_intdigest(b"%r" % stamps) >> 1
+
+
+def _kind_and_name(text: str) -> tuple[str, str]:
+    """For `--option=scp,p:a.scp`, that is `scp,p:` and `a.scp`."""
+    match = _PATH_IN_WORD.fullmatch(text)
+    assert match is not None
+    return match["table"] or "", match["path"]
 
 
 class Stamper:
@@ -44,7 +54,9 @@ class Stamper:
         self._scp_stamp = cache(self._stamp_of_scp)
         self._archive_stamp = lru_cache(1000)(self._file_stamp)
         self._word_stamps = lru_cache(1000)(self._stamps_of_word)
+        self._inner_stamps = lru_cache(1000)(self._stamps_inside_word)
         self._table_stamps = lru_cache(1000)(self._stamps_of_tables)
+        self._inner_table_stamps = lru_cache(1000)(self._stamps_of_inner_tables)
         self.blind_pipes: list[bytes] = []
         """Those that `stamp` has met, and that name no file."""
 
@@ -69,7 +81,12 @@ class Stamper:
 
         Each piece of each word counts, even one that names no file.
         """
-        stamps = [stamp for word in input_words(command) for stamp in self._table_stamps(word)]
+        words = input_words(command)
+        stamps = [stamp for word in words for stamp in self._table_stamps(word)]
+        inner = {stamp for word in words for stamp in self._inner_table_stamps(word)}
+        inner -= {MISSING, *stamps}
+        if inner and not self.is_blind(command):  # A blind pipe is watched by its output.
+            stamps += sorted(inner, key=str)
         return int(digest_of(self._launch_dir, stamps)[:15], 16)
 
     def _absolute(self, path: bytes) -> bytes:
@@ -90,10 +107,13 @@ class Stamper:
                 number = _mixed([(number, 0), *scripts])
             return _UNKNOWN_BYTES, number
         # The first word is the program.
-        found = [stamp for word in input_words(command)[1:] for stamp in self._word_stamps(word)]
+        words = input_words(command)[1:]
+        found = [stamp for word in words for stamp in self._word_stamps(word)]
         if set(found) <= set(scripts):  # It may be in quotes, as after `sh -c`.
             hidden = map(file_stamp, files_read_by([source], os.fsdecode(self._prefix)))
             found += sorted(set(hidden) - set(scripts))
+        inner = {stamp for word in words for stamp in self._inner_stamps(word)}
+        found += sorted(inner - {*found, *scripts})
         if set(found) <= set(scripts):
             self.blind_pipes.append(source)
         size = max(found)[0] if found else _UNKNOWN_BYTES
@@ -109,8 +129,16 @@ class Stamper:
             return self._stamps_of_name(value)
         return self._stamps_of_name(text) or self._stamps_of_name(value)
 
+    def _stamps_inside_word(self, word: Word) -> list[Stamp]:
+        """As in `a.wav,b.wav`, `a.ark:12[0:9]` and `--rir='sox a.wav -t wav - |'`."""
+        text = text_of(word)
+        names = {name for _, name in names_in(text) if name != text}
+        return [stamp for name in names for stamp in self._stamps_of_name(os.fsencode(name))]
+
     def _stamps_of_name(self, name: bytes) -> list[Stamp]:
         """Those of the files, not folders, that the shell would make of it."""
+        if name.startswith(_OWN_STREAMS.encode()):
+            return []
         paths = [name]
         if b"*" in name or b"?" in name:
             paths = sorted(glob.glob(name, root_dir=self._prefix))
@@ -125,24 +153,33 @@ class Stamper:
         return found
 
     def _stamps_of_tables(self, word: Word) -> list[Stamp | str]:
-        stamps = [self._stamp_of_table(piece.text) for piece in pieces_of(word)]
+        stamps = [self._stamp_of_table(*_kind_and_name(piece.text)) for piece in pieces_of(word)]
         if len(stamps) > 1 and set(stamps) == {MISSING}:  # As in "my feats"/1.ark.
-            stamps[0] = self._stamp_of_table(text_of(word))
+            stamps[0] = self._stamp_of_table(*_kind_and_name(text_of(word)))
         return stamps
 
-    def _stamp_of_table(self, name: str) -> Stamp | str:
-        match = _PATH_IN_WORD.fullmatch(name)
-        assert match is not None
-        path = os.path.join(self._launch_dir, match["path"])
-        if not os.path.isfile(path):
+    def _stamps_of_inner_tables(self, word: Word) -> list[Stamp | str]:
+        """As in `"ark:copy-feats scp:a.scp ark:- |"`."""
+        text = text_of(word)
+        _, own_name = _kind_and_name(text)
+        return [
+            self._stamp_of_table(kind, name) for kind, name in names_in(text) if name != own_name
+        ]
+
+    def _stamp_of_table(self, kind: str, name: str) -> Stamp | str:
+        path = os.path.join(self._launch_dir, name)
+        if path.startswith(_OWN_STREAMS) or not os.path.isfile(path):
             return MISSING
-        if "scp" in (match["table"] or ""):
+        if "scp" in kind:
             return self._scp_stamp(path)
         return file_stamp(path)
 
     def _stamp_of_scp(self, path: str) -> str:
-        listed = sorted(set(_FILE_IN_ENTRY.findall(Path(path).read_bytes())))
-        paths = (os.path.join(self._launch_dir, os.fsdecode(name)) for name in listed)
+        text = Path(path).read_bytes()
+        listed = sorted(set(_FILE_IN_ENTRY.findall(text)))
+        paths = [os.path.join(self._launch_dir, os.fsdecode(name)) for name in listed]
+        if b"|" in text:
+            paths += sorted(set(files_read_by(_PIPE_IN_ENTRY.findall(text), self._launch_dir)))
         return digest_of(file_stamp(path), list(map(file_stamp, paths)))
 
 

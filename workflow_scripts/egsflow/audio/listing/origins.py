@@ -59,7 +59,13 @@ def with_sessions(entries: list[Entry]) -> list[Entry]:
         return entries
     speakers = [entry.speaker for entry in entries]
     origins = sessions(speakers, list(map(_from_speakers_folder, entries)))
-    return list(map(_with_origin, entries, origins)) if any(origins) else entries
+    # A call may lie in the folder of one of its speakers, and is one recording for all of them.
+    by_source = {
+        entry.source: origin for entry, origin in zip(entries, origins, strict=True) if origin
+    }
+    if not by_source:
+        return entries
+    return [_with_origin(entry, by_source.get(entry.source)) for entry in entries]
 
 
 def _from_speakers_folder(entry: Entry) -> bytes:
