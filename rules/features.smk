@@ -6,7 +6,8 @@ if "RUN" not in globals():
 
     from egsflow.workflow.snakefile.session import imported_session
 
-    RUN = imported_session(config, "features").rules
+    # Snakemake 9.10 defines no `config` for a module that is given none.
+    RUN = imported_session(globals().get("config", {}), "features").rules
 
     include: "begin.smk"
 
