@@ -71,6 +71,7 @@ def one_long_recording() -> None:
     with soundfile.SoundFile(folder / "speaker/5h.wav", "w", audio.RATE, 1) as file:
         for _ in range(300):
             file.write(minute)
+    audio.time_egsflow(folder)  # Long recordings have kernels of their own to compile.
     seconds, peak_mb = audio.time_egsflow(folder)
     report("one recording of 5 hours", f"{seconds:.1f} s, {peak_mb} MB")
     remove(folder)
