@@ -21,6 +21,8 @@ sys.path.insert(0, str(ROOT / "workflow_scripts"))
 from egsflow.workflow.snakefile.session import Session, imported_session, readable
 
 IS_IMPORTED = ROOT.resolve() != Path(workflow.basedir).resolve()
+# Snakemake 9.10 defines no `config` for a module that is given none.
+config = globals().get("config", {})
 OVERRIDES = dict(config)
 
 

@@ -45,6 +45,10 @@ def test_a_module_without_a_config_is_told_what_to_give():
     Path("Snakefile").write_text("\n".join(line for line in lines if "config:" not in line))
     assert "the module needs audio and data in its config" in run(*COMMAND, fails=True)
 
+    whole = Path("Snakefile").read_text().replace("rules/features.smk", "Snakefile")
+    Path("Snakefile").write_text(whole)
+    assert "with audio and data in their config" in run(*COMMAND, fails=True)
+
 
 def test_only_what_is_stale_is_done_again():
     plan = run(*COMMAND, "--dry-run")
